@@ -1,0 +1,1 @@
+"""Bags: their table, the targets that carry them, and reading users' inputs."""

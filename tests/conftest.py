@@ -1,0 +1,14 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """The folder of real data sets, which is not part of the project."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("SKLEARN_LLP_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("set SKLEARN_LLP_DATA to a folder with the real data sets")
+    return folder
