@@ -1,0 +1,239 @@
+"""Lining up values with bags, whether they come per bag, per row or keyed by id."""
+
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_llp._bags.classes import NamedProportions
+from sklearn_llp._bags.columns import (
+    as_array,
+    as_numbers,
+    as_objects,
+    comes_from,
+    factorize,
+    locate,
+    narrow,
+    show,
+    show_some,
+)
+from sklearn_llp._bags.grouping import Grouping
+from sklearn_llp._bags.warn import warn
+from sklearn_llp.exceptions import BagWarning
+
+_USE_KEYS = "Pass a dict {bag id: value}, or a Series or DataFrame indexed by bag id."
+
+
+class Aligned(NamedTuple):
+    """A (B, width) table in the order of the bags, and its columns' names if it has any."""
+
+    table: np.ndarray
+    names: np.ndarray | None
+
+
+def align(values: Any, grouping: Grouping, name: str) -> Aligned:
+    """Give each bag its finite values. Bags of size zero need none, and get zeros."""
+    if isinstance(values, Mapping):
+        table, names = _from_mapping(values, grouping, name)
+    elif hasattr(values, "columns"):
+        table, names = _from_frame(values, grouping, name)
+    else:
+        table = _as_table(values, name)
+        names = values.classes if isinstance(values, NamedProportions) else None
+        table = _by_index_or_position(table, _index_of(values), grouping, name)
+    table = np.where(grouping.sizes[:, None] > 0, table, 0.0)
+    missing = ~np.isfinite(table).all(axis=1)
+    if missing.any():
+        raise ValueError(
+            f"{name} is missing (NaN) or infinite for {grouping.name_first(missing)[1]}. Give it "
+            "a value, with 0 for a class that is absent, or drop the bag's rows."
+        )
+    return Aligned(table, names)
+
+
+def _as_table(values: Any, name: str) -> np.ndarray:
+    table = as_numbers(values, name)
+    if table.ndim not in (1, 2) or table.size == 0:
+        raise ValueError(
+            f"{name} must have an entry for each bag or each row, which is one number or one for "
+            f"each class, but its shape is {table.shape}."
+        )
+    return table.reshape(len(table), -1)
+
+
+def _index_of(values: Any) -> Any:
+    return getattr(values, "index", None) if comes_from(values, "pandas") else None
+
+
+def _is_default(index: Any) -> bool:
+    """Tell whether a pandas index is the 0, 1, 2, ... that nobody chose."""
+    return index.name is None and (getattr(index, "start", 1), getattr(index, "step", 0)) == (0, 1)
+
+
+def _from_mapping(values: Mapping[Any, Any], grouping: Grouping, name: str) -> Aligned:
+    entries, names = list(values.values()), None
+    if entries and all(isinstance(entry, Mapping) for entry in entries):
+        classes = dict.fromkeys(chain.from_iterable(entries))
+        entries = [[entry.get(label, 0.0) for label in classes] for entry in entries]
+        names = narrow(as_objects(classes))
+    return Aligned(_by_key(_as_table(entries, name), list(values), grouping, name), names)
+
+
+def _from_frame(frame: Any, grouping: Grouping, name: str) -> Aligned:
+    """Read a table of pandas, polars or pyarrow, whose ids may be one of its columns."""
+    headers = list(frame.column_names if comes_from(frame, "pyarrow") else frame.columns)
+    if len(set(headers)) < len(headers):
+        raise ValueError(
+            f"{name} repeats a column name: {show_some(headers)}. Name each class once."
+        )
+    keys = [header for header in headers if _holds_ids(frame[header], header, grouping, name)]
+    keys = keys[:1] if len(headers) > 1 else []
+    headers = [header for header in headers if header not in keys]
+    columns = [_as_table(frame[header], f"Column {header!r} of {name}") for header in headers]
+    table = _as_table(np.hstack(columns) if columns else [], name)
+    if keys:
+        table = _by_key(table, frame[keys[0]], grouping, name)
+    else:
+        table = _by_index_or_position(table, _index_of(frame), grouping, name)
+    unnamed = comes_from(frame, "pandas") and _is_default(frame.columns)
+    unnamed = unnamed or len(headers) != table.shape[1]
+    return Aligned(table, None if unnamed else narrow(as_objects(headers)))
+
+
+def _holds_ids(column: Any, header: Any, grouping: Grouping, name: str) -> bool:
+    if isinstance(header, str) and header == getattr(grouping.column, "name", None):
+        return True
+    try:
+        numbers = as_numbers(column, name)
+    except ValueError:
+        pass
+    else:
+        # A numeric column could as well be counts, so only what is no share is taken for ids.
+        if name != "proportions" or numbers.ndim > 1 or not (np.abs(numbers) > 1).any():
+            return False
+    found = locate(grouping.ids, factorize(as_array(column, name), name).values) >= 0
+    return bool(found.mean() > 0.5)
+
+
+def _by_index_or_position(
+    table: np.ndarray, index: Any, grouping: Grouping, name: str
+) -> np.ndarray:
+    """Decide whether a pandas index holds bag ids, row numbers or nothing of use."""
+    if index is None:
+        return _by_position(table, grouping, name)
+    if index.name is not None and index.name == getattr(grouping.column, "name", None):
+        return _by_key(table, index, grouping, name)
+    if len(table) == grouping.n_rows > grouping.n_bags:
+        # Row numbers often include every bag id, so that alone does not make them keys.
+        if index.is_unique or not _found_in(index, grouping, name).all():
+            return _by_row(table, grouping, name)
+        return _by_key(table, index, grouping, name)
+    found = _found_in(index, grouping, name)
+    ids_index = _index_of(grouping.column)
+    same_rows = ids_index is not None and index.equals(ids_index)
+    if same_rows and (not found.all() or (index.name is None and not _is_default(index))):
+        return _by_row(table, grouping, name)
+    if _is_default(index):
+        are_keys = found.all() and len(table) > grouping.n_bags
+    else:
+        are_keys = found.any() or len(table) != grouping.n_rows
+    if are_keys:
+        return _by_key(table, index, grouping, name)
+    return _by_position(table, grouping, name)
+
+
+def _found_in(index: Any, grouping: Grouping, name: str) -> np.ndarray:
+    return locate(grouping.ids, factorize(index, name).values) >= 0
+
+
+def _by_key(table: np.ndarray, keys: Any, grouping: Grouping, name: str) -> np.ndarray:
+    distinct, codes, _ = factorize(keys, f"The keys of {name}")
+    bag_of_key = np.append(locate(distinct, grouping.ids), -1)
+    absent = grouping.sizes > 0
+    absent[bag_of_key[bag_of_key >= 0]] = False
+    if absent.any():
+        raise ValueError(
+            f"{name} has no entry for {grouping.name_first(absent)[1]}. Its {len(distinct)} keys "
+            f"are {show_some(distinct)}. Add each missing bag, with an id of the same type, or "
+            "drop that bag's rows."
+        )
+    return _collapse(table, bag_of_key[codes], grouping, name, "Give each bag one entry.")
+
+
+def _by_row(table: np.ndarray, grouping: Grouping, name: str) -> np.ndarray:
+    index = grouping.index
+    if grouping.multiplicity is not None:
+        index = np.where(grouping.multiplicity > 0, index, -1)
+    fix = (
+        "With one entry a row, every row must repeat its bag's value. Check that the rows are in "
+        "the order of the ids, or pass a dict {bag id: value}."
+    )
+    return _collapse(table, index, grouping, name, fix)
+
+
+def _collapse(
+    table: np.ndarray, index: np.ndarray, grouping: Grouping, name: str, fix: str
+) -> np.ndarray:
+    """Take each bag's value from the entries that `index` assigns to it, which must agree."""
+    if index.min() < 0:
+        table, index = table[index >= 0], index[index >= 0]
+    result = np.full((grouping.n_bags, table.shape[1]), np.nan)
+    result[index] = table
+    for given, taken in zip(table.T, result.T, strict=True):
+        rows = np.flatnonzero(given != taken[index])
+        rows = rows[~np.isclose(given[rows], taken[index[rows]], 1e-6, 1e-12, equal_nan=True)]
+        if len(rows):
+            bag = index[rows[0]]
+            pair = given[rows[0]], taken[bag]
+            problem = "is missing in part of" if np.isnan(pair).any() else "is not constant within"
+            raise ValueError(
+                f"{name} {problem} bag {show(grouping.ids[bag])}, which has both {pair[0]:g} and "
+                f"{pair[1]:g}. {fix}"
+            )
+    return result
+
+
+def _by_position(table: np.ndarray, grouping: Grouping, name: str) -> np.ndarray:
+    if len(table) == grouping.n_rows:
+        by_row = _by_row(table, grouping, name)
+        if len(table) == grouping.n_bags and grouping.is_sorted:
+            counted = grouping.sizes > 0
+            if not np.array_equal(by_row[counted], table[counted], equal_nan=True):
+                raise ValueError(
+                    f"{name} is ambiguous: there are {len(table)} rows and as many bags, so it "
+                    f"could be in the order of the rows or of the sorted ids. {_USE_KEYS}"
+                )
+        return by_row
+    if len(table) != grouping.n_bags:
+        raise ValueError(
+            f"{name} has {len(table)} entries, but there are {grouping.n_bags} bags and "
+            f"{grouping.n_rows} rows. Give one entry for each bag, in the order of the sorted ids, "
+            "or one for each row, or a dict keyed by bag id. If a search or a split took a subset "
+            "of the rows, pass y = bag_targets(bag_ids, proportions) to it, with cv=BagKFold()."
+        )
+    if not grouping.is_sorted:
+        raise ValueError(
+            f"{name} has one entry a bag, but the bag ids {show_some(grouping.ids)} cannot be "
+            f"sorted, so they have no order. {_USE_KEYS}"
+        )
+    _check_level_order(table, grouping, name)
+    return table
+
+
+def _check_level_order(table: np.ndarray, grouping: Grouping, name: str) -> None:
+    """Data frames sort and group a categorical by its levels, and NumPy by its values."""
+    dtype = getattr(grouping.column, "dtype", None)
+    if not hasattr(dtype, "categories") or not hasattr(dtype.categories, "__array__"):  # type: ignore[union-attr]
+        return
+    levels = narrow(np.asarray(grouping.column.dtype.categories))
+    order = np.argsort(locate(grouping.ids, levels))
+    if np.array_equal(table[order], table, equal_nan=True):
+        return
+    problem = (
+        f"{name} has one entry a bag, but the levels of the categorical bag ids, "
+        f"{show_some(levels)}, are not in the order of their values, {show_some(grouping.ids)}"
+    )
+    if getattr(dtype, "ordered", True):
+        raise ValueError(f"{problem}, so it is ambiguous. {_USE_KEYS}")
+    warn(f"{problem}. It was read in the order of the values. {_USE_KEYS}", BagWarning)

@@ -1,0 +1,229 @@
+"""Columns of ids or labels, from any container and of any hashable kind.
+
+pandas, polars and pyarrow are recognised by their attributes, and never imported.
+"""
+
+import datetime
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+_TIME_TYPES = (datetime.date, np.datetime64)
+
+
+class Factors(NamedTuple):
+    """A column as its distinct values, and each row's position among them (-1 if missing).
+
+    The values are sorted, unless they cannot be compared with each other.
+    """
+
+    values: np.ndarray
+    codes: np.ndarray
+    is_sorted: bool
+
+
+def comes_from(values: Any, library: str) -> bool:
+    """Tell whether an object is of one of a library's types, or of a subclass."""
+    return any(base.__module__.partition(".")[0] == library for base in type(values).__mro__)
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """Convert to an array, without turning tuples into rows or numbers into strings."""
+    if sparse.issparse(values):
+        raise ValueError(f"{name} is sparse. Pass a dense array, from its toarray method.")
+    if isinstance(values, list | tuple) and not (values and isinstance(values[0], list)):
+        if values and isinstance(values[0], np.ndarray):
+            return np.asarray(values)
+        return as_objects(values)
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
+    # Long integers with gaps would otherwise become floats, and merge.
+    if comes_from(values, "pyarrow") and getattr(values, "null_count", 0):
+        return as_objects(values.to_pylist())
+    if comes_from(values, "polars") and hasattr(values, "has_nulls") and values.has_nulls():
+        return as_objects(values.to_list())
+    return np.asarray(values)
+
+
+def as_objects(values: Any) -> np.ndarray:
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def as_column(values: Any, name: str) -> np.ndarray:
+    """Convert to a vector. A table of one column counts as one."""
+    column = as_array(values, name)
+    if column.ndim == 2 and column.shape[1] == 1:
+        return column[:, 0]
+    if column.ndim != 1:
+        found = f"has shape {column.shape}" if column.ndim else f"is a {type(values).__name__}"
+        raise ValueError(
+            f"{name} must be one column with an entry for each row, but it {found}. To combine "
+            "several columns into one id, pass a list of tuples."
+        )
+    return column
+
+
+def check_length(name: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {name} has {length} entries, but there are "
+            f"{n_rows} rows. Give one entry for each row."
+        )
+
+
+def factorize(values: Any, name: str) -> Factors:
+    """Number a column's distinct values."""
+    try:
+        if comes_from(values, "pandas") and hasattr(values, "factorize"):
+            codes, distinct = values.factorize()
+            return _sort(np.asarray(distinct), codes)
+        column = as_column(values, name)
+        if column.dtype.kind in "iu" and len(column):
+            return _factorize_integers(column)
+        if column.dtype.kind in "biufmM":
+            return _sort(*np.unique(column, return_inverse=True))
+        # Hashing is several times faster than sorting for strings, and needs no order.
+        entries = column.tolist()
+        numbers = dict.fromkeys(entries, 0)
+    except TypeError as error:
+        raise ValueError(
+            f"{name} must hold hashable values, such as numbers, strings, dates or tuples: {error}."
+        ) from error
+    numbers.update(zip(numbers, range(len(numbers)), strict=True))
+    codes = np.fromiter(map(numbers.__getitem__, entries), np.intp, len(entries))
+    return _sort(as_objects(numbers), codes)
+
+
+def _factorize_integers(column: np.ndarray) -> Factors:
+    low, high = int(column.min()), int(column.max())
+    if low < 0 or high > 4 * len(column):
+        return Factors(*np.unique(column, return_inverse=True), is_sorted=True)
+    present = np.zeros(high + 1, dtype=bool)
+    present[column] = True
+    values = np.flatnonzero(present).astype(column.dtype)
+    return Factors(values, (np.cumsum(present) - 1)[column], is_sorted=True)
+
+
+def _sort(distinct: np.ndarray, codes: np.ndarray) -> Factors:
+    """Drop the missing values from the distinct ones, sort the rest, and renumber the rows."""
+    known = np.flatnonzero(~is_missing(distinct))
+    values = narrow(distinct[known])
+    try:
+        order, is_sorted = np.argsort(values, kind="stable"), True
+    except TypeError:
+        order, is_sorted = np.arange(len(values)), False
+    # The spare last entry keeps a code of -1 as it is.
+    numbers = np.full(len(distinct) + 1, -1)
+    numbers[known[order]] = np.arange(len(order))
+    return Factors(values[order], numbers[codes], is_sorted)
+
+
+def is_missing(values: np.ndarray) -> np.ndarray:
+    """Mark each None, NaN, NaT and pandas.NA."""
+    if values.dtype != object:
+        return values != values
+    flags = np.fromiter(map(_is_missing, values.flat), bool, values.size)
+    return flags.reshape(values.shape)
+
+
+def _is_missing(value: Any) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA has no truth value
+        return True
+
+
+def narrow(values: np.ndarray) -> np.ndarray:
+    """Give a vector of objects the NumPy type that they all share, if there is one."""
+    if values.dtype != object:
+        return values
+    types = set(map(type, values))
+    for family in (str, bool | np.bool_, int | float | np.number):
+        if all(issubclass(each, family) for each in types):
+            narrowed = np.array(values.tolist())
+            # Huge integers lose digits as floats.
+            return narrowed if narrowed.tolist() == values.tolist() else values
+    return values
+
+
+def locate(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Find each wanted value's position among distinct keys, or -1."""
+    if len(keys) and wanted.dtype.kind == keys.dtype.kind and keys.dtype.kind in "biufmMU":
+        order = np.argsort(keys)
+        found = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
+        return np.where(keys[found] == wanted, found, -1)
+    positions = dict(zip(_comparable(keys), range(len(keys)), strict=True))
+    return np.fromiter(map(positions.get, _comparable(wanted), repeat(-1)), np.intp, len(wanted))
+
+
+def _comparable(values: np.ndarray) -> list[Any]:
+    """List values so that equal times hash equally, whichever library made them."""
+    entries = list(values) if values.dtype.kind in "mM" else values.tolist()
+    types = set(map(type, entries))
+    if any(issubclass(each, (*_TIME_TYPES, datetime.timedelta, np.timedelta64)) for each in types):
+        return list(map(_time_key, entries))
+    return entries
+
+
+def _time_key(value: Any) -> Any:
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    if isinstance(value, _TIME_TYPES):
+        return _TIME_TYPES, np.array(value, dtype="datetime64[us]").astype(np.int64).item()
+    if isinstance(value, np.timedelta64):
+        return value.astype("timedelta64[us]").item()
+    return value
+
+
+def show(value: Any) -> str:
+    """Write an id or a label as the user would."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return str(value)
+    return repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def show_some(values: Any, limit: int = 5) -> str:
+    shown = ", ".join(map(show, values[:limit]))
+    return f"[{shown}, ...]" if len(values) > limit else f"[{shown}]"
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """Convert to floats of any shape, with NaN where one is missing."""
+    try:
+        array = np.asarray(values) if isinstance(values, list | tuple) else as_array(values, name)
+        if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
+            array = np.array(array.tolist())
+        if array.dtype == object:
+            array = np.where(is_missing(array), np.nan, array)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"found {array.dtype}")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        advice = " Write a percentage such as '25%' as 0.25." if "%" in str(error) else ""
+        raise ValueError(
+            f"{name} must hold plain numbers, equally many in each entry: {error}.{advice}"
+        ) from error
+
+
+def as_weights(values: Any, name: str, n_rows: int) -> np.ndarray | None:
+    """Read how many rows each row stands for. Return None if that is one throughout."""
+    if values is None:
+        return None
+    weights = as_numbers(values, name)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.ndim != 1:
+        raise ValueError(f"{name} must be 1-D, with one number a row, not {weights.shape}.")
+    check_length(name, len(weights), n_rows)
+    bad = ~np.isfinite(weights) | (weights < 0)
+    if bad.any():
+        row = bad.argmax()
+        raise ValueError(
+            f"Negative values, NaN and infinity are not allowed in {name}, but row {row} has "
+            f"{weights[row]:g}. It is the number of rows that a row stands for."
+        )
+    if not weights.any():
+        raise ValueError(f"Every weight in {name} is zero. At least one must be positive.")
+    return None if (weights == 1).all() else weights.copy()

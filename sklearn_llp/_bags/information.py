@@ -1,0 +1,50 @@
+"""A warning for bags that say too little to learn from."""
+
+import numpy as np
+from scipy import special
+
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.warn import warn
+from sklearn_llp.exceptions import UninformativeBagsWarning
+
+_MIN_BAGS = 10
+# Proportions must vary both much less than those of random bags, and beyond doubt.
+_MIN_DISPERSION = 0.25
+_FALSE_ALARM_RATE = 1e-5
+
+
+def warn_if_uninformative(bags: Bags) -> None:
+    """Warn if the bags are too few, or their proportions too alike."""
+    problem = _find_problem(bags)
+    if problem:
+        warn(f"{problem} The fitted model may be no better than chance.", UninformativeBagsWarning)
+
+
+def _find_problem(bags: Bags) -> str | None:
+    prior = bags.prior
+    present = prior > 0
+    if present.sum() < 2:
+        return "All bags hold one and the same class. Add bags with rows of another class."
+    if bags.are_labels:
+        return None
+    proportions = bags.proportions
+    if bags.noise is None and (proportions.max(axis=1) == 1).all():
+        return None  # every row's label is known
+    if max(bags.total_bags, bags.n_bags) < _MIN_BAGS:
+        return (
+            f"Too few bags to learn from: there are only {bags.n_bags}, and each gives just one "
+            "measurement. Use more, smaller bags."
+        )
+    # Pearson's statistic has a mean of one for each degree of freedom if the bags are random.
+    sizes = np.maximum(bags.sizes, np.bincount(bags.index))
+    distances = ((proportions[:, present] - prior[present]) ** 2 / prior[present]).sum(axis=1)
+    statistic = bags.by_weight(sizes * distances).sum()
+    freedom = (bags.total_bags - 1) * (present.sum() - 1)
+    too_alike = statistic < _MIN_DISPERSION * freedom
+    if too_alike and special.chdtr(freedom, statistic) < _FALSE_ALARM_RATE:
+        return (
+            "There is too little variation among the bags' proportions to learn from: their "
+            f"variance is {statistic / freedom:.0%} of that of random bags. Check that the bags "
+            "were not balanced by class, and that the proportions were not rounded too far."
+        )
+    return None

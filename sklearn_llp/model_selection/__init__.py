@@ -1,0 +1,5 @@
+"""Splitting data, and searching parameters, without cutting bags."""
+
+from sklearn_llp.model_selection._split import BagKFold, BagShuffleSplit, bag_train_test_split
+
+__all__ = ["BagKFold", "BagShuffleSplit", "bag_train_test_split"]
