@@ -1,0 +1,61 @@
+"""Finding a data set's files, and keeping a download as those same files."""
+
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from sklearn.datasets import get_data_home
+
+DataHome: TypeAlias = str | os.PathLike[str] | None
+
+
+def data_folder(data_home: DataHome) -> Path:
+    return (
+        Path(get_data_home(), "sklearn_llp") if data_home is None else Path(data_home).expanduser()
+    )
+
+
+def download(
+    folder: Path, wanted: str, write: Callable[[Path], None], download_if_missing: bool
+) -> None:
+    """Call `write` on a scratch folder and move its files into `folder`, or say what is wanted."""
+    advice = f"Put {wanted} in {folder}, or pass the folder that has the data as data_home."
+    if not download_if_missing:
+        raise OSError(f"The data set was not found, and download_if_missing is False. {advice}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            write(Path(scratch))
+            for path in filter(Path.is_file, list(Path(scratch).iterdir())):
+                path.replace(folder / path.name)
+    except Exception as error:  # Keras reports a failed download as a bare Exception.
+        raise OSError(
+            f"The data set was not found, and could not be downloaded ({error}). {advice}"
+        ) from error
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in any error about its contents."""
+    try:
+        yield
+    except (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(
+            f"Cannot read {path}: {str(error).strip().rstrip('.')}. Replace the file, or delete it "
+            "to download it again."
+        ) from error
+
+
+def read_arrays(path: Path, names: Sequence[str]) -> list[np.ndarray]:
+    if not zipfile.is_zipfile(path):
+        raise ValueError("it is not a whole .npz file")
+    with np.load(path, allow_pickle=False) as arrays:
+        if not set(names) <= set(arrays):
+            raise ValueError(f"it must hold the arrays {list(names)}, but has {list(arrays)}")
+        return [arrays[name] for name in names]
