@@ -1,3 +1,19 @@
 """Classifiers that learn from label proportions and from noisy labels."""
 
+from sklearn_llp._bags.targets import bag_targets
+from sklearn_llp._estimators.bag_likelihood import BagLikelihoodClassifier
+from sklearn_llp._estimators.da import DAClassifier
+from sklearn_llp._estimators.easy_llp import EasyLLPClassifier
+from sklearn_llp._estimators.noisy_label import NoisyLabelClassifier
+from sklearn_llp._estimators.prop_match import PropMatchClassifier
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "BagLikelihoodClassifier",
+    "DAClassifier",
+    "EasyLLPClassifier",
+    "NoisyLabelClassifier",
+    "PropMatchClassifier",
+    "bag_targets",
+]

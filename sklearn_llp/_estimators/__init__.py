@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: a base, then one file each."""

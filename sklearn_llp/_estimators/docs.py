@@ -1,0 +1,37 @@
+"""The parts of the estimators' docstrings that they all share."""
+
+from typing import TypeVar
+
+_Class = TypeVar("_Class", bound=type)
+
+_PARTS = {
+    "model": """model : model from :mod:`sklearn_llp.models`, default=None
+        The function to fit, and how. None means ``Linear()``.""",
+    "common": """random_state : int, RandomState or Generator, default=None
+        Seeds whatever the model draws, such as held-out bags. None acts as 0, so that a fit is
+        always repeatable. A generator is not advanced.
+    verbose : int, default=0
+        Whether the model reports its progress.""",
+    "attributes": """classes_ : ndarray of shape (n_classes,)
+        The classes, sorted. They are 0, 1, ... unless the proportions name them.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` had string column names.
+    coef_, intercept_, l2_, n_iter_
+        With a linear model. Each model lists the attributes that it adds.""",
+    "example": """>>> from sklearn.datasets import make_classification
+    >>> from sklearn_llp.datasets import make_bags
+    >>> X, labels = make_classification(2000, class_sep=2, random_state=0)
+    >>> bag_ids, proportions = make_bags(labels, 8, random_state=0)""",
+}
+
+
+def with_shared_docs(cls: _Class) -> _Class:
+    """Fill in the {model}, {common}, {attributes} and {example} of a class's docstring."""
+    for name, text in _PARTS.items():
+        # Python 3.13 strips a docstring's indentation, and -OO strips all of it.
+        if cls.__doc__ and f"\n{{{name}}}" in cls.__doc__:
+            text = text.replace("\n    ", "\n")
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace(f"{{{name}}}", text)
+    return cls

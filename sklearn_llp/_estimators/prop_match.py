@@ -1,0 +1,55 @@
+"""The proportion matching estimator."""
+
+from typing import Any
+
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._estimators.base import BagClassifier
+from sklearn_llp._estimators.docs import with_shared_docs
+from sklearn_llp._objectives.base import Objective
+from sklearn_llp._objectives.prop_match import PROP_MATCH
+from sklearn_llp._parameters import check_choice
+
+
+@with_shared_docs
+class PropMatchClassifier(BagClassifier):
+    """Match each bag's mean predicted probability to its proportion.
+
+    It minimises ``sum(size * loss(mean probability, proportion))`` over bags, which need not be
+    random. It is nearly as accurate as :class:`BagLikelihoodClassifier`.
+
+    Parameters
+    ----------
+    {model}
+    loss : {"log", "squared"}, default="log"
+        Cross-entropy, or squared error.
+    {common}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    {example}
+    >>> from sklearn_llp import PropMatchClassifier
+    >>> classifier = PropMatchClassifier().fit(X, bag_ids, proportions)
+    >>> classifier.score(X, labels) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        *,
+        loss: str = "log",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.model = model
+        self.loss = loss
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _objective(self, bags: Bags) -> Objective:
+        check_choice("loss", self.loss, PROP_MATCH)
+        return PROP_MATCH[self.loss]

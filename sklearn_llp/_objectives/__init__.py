@@ -1,0 +1,1 @@
+"""What to minimise. Nothing here knows a model or scikit-learn."""

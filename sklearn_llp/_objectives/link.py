@@ -1,0 +1,48 @@
+"""From logits, (n, K), to class probabilities, (n, C): a sigmoid if K is one, else a softmax."""
+
+from sklearn_llp._arrays import Array, Namespace
+
+
+def is_binary(logits: Array) -> bool:
+    return logits.shape[1] == 1
+
+
+def outputs(by_class: Array) -> Array:
+    """Keep the columns that have a logit: for two classes, the positive one."""
+    return by_class[:, 1:] if by_class.shape[1] == 2 else by_class
+
+
+def softmax(xp: Namespace, scores: Array) -> tuple[Array, Array]:
+    """Give the softmax of each row, and the log of its normaliser."""
+    top = xp.max(scores, axis=1)
+    powers = xp.exp(scores - top[:, None])
+    totals = xp.sum(powers, axis=1)
+    return powers / totals[:, None], top + xp.log(totals)
+
+
+def probabilities(xp: Namespace, logits: Array) -> Array:
+    if is_binary(logits):
+        return xp.columns([xp.sigmoid(-logits[:, 0]), xp.sigmoid(logits[:, 0])])
+    return softmax(xp, logits)[0]
+
+
+def log_probabilities(xp: Namespace, logits: Array) -> Array:
+    if is_binary(logits):
+        return -xp.softplus(xp.columns([logits[:, 0], -logits[:, 0]]))
+    return logits - softmax(xp, logits)[1][:, None]
+
+
+def logits_of(log_proba: Array) -> Array:
+    """Invert `log_probabilities`."""
+    return log_proba[:, 1:] - log_proba[:, :1] if log_proba.shape[1] == 2 else log_proba
+
+
+def slopes(xp: Namespace, logits: Array) -> Array:
+    """Give p(1 − p), each probability's derivative by its own logit, (n, K)."""
+    proba = xp.sigmoid(logits) if is_binary(logits) else softmax(xp, logits)[0]
+    return proba * (1 - proba)
+
+
+def pull_back(xp: Namespace, proba: Array, by_log_proba: Array) -> Array:
+    """Turn a gradient by log-probabilities, (n, C), into one by logits, (n, K)."""
+    return outputs(by_log_proba - proba * xp.sum(by_log_proba, axis=1)[:, None])

@@ -1,0 +1,33 @@
+"""The accuracy that the estimators' `score` reports."""
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
+
+
+def accuracy_from_counts(predicted: Array, bags: Bags) -> float:
+    """Estimate the accuracy of predicted class numbers from the errors in the bags' counts.
+
+    A row's error vector e has ½‖e‖² = 1 if it is wrong. On random bags, the mean of that is the
+    squared mean error plus the variance, and the spread of the bags' errors gives the variance.
+    """
+    if bags.are_labels:
+        right = bags.counts[np.arange(bags.n_rows), predicted]
+        return float(np.average(right, weights=bags.weights))
+    n_bags, n_rows = bags.total_bags, bags.total_size
+    if n_bags < 2:
+        raise ValueError(
+            "Accuracy cannot be estimated from a single bag. Score on more bags (use fewer "
+            "folds), or use scoring=bag_likelihood_scorer."
+        )
+    errors = bags.total(Bags.from_labels(predicted, bags.n_classes).counts) - bags.counts
+    mean = bags.by_weight(errors).sum(axis=0) / n_rows
+    bias = mean @ mean / 2
+    spread = np.sum((errors - np.outer(bags.sizes, mean)) ** 2, axis=1) / 2
+    if bags.noise is not None:
+        noise = bags.noise * (1 if bags.n_classes == 2 else (bags.n_classes - 1) / 2)
+        bias -= bags.by_weight(noise).sum() / n_rows**2
+        spread -= noise * (1 - bags.sizes / n_rows)
+    variance = bags.by_weight(spread / bags.sizes).sum() * (n_rows - 1) / (n_rows * (n_bags - 1))
+    return float(1 - bias - variance)

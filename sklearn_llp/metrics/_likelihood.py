@@ -1,0 +1,55 @@
+"""The likelihood of held-out counts."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+from sklearn.metrics import make_scorer
+
+from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp.metrics._predictions import as_logits, read_predictions
+
+
+def bag_log_loss(
+    y: Any,
+    proba: ArrayLike,
+    *,
+    classes: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Give the mean negative log-likelihood of a bag's counts. Lower is better.
+
+    It holds for any bags that were formed without looking at the labels, so it is the sound way
+    to compare models on natural bags. With plain labels it is the log loss.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The result of :func:`~sklearn_llp.bag_targets`, or labels.
+    proba : array-like of shape (n_rows, n_classes) or (n_rows,)
+        Predicted probabilities, with classes in sorted order. 1-D is the positive class's.
+    classes : array-like of shape (n_classes,), default=None
+        The classes of `proba`'s columns, for when labels in `y` lack one of them.
+    sample_weight : array-like of shape (n_rows,), default=None
+        The weights of labels. Bag targets carry their own multiplicity.
+
+    Returns
+    -------
+    float
+        The loss in nats, averaged over bags.
+
+    Examples
+    --------
+    >>> from sklearn_llp import bag_targets
+    >>> from sklearn_llp.metrics import bag_log_loss
+    >>> y = bag_targets(["a", "a", "b", "b"], {"a": 1.0, "b": 0.0})
+    >>> round(bag_log_loss(y, [0.9, 0.9, 0.1, 0.1]), 3)
+    0.211
+    """
+    (bags, _, _), table = read_predictions(y, proba, classes=classes, sample_weight=sample_weight)
+    return float(BagLikelihood()(as_logits(table), bags)[0] / bags.total_bags)
+
+
+#: The negated :func:`bag_log_loss`, to pass as ``scoring``.
+bag_likelihood_scorer = make_scorer(
+    bag_log_loss, response_method="predict_proba", greater_is_better=False
+)

@@ -1,0 +1,122 @@
+"""The full-batch linear model."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sklearn.exceptions import ConvergenceWarning
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives.base import Objective
+from sklearn_llp._parameters import check_number
+from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._linear import products
+from sklearn_llp.models._linear.evidence import maximise_evidence
+from sklearn_llp.models._linear.path import cross_validate_penalty
+from sklearn_llp.models._linear.problem import Problem, intercept_of
+from sklearn_llp.models._linear.rows import Rows, RowsInMemory
+from sklearn_llp.models._linear.solver import Solver
+
+#: The widths over which a kink is rounded, each fit starting from the one before.
+_WIDTHS = (0.5, 0.1, 0.02)
+
+
+@dataclass(eq=False)
+class FittedLinear(Fitted):
+    """Logits X @ coef_.T + intercept_."""
+
+    exposes = ("coef_", "intercept_", "l2_", "n_iter_")
+
+    coef_: Array
+    intercept_: Array
+    l2_: float
+    n_iter_: int
+
+    def logits(self, X: Any) -> Array:
+        logits = products.times(X, self.coef_.T)
+        logits += self.intercept_
+        return logits
+
+
+class Linear(Model):
+    """Logits that are linear in the features, fitted on all rows at once.
+
+    It minimises the estimator's loss, summed over rows, plus ``l2 * ||coef_||**2 / 2``. The
+    intercept has no penalty. Input may be dense or sparse, float64 or float32. Every feature has
+    the same penalty, so put features of very different scales through a scaler first.
+
+    The fitted estimator has ``coef_`` and ``intercept_``, shaped as in ``LogisticRegression``,
+    the penalty used, ``l2_``, and the number of steps, ``n_iter_``.
+
+    Parameters
+    ----------
+    l2 : float or "auto", default="auto"
+        The penalty. With plain labels it is ``1 / C`` of ``LogisticRegression``. "auto" maximises
+        the evidence if the objective is a likelihood, which costs little, and otherwise
+        cross-validates over bags. Neither uses a row's label.
+    max_iter : int, default=1000
+        The most steps to take. Reaching it gives a ``ConvergenceWarning``.
+    tol : float, default=1e-5
+        Stop when the next step would lower the loss by less than ``tol**2`` for each bag.
+
+    Examples
+    --------
+    >>> from sklearn_llp import BagLikelihoodClassifier
+    >>> from sklearn_llp.models import Linear
+    >>> BagLikelihoodClassifier(model=Linear(l2=10.0))
+    BagLikelihoodClassifier(model=Linear(l2=10.0))
+    """
+
+    def __init__(
+        self, l2: float | Literal["auto"] = "auto", *, max_iter: int = 1000, tol: float = 1e-5
+    ) -> None:
+        self.l2 = l2
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def _fit(
+        self, X: Any, bags: Bags, objective: Objective, *, seed: int, verbose: int
+    ) -> FittedLinear:
+        check_number("l2", self.l2, at_least=0, also=("auto",))
+        check_number("max_iter", self.max_iter, at_least=1, whole=True)
+        check_number("tol", self.tol, above=0)
+        rows = X if isinstance(X, Rows) else RowsInMemory(X, bags)
+        problem = Problem.of(rows, objective.smoothed(_WIDTHS[0]))
+        l2 = self.l2
+        if l2 == "auto" and not objective.is_likelihood:
+            l2 = cross_validate_penalty(problem, self._start, seed=seed, max_iter=self.max_iter)
+        if objective.picks_one:
+            problem = problem.changed(rows=rows.picked(seed))
+
+        solver = self._solver(problem, self._start(problem))
+        l2 = maximise_evidence(solver) if l2 == "auto" else float(l2)
+        converged, n_iter = solver.minimise(l2), solver.n_iter
+        for width in _WIDTHS[1:] if objective.smoothed(1.0) is not objective else ():
+            sharper = problem.changed(objective=objective.smoothed(width))
+            solver = self._solver(sharper, solver.params)
+            converged = solver.minimise(l2, slack=1e-5)
+            n_iter += solver.n_iter
+
+        if verbose:
+            print(f"[Linear] {n_iter} steps, l2={l2:.4g}")
+        if not converged:
+            warnings.warn(
+                f"Linear stopped after {n_iter} steps without converging. Raise max_iter (now "
+                f"{self.max_iter}) or l2 (now {l2:.3g}), or scale the features.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        coef = solver.params[:-1].T.copy()
+        return FittedLinear(coef, intercept_of(solver.params, problem.mean), l2, max(n_iter, 1))
+
+    def _solver(self, problem: Problem, params: Array) -> Solver:
+        return Solver(problem, params, max_iter=self.max_iter, tol=self.tol)
+
+    def _start(self, problem: Problem) -> Array:
+        starter = problem.objective.starter
+        if starter is None:
+            return problem.start()
+        solver = self._solver(problem.changed(objective=starter), problem.start())
+        maximise_evidence(solver)
+        return solver.params

@@ -1,0 +1,111 @@
+"""Choosing the penalty of any objective by the likelihood of held-out bags."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.holdout import fold_weights
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives.base import Objective
+from sklearn_llp._objectives.calibration import best_scale
+from sklearn_llp.models._linear.evidence import weak_penalty
+from sklearn_llp.models._linear.problem import Problem, logits_at
+from sklearn_llp.models._linear.rows import Rows
+from sklearn_llp.models._linear.solver import Solver
+
+_N_FOLDS = 5
+_ENOUGH_HELD_OUT = 1500  # bags; more would not change the choice
+_RATIO = 10**0.5
+
+
+def cross_validate_penalty(
+    problem: Problem, start: Callable[[Problem], Array], *, seed: int, max_iter: int
+) -> float:
+    """Lower the penalty until the held-out bags get clearly less likely, and give the best."""
+    floor = weak_penalty(problem)
+    folds = [_Fold(problem, *fold, start, max_iter) for fold in _split(problem, seed)]
+    if not folds:
+        return 10 * floor * problem.rows.bags.total_size / problem.rows.bags.total_bags
+
+    l2 = max(problem.rows.bags.total_size * problem.variance.sum() / 4, floor)
+    penalties, losses = [], []
+    while l2 > floor / 300 and not _has_turned(losses):
+        for fold in folds:
+            fold.fit(l2)
+        penalties.append(l2)
+        losses.append(_held_out_loss(folds, problem))
+        l2 /= _RATIO
+    best = int(np.argmin(losses))
+    if not 0 < best < len(losses) - 1:
+        return penalties[best]
+    above, at, below = losses[best - 1 : best + 2]
+    return penalties[best] * _RATIO ** ((below - above) / (2 * (above - 2 * at + below)))
+
+
+class _Fold:
+    """A descent on some of the bags, judged on the rest."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        training: Rows,
+        held_out: Rows,
+        start: Callable[[Problem], Array],
+        max_iter: int,
+    ) -> None:
+        self._problem, self._held_out = problem.changed(rows=training), held_out
+        self._start, self._max_iter = start(self._problem), max_iter
+        self._solver: Solver | None = None
+
+    def fit(self, l2: float) -> None:
+        # An objective that needs a starter would keep what a strong penalty made it believe.
+        if self._solver is None or self._problem.objective.starter is not None:
+            self._solver = Solver(self._problem, self._start, max_iter=0, tol=1e-3)
+        self._solver.max_iter = self._solver.n_iter + min(self._max_iter, 50)
+        self._solver.minimise(l2, slack=1e-3)
+        self.params = self._solver.params
+
+    def loss(self, scale: float) -> float:
+        problem = self._problem
+        arguments = (problem.objective.likelihood, scale * self.params, problem.mean)
+        return float(self._held_out.sum(_weighted_loss, *arguments)[0])
+
+
+def _split(problem: Problem, seed: int) -> list[tuple[Rows, Rows]]:
+    """Give training and held-out rows for as many folds as are useful."""
+    rows = problem.rows
+    training = rows.picked(seed) if problem.objective.picks_one else rows
+    weights = fold_weights(rows.bag_hashes(seed), rows.bags, _N_FOLDS)
+    n_needed = np.ceil(_ENOUGH_HELD_OUT * _N_FOLDS / rows.bags.total_bags)
+    if not weights.any(axis=1).all():
+        return []
+    total = weights.sum(axis=0)
+    return [
+        (training.reweighted(total - held_out), rows.reweighted(held_out))
+        for held_out in weights[: int(min(n_needed, _N_FOLDS))]
+    ]
+
+
+def _held_out_loss(folds: list[_Fold], problem: Problem) -> float:
+    def loss_at(scale: float) -> float:
+        return sum(fold.loss(scale) for fold in folds)
+
+    if problem.objective.gives_probabilities(problem.rows.bags):
+        return loss_at(1.0)
+    return best_scale(loss_at)[1]
+
+
+def _has_turned(losses: list[float]) -> bool:
+    """Say whether the last two losses are worse than the best by more than a plateau's wobble."""
+    return len(losses) > 2 and min(losses[-2:]) > min(losses) + 2
+
+
+def _weighted_loss(
+    X: Array, bags: Bags, likelihood: Objective, params: Array, mean: Array
+) -> tuple[Array]:
+    counted = bags.by_weight(np.ones(bags.n_bags)) > 0
+    if not counted.any():
+        return (0.0,)
+    rows, bags = bags.select(counted)
+    return (likelihood(logits_at(X, params, mean)[rows], bags)[0],)

@@ -1,0 +1,89 @@
+"""An objective as a function of a linear model's parameters.
+
+Parameters are a (d + 1, K) array: the coefficients, then the logits at the mean row.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives import link
+from sklearn_llp._objectives.base import Objective
+from sklearn_llp.models._linear import products
+from sklearn_llp.models._linear.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Rows, an objective adapted to them, and the features' means and variances."""
+
+    rows: Rows
+    objective: Objective
+    mean: Array
+    variance: Array
+
+    @classmethod
+    def of(cls, rows: Rows, objective: Objective) -> Self:
+        mean = rows.sum(_feature_sums)[0] / rows.bags.total_size
+        variance = rows.sum(_feature_squares, mean)[0] / rows.bags.total_size
+        return cls(rows, objective.adapted(rows.bags), mean, variance)
+
+    def changed(self, *, rows: Rows | None = None, objective: Objective | None = None) -> Self:
+        """Give a problem on the same features, whose parameters mean the same."""
+        rows, objective = rows or self.rows, objective or self.objective
+        return replace(self, rows=rows, objective=objective.adapted(rows.bags))
+
+    def start(self) -> Array:
+        """Give the parameters that predict the prior for every row."""
+        bags = self.rows.bags
+        params = np.zeros((len(self.mean) + 1, bags.n_outputs))
+        if self.objective.shift_invariant:
+            # Noise can make the observed prior zero or less for a class that does occur.
+            floor = 1e-12 if bags.noise is None else 1 / bags.total_size
+            log_prior = np.log(np.maximum(bags.prior, floor))
+            params[-1] = link.logits_of(log_prior[None] - log_prior.mean())[0]
+        return params
+
+    def loss_and_gradient(self, params: Array) -> tuple[float, Array]:
+        """Give the unpenalised loss and its gradient."""
+        loss, gradient = self.rows.sum(_loss_and_gradient, self.objective, params, self.mean)
+        return float(loss), gradient
+
+    def logit_size(self, params: Array) -> float:
+        """Estimate the root mean square of the logits, without a pass over the rows."""
+        return float(np.sqrt(np.mean(self.variance @ params[:-1] ** 2 + params[-1] ** 2)))
+
+
+def intercept_of(params: Array, mean: Array) -> Array:
+    return params[-1] - mean @ params[:-1]
+
+
+def logits_at(X: Array, params: Array, mean: Array) -> Array:
+    logits = products.times(X, params[:-1])
+    logits += intercept_of(params, mean)
+    return logits
+
+
+def by_params(X: Array, by_logits: Array, mean: Array) -> Array:
+    """Turn a gradient by logits into one by parameters."""
+    by_intercept = by_logits.sum(axis=0)
+    by_coef = products.transposed_times(X, by_logits) - np.outer(mean, by_intercept)
+    return np.vstack([by_coef, by_intercept])
+
+
+def _loss_and_gradient(
+    X: Array, bags: Bags, objective: Objective, params: Array, mean: Array
+) -> tuple[Array, Array]:
+    loss, gradient = objective(logits_at(X, params, mean), bags)
+    return loss, by_params(X, gradient, mean)
+
+
+def _feature_sums(X: Array, bags: Bags) -> tuple[Array]:
+    return (products.transposed_times(X, bags.by_row_weight(np.ones(bags.n_rows))),)
+
+
+def _feature_squares(X: Array, bags: Bags, mean: Array) -> tuple[Array]:
+    return (products.squares_about(X, bags.by_row_weight(np.ones(bags.n_rows)), mean),)

@@ -1,0 +1,57 @@
+"""Training rows, seen by the solver only through sums over blocks of whole bags."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags import holdout
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives.base import pick_one
+
+Statistic = Callable[..., tuple[Array, ...]]
+
+
+class Rows(ABC):
+    """Features and bags, wherever they are stored."""
+
+    #: The table of all bags. Only its per-bag arrays are read.
+    bags: Bags
+
+    @abstractmethod
+    def sum(self, statistic: Statistic, *args: Any) -> tuple[Array, ...]:
+        """Add up ``statistic(X, bags, *args)``, term by term, over blocks of whole bags."""
+
+    @abstractmethod
+    def bag_hashes(self, seed: int) -> Array:
+        """Hash each bag's contents."""
+
+    @abstractmethod
+    def reweighted(self, weights: Array) -> Self:
+        """Give the same rows with other weights on the bags."""
+
+    @abstractmethod
+    def picked(self, seed: int) -> Self:
+        """Give the same rows, with a random one standing for each bag."""
+
+
+@dataclass(frozen=True, eq=False)
+class RowsInMemory(Rows):
+    """A single block."""
+
+    X: Array
+    bags: Bags
+
+    def sum(self, statistic: Statistic, *args: Any) -> tuple[Array, ...]:
+        return statistic(self.X, self.bags, *args)
+
+    def bag_hashes(self, seed: int) -> Array:
+        return holdout.bag_hashes(holdout.row_hashes(self.X, seed), self.bags)
+
+    def reweighted(self, weights: Array) -> Self:
+        return replace(self, bags=replace(self.bags, weights=weights))
+
+    def picked(self, seed: int) -> Self:
+        uniforms = holdout.as_uniforms(holdout.row_hashes(self.X, seed))
+        return replace(self, bags=pick_one(self.bags, uniforms))

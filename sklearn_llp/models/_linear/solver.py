@@ -1,0 +1,110 @@
+"""Minimising a linear problem: Newton steps on its curvature, corrected as in L-BFGS."""
+
+from collections import deque
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp.models._linear.curvature import Curvature, curvature_at
+from sklearn_llp.models._linear.problem import Problem
+
+_MEMORY = 12
+
+
+class Solver:
+    """The state of a descent, which carries over from one penalty to the next.
+
+    Attributes
+    ----------
+    params : array of shape (d + 1, K)
+    n_iter : int
+        The steps taken, for all penalties together.
+    """
+
+    def __init__(self, problem: Problem, params: Array, *, max_iter: int, tol: float) -> None:
+        self.problem, self.params, self.max_iter, self.n_iter = problem, params, max_iter, 0
+        self._threshold = tol**2 * problem.rows.bags.total_bags
+        self._loss, self._gradient = problem.loss_and_gradient(params)
+        self._curvature: Curvature | None = None
+        # Steps, and the changes that they made to the unpenalised gradient.
+        self._history: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
+
+    def minimise(self, l2: float, slack: float = 0.0) -> bool:
+        """Descend until little is left to gain, and say whether that point was reached.
+
+        `slack` allows a rougher answer: what may be left, as a share of the penalty.
+        """
+        while True:
+            gradient = self._gradient + _penalty_gradient(self.params, l2)
+            direction = self._direction(gradient, l2)
+            gain = -np.vdot(gradient, direction) / 2
+            if gain <= max(self._threshold, slack * _penalty(self.params, l2)):
+                return True
+            if self.n_iter >= self.max_iter:
+                return False
+            self.n_iter += 1
+            if self._search_line(direction, gain, l2):
+                continue
+            if not self._history:
+                # Not even a plain step helps. That is fine if rounding hides what is left.
+                return gain <= 1e-5 * max(abs(self._loss), self.problem.rows.bags.total_bags)
+            self._history.clear()
+
+    @property
+    def curvature(self) -> Curvature:
+        """The curvature here, or near enough that the logits have hardly moved since."""
+        size = self.problem.logit_size
+        if self._curvature is None or (
+            size(self.params - self._curvature.params) > 0.2 + 0.15 * size(self.params)
+        ):
+            self._curvature = curvature_at(self.problem, self.params)
+            if self._curvature.is_complete:
+                self._history.clear()
+        return self._curvature
+
+    def _direction(self, gradient: Array, l2: float) -> Array:
+        """Apply the two-loop recursion, with the curvature as its first guess."""
+        curvature = self.curvature
+        pairs = [(step, change + _penalty_gradient(step, l2)) for step, change in self._history]
+        triples = [(step, change, np.vdot(step, change)) for step, change in pairs]
+        triples = [triple for triple in triples if triple[2] > 0]
+        weights, direction = [], -gradient
+        for step, change, bend in reversed(triples):
+            weights.append(np.vdot(step, direction) / bend)
+            direction = direction - weights[-1] * change
+        direction = curvature.solve(direction, l2)
+        if triples:
+            _, change, bend = triples[-1]
+            direction *= bend / np.vdot(change, curvature.solve(change, l2))
+        for (step, change, bend), weight in zip(triples, reversed(weights), strict=True):
+            direction += (weight - np.vdot(change, direction) / bend) * step
+        return direction
+
+    def _search_line(self, direction: Array, gain: float, l2: float) -> bool:
+        """Backtrack until the loss falls enough, and move there. Say whether it did."""
+        size = self.problem.logit_size
+        current = self._loss + _penalty(self.params, l2)
+        # A leap into saturated probabilities would leave no gradient to come back by.
+        length = min(1.0, (4 + size(self.params)) / max(size(direction), 1e-30))
+        for _ in range(12):
+            params = self.params + length * direction
+            loss, gradient = self.problem.loss_and_gradient(params)
+            fall = current - loss - _penalty(params, l2)
+            expected = 2 * gain * length
+            if fall >= 1e-4 * expected:
+                self._history.append((params - self.params, gradient - self._gradient))
+                self.params, self._loss, self._gradient = params, loss, gradient
+                return True
+            parabola = expected / (2 * (expected - fall)) if np.isfinite(fall) else 0
+            length *= np.clip(parabola, 0.1, 0.5)
+        return False
+
+
+def _penalty(params: Array, l2: float) -> float:
+    return l2 * np.vdot(params[:-1], params[:-1]) / 2
+
+
+def _penalty_gradient(params: Array, l2: float) -> Array:
+    gradient = l2 * params
+    gradient[-1] = 0
+    return gradient
