@@ -13,6 +13,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_llp import _dask
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.information import warn_if_uninformative
 from sklearn_llp._bags.reading import read_supervision
@@ -24,6 +25,7 @@ from sklearn_llp._parameters import check_number
 from sklearn_llp.metrics._count_accuracy import accuracy_from_counts
 from sklearn_llp.models import Linear
 from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._linear.rows import Rows
 
 
 def _learns_in_batches(estimator: "BagClassifier") -> bool:
@@ -68,7 +70,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
-            The rows, in any order.
+            The rows, in any order. With a linear model, a Dask DataFrame or Array also serves.
         y : array-like of shape (n_rows,), default=None
             Bag ids if `proportions` is given. Otherwise bag targets, or labels.
         proportions : array-like, dict, Series or DataFrame, default=None
@@ -152,6 +154,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator, ABC):
         ndarray of shape (n_rows,) or (n_rows, n_classes)
             For two classes, one number that is positive for ``classes_[1]``.
         """
+        if _dask.is_dask(X):
+            return _dask.predict_lazily(self, "decision_function", X)
         logits = self._logits(X)
         return logits[:, 0] if link.is_binary(logits) else logits
 
@@ -168,6 +172,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator, ABC):
         ndarray of shape (n_rows,)
             Members of ``classes_``.
         """
+        if _dask.is_dask(X):
+            return _dask.predict_lazily(self, "predict", X)
         codes = self._predict_codes(X)
         return self.classes_[codes]
 
@@ -185,6 +191,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator, ABC):
             In the order of ``classes_``. Where training does not yield log-odds, the logits are
             first scaled to fit the training counts, which leaves `predict` as it is.
         """
+        if _dask.is_dask(X):
+            return _dask.predict_lazily(self, "predict_proba", X)
         logits = self._logits(X)
         return link.probabilities(NumPy, self._logit_scale * logits)
 
@@ -213,6 +221,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator, ABC):
         float
             Higher is better.
         """
+        if _dask.is_dask(X):
+            return _dask.score(self, X, y, proportions, bag_ids, sample_weight)
         codes = self._predict_codes(X)
         bags, _, rows = read_supervision(
             y,
@@ -269,6 +279,11 @@ class BagClassifier(ClassifierMixin, BaseEstimator, ABC):
         """Validate the training input, and set `classes_`."""
         if not isinstance(self.verbose, bool):
             check_number("verbose", self.verbose, at_least=0, whole=True)
+        if _dask.is_dask(X):
+            blocks, self.classes_ = _dask.read_training(
+                self, model, X, y, proportions, bag_ids, sample_weight
+            )
+            return blocks, blocks.bags
         X = model._check_X(self, X, reset=reset)
         bags, self.classes_, rows = read_supervision(
             y,
@@ -296,8 +311,13 @@ class BagClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _keep(self, fitted: Fitted, objective: Objective, X: Any, bags: Bags) -> None:
         """Store a trained function, calibrated if its logits are not log-odds."""
         self._fitted, self._logit_scale = fitted, 1.0
-        if not objective.gives_probabilities(bags):
-            logits, likelihood = fitted.logits(X), objective.likelihood
+        if objective.gives_probabilities(bags):
+            return
+        likelihood = objective.likelihood
+        if isinstance(X, Rows):
+            self._logit_scale = best_scale(_dask.loss_by_scale(X, fitted, likelihood))[0]
+        else:
+            logits = fitted.logits(X)
             self._logit_scale = best_scale(lambda scale: likelihood(scale * logits, bags)[0])[0]
 
     def _seed(self) -> int:

@@ -107,8 +107,10 @@ class Linear(Model):
                 ConvergenceWarning,
                 stacklevel=4,
             )
-        coef = solver.params[:-1].T.copy()
-        return FittedLinear(coef, intercept_of(solver.params, problem.mean), l2, max(n_iter, 1))
+        intercept = intercept_of(solver.params, problem.mean)
+        if len(intercept) > 1 and objective.shift_invariant:
+            intercept -= intercept.mean()
+        return FittedLinear(solver.params[:-1].T.copy(), intercept, l2, max(n_iter, 1))
 
     def _solver(self, problem: Problem, params: Array) -> Solver:
         return Solver(problem, params, max_iter=self.max_iter, tol=self.tol)

@@ -74,7 +74,7 @@ class _Fold:
 
 def _split(problem: Problem, seed: int) -> list[tuple[Rows, Rows]]:
     """Give training and held-out rows for as many folds as are useful."""
-    rows = problem.rows
+    rows = problem.rows.itemised()
     training = rows.picked(seed) if problem.objective.picks_one else rows
     weights = fold_weights(rows.bag_hashes(seed), rows.bags, _N_FOLDS)
     n_needed = np.ceil(_ENOUGH_HELD_OUT * _N_FOLDS / rows.bags.total_bags)

@@ -35,6 +35,10 @@ class Rows(ABC):
     def picked(self, seed: int) -> Self:
         """Give the same rows, with a random one standing for each bag."""
 
+    def itemised(self) -> Self:
+        """Give the same rows with an entry in `bags` for each bag, where like ones were merged."""
+        return self
+
 
 @dataclass(frozen=True, eq=False)
 class RowsInMemory(Rows):
