@@ -1,5 +1,6 @@
 """Lining up values with bags, whether they come per bag, per row or keyed by id."""
 
+import re
 from collections.abc import Mapping
 from itertools import chain
 from typing import Any, NamedTuple
@@ -8,7 +9,6 @@ import numpy as np
 
 from sklearn_llp._bags.classes import NamedProportions
 from sklearn_llp._bags.columns import (
-    as_array,
     as_numbers,
     as_objects,
     comes_from,
@@ -22,6 +22,7 @@ from sklearn_llp._bags.grouping import Grouping
 from sklearn_llp._bags.warn import warn
 from sklearn_llp.exceptions import BagWarning
 
+_ID_HEADER = re.compile(r"bags?|(.*[_ ])?ids?", re.IGNORECASE)
 _USE_KEYS = "Pass a dict {bag id: value}, or a Series or DataFrame indexed by bag id."
 
 
@@ -102,18 +103,21 @@ def _from_frame(frame: Any, grouping: Grouping, name: str) -> Aligned:
 
 
 def _holds_ids(column: Any, header: Any, grouping: Grouping, name: str) -> bool:
-    if isinstance(header, str) and header == getattr(grouping.column, "name", None):
-        return True
+    """Tell whether a column has most of the bags' ids, and cannot be meant as values."""
+    named_as_ids = isinstance(header, str) and (
+        header == getattr(grouping.column, "name", None) or _ID_HEADER.fullmatch(header)
+    )
+    if not named_as_ids and _could_be_values(column, name):
+        return False
+    return bool(_found_in(column, grouping, name).mean() > 0.5)
+
+
+def _could_be_values(column: Any, name: str) -> bool:
     try:
         numbers = as_numbers(column, name)
     except ValueError:
-        pass
-    else:
-        # A numeric column could as well be counts, so only what is no share is taken for ids.
-        if name != "proportions" or numbers.ndim > 1 or not (np.abs(numbers) > 1).any():
-            return False
-    found = locate(grouping.ids, factorize(as_array(column, name), name).values) >= 0
-    return bool(found.mean() > 0.5)
+        return False
+    return name != "proportions" or numbers.ndim > 1 or not (np.abs(numbers) > 1).any()
 
 
 def _by_index_or_position(
@@ -124,23 +128,36 @@ def _by_index_or_position(
         return _by_position(table, grouping, name)
     if index.name is not None and index.name == getattr(grouping.column, "name", None):
         return _by_key(table, index, grouping, name)
-    if len(table) == grouping.n_rows > grouping.n_bags:
-        # Row numbers often include every bag id, so that alone does not make them keys.
-        if index.is_unique or not _found_in(index, grouping, name).all():
-            return _by_row(table, grouping, name)
-        return _by_key(table, index, grouping, name)
-    found = _found_in(index, grouping, name)
     ids_index = _index_of(grouping.column)
     same_rows = ids_index is not None and index.equals(ids_index)
+    one_a_row = len(table) == grouping.n_rows
+    could_number_rows = index.dtype.kind in "iu" and index.is_unique
+    # Row numbers often include every bag id, so that alone does not make them keys.
+    if one_a_row and grouping.n_rows > grouping.n_bags and (same_rows or could_number_rows):
+        return _by_row(table, grouping, name)
+    found = _found_in(index, grouping, name)
     if same_rows and (not found.all() or (index.name is None and not _is_default(index))):
         return _by_row(table, grouping, name)
     if _is_default(index):
         are_keys = found.all() and len(table) > grouping.n_bags
     else:
-        are_keys = found.any() or len(table) != grouping.n_rows
-    if are_keys:
-        return _by_key(table, index, grouping, name)
-    return _by_position(table, grouping, name)
+        are_keys = not one_a_row or found.mean() > 0.5
+    if not are_keys:
+        return _by_position(table, grouping, name)
+    if could_number_rows and index.name is None:
+        _refuse_other_rows(index, grouping, name)
+    return _by_key(table, index, grouping, name)
+
+
+def _refuse_other_rows(index: Any, grouping: Grouping, name: str) -> None:
+    """Refuse what may be a column of another set of rows, and not a table with spare ids."""
+    nearer_rows_than_bags = len(index) ** 2 > grouping.n_bags * grouping.n_rows
+    if nearer_rows_than_bags and index.max() < 2 * len(index):
+        raise ValueError(
+            f"{name} has {len(index)} entries, but there are {grouping.n_bags} bags and "
+            f"{grouping.n_rows} rows, and its index could hold row numbers or bag ids. Give one "
+            "entry for each row, or mark the index as ids with .rename_axis('bag')."
+        )
 
 
 def _found_in(index: Any, grouping: Grouping, name: str) -> np.ndarray:
@@ -224,9 +241,10 @@ def _by_position(table: np.ndarray, grouping: Grouping, name: str) -> np.ndarray
 def _check_level_order(table: np.ndarray, grouping: Grouping, name: str) -> None:
     """Data frames sort and group a categorical by its levels, and NumPy by its values."""
     dtype = getattr(grouping.column, "dtype", None)
-    if not hasattr(dtype, "categories") or not hasattr(dtype.categories, "__array__"):  # type: ignore[union-attr]
+    levels: Any = getattr(dtype, "categories", None)
+    if not hasattr(levels, "__array__"):
         return
-    levels = narrow(np.asarray(grouping.column.dtype.categories))
+    levels = narrow(np.asarray(levels))
     order = np.argsort(locate(grouping.ids, levels))
     if np.array_equal(table[order], table, equal_nan=True):
         return

@@ -21,6 +21,9 @@ class NamedProportions(np.ndarray):
             return super().__array_wrap__(array, context)
         return np.asarray(array)[()]
 
+    def round(self, decimals: Any = 0, out: Any = None) -> Any:
+        return name_proportions(np.asarray(self).round(decimals, out), self.classes)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return name_proportions, (np.asarray(self), self.classes)
 
@@ -98,7 +101,9 @@ def match_classes(
     if own is None:
         check_class_count(counts.shape[1], classes, "proportions")
         return counts, classes
-    positions, classes = place_classes(own, counts.any(axis=0), classes, extend=extend)
+    positions, classes = place_classes(
+        own, np.count_nonzero(counts, axis=0) > 0, classes, extend=extend
+    )
     matched = np.zeros((len(counts), len(classes)), order="F")
     matched[:, positions[positions >= 0]] = counts[:, positions >= 0]
     return matched, classes

@@ -4,7 +4,8 @@ pandas, polars and pyarrow are recognised by their attributes, and never importe
 """
 
 import datetime
-from itertools import repeat
+from collections import defaultdict
+from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
     # Long integers with gaps would otherwise become floats, and merge.
-    if comes_from(values, "pyarrow") and getattr(values, "null_count", 0):
+    if comes_from(values, "pyarrow") and getattr(values, "null_count", None):
         return as_objects(values.to_pylist())
     if comes_from(values, "polars") and hasattr(values, "has_nulls") and values.has_nulls():
         return as_objects(values.to_list())
@@ -85,14 +86,12 @@ def factorize(values: Any, name: str) -> Factors:
         if column.dtype.kind in "biufmM":
             return _sort(*np.unique(column, return_inverse=True))
         # Hashing is several times faster than sorting for strings, and needs no order.
-        entries = column.tolist()
-        numbers = dict.fromkeys(entries, 0)
+        numbers: dict[Any, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(numbers.__getitem__, column.tolist()), np.intp, len(column))
     except TypeError as error:
         raise ValueError(
             f"{name} must hold hashable values, such as numbers, strings, dates or tuples: {error}."
         ) from error
-    numbers.update(zip(numbers, range(len(numbers)), strict=True))
-    codes = np.fromiter(map(numbers.__getitem__, entries), np.intp, len(entries))
     return _sort(as_objects(numbers), codes)
 
 

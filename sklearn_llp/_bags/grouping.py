@@ -40,7 +40,7 @@ class Grouping:
     def n_bags(self) -> int:
         return len(self.ids)
 
-    def name_first(self, offending: np.ndarray) -> tuple[int, str]:
+    def name_first(self, offending: Any) -> tuple[int, str]:
         """Give the first bag in a mask, and words for it that also count the others."""
         bag, n_others = int(offending.argmax()), int(offending.sum()) - 1
         others = f" (and {n_others} more)" if n_others else ""

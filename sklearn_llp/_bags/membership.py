@@ -26,12 +26,13 @@ def bag_numbers(y: Any, groups: Any = None) -> tuple[np.ndarray, np.ndarray]:
         else:
             _check_nested(bags, index)
     elif groups is None:
-        if y is None:
+        try:
+            codes = read_labels(y)[1]
+        except ValueError as error:
             raise ValueError(
-                "The bags are unknown. Pass y = bag_targets(bag_ids, proportions), or "
-                "groups=bag_ids."
-            )
-        codes = read_labels(y)[1]
+                "The bags are unknown, since y holds neither bag targets nor labels. Pass "
+                "y = bag_targets(bag_ids, proportions), or groups=bag_ids."
+            ) from error
         warn_if_ids(np.bincount(codes))
         index, weights = np.arange(len(codes)), None
     return index, np.bincount(index, weights)

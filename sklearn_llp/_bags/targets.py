@@ -122,7 +122,7 @@ def bag_targets(
 
     Examples
     --------
-    >>> from sklearn_llp._bags.targets import bag_targets
+    >>> from sklearn_llp import bag_targets
     >>> bag_targets(["north", "south", "north"], {"north": 0.5, "south": 1.0})
     array([<bag 'north'>, <bag 'south'>, <bag 'north'>], dtype=object)
     >>> bag_targets(["a", "a", "a", None], counts={"a": 2}, labels=[None, None, 1, 0])
@@ -143,8 +143,19 @@ def bag_targets(
     if rows.multiplicity is None:
         n_bags = len(rows.ledger.sizes)
         return _make_many(Bag, n_bags, ledgers, range(n_bags))[rows.index]
-    columns = rows.index.tolist(), rows.multiplicity.tolist()
-    return _make_many(_CollapsedRow, len(rows.index), ledgers, *columns)
+    values, codes, _ = factorize(rows.multiplicity, "multiplicity")
+    first, entry_of_row = _first_of_each(rows.index * len(values) + codes)
+    columns = rows.index[first].tolist(), rows.multiplicity[first].tolist()
+    return _make_many(_CollapsedRow, len(first), ledgers, *columns)[entry_of_row]
+
+
+def _first_of_each(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the rows where a key first occurs, in order, and each row's place among those."""
+    values, codes, _ = factorize(keys, "keys")
+    first = np.full(len(values), len(keys))
+    np.minimum.at(first, codes, np.arange(len(keys)))
+    order = np.argsort(first)
+    return first[order], np.argsort(order)[codes]
 
 
 def is_bag_targets(y: Any) -> bool:
@@ -161,26 +172,31 @@ def is_bag_targets(y: Any) -> bool:
 
 def read_targets(y: Any, name: str = "y") -> Rows:
     """Unpack bag targets. They may be a slice, or come from several calls."""
-    entries = as_column(y, name)
+    column = as_column(y, name)
+    # Rows share their entries, so grouping them by address saves visiting an object for each.
+    addresses = np.frombuffer(column.tobytes(), np.uintp)
+    first, entry_of_row = _first_of_each((addresses - addresses.min()) // column.itemsize)
+    entries = column[first]
     try:
         ledgers = dict.fromkeys(map(attrgetter("_ledger"), entries), 0)
     except AttributeError:
-        row = next(row for row, entry in enumerate(entries) if not isinstance(entry, Bag))
+        row = next(row for row in first if not isinstance(column[row], Bag))
         raise ValueError(
-            f"{name} mixes bag targets with other values, such as {entries[row]!r} at position "
+            f"{name} mixes bag targets with other values, such as {column[row]!r} at position "
             f"{row}. To add labelled rows, use bag_targets(..., labels=...)."
         ) from None
     index = np.fromiter(map(attrgetter("_number"), entries), np.intp, len(entries))
     multiplicity = None
     if _CollapsedRow in set(map(type, entries)):
         multiplicity = np.fromiter(map(attrgetter("_multiplicity"), entries), float, len(entries))
+        multiplicity = multiplicity[entry_of_row]
     if len(ledgers) == 1:
-        return Rows(next(iter(ledgers)), index, multiplicity)
+        return Rows(next(iter(ledgers)), index[entry_of_row], multiplicity)
     starts = np.cumsum([0, *(len(ledger.sizes) for ledger in ledgers)]).tolist()
     ledgers.update(zip(list(ledgers), starts, strict=False))
     offsets = map(ledgers.__getitem__, map(attrgetter("_ledger"), entries))
     index += np.fromiter(offsets, np.intp, len(entries))
-    return Rows(_join(list(ledgers)), index, multiplicity)
+    return Rows(_join(list(ledgers)), index[entry_of_row], multiplicity)
 
 
 def _join(ledgers: list[Ledger]) -> Ledger:

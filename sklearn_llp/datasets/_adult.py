@@ -3,11 +3,12 @@
 import csv
 import gzip
 import io
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.datasets import fetch_openml
+from sklearn import datasets
 from sklearn.utils import Bunch
 
 from sklearn_llp._optional import require
@@ -31,6 +32,7 @@ _COLUMNS = {
     "native-country": str,
 }
 _CLASSES = ["<=50K", ">50K"]
+_NUMBER = re.compile(r"\d+(\.0*|(\.\d*)?[eE]\+?\d\d?)?")
 _TEST_ROWS = 16_281
 # The sampling weight of the first person in adult.test.
 _FIRST_TEST_WEIGHT = 226_802
@@ -78,7 +80,9 @@ def _find(folder: Path, name: str) -> Path:
 
 
 def _write_adult(folder: Path) -> None:
-    frame = fetch_openml(data_id=1590, as_frame=True, cache=False).frame[[*_COLUMNS, "class"]]
+    frame = datasets.fetch_openml(data_id=1590, as_frame=True, cache=False).frame[
+        [*_COLUMNS, "class"]
+    ]
     frame = frame.astype({name: kind for name, kind in _COLUMNS.items() if kind is int})
     # OpenML joins the two files, and marks neither.
     if frame["fnlwgt"].iloc[0] == _FIRST_TEST_WEIGHT:
@@ -96,10 +100,17 @@ def _read_records(path: Path) -> list[list[Any]]:
         if content.startswith(b"\x1f\x8b"):
             content = gzip.decompress(content)
         encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        lines = io.StringIO(content.decode(encoding), newline=None)
-        records = []
-        for number, fields in enumerate(csv.reader(lines, skipinitialspace=True), start=1):
+        text = content.decode(encoding)
+        lines = csv.reader(
+            io.StringIO(text, newline=None),
+            delimiter=max(",;\t", key=text.count),
+            skipinitialspace=True,
+        )
+        records: list[list[Any]] = []
+        for number, fields in enumerate(lines, start=1):
             fields = [field.strip() for field in fields]
+            if not any(fields[len(_COLUMNS) + 1 :]):
+                fields = fields[: len(_COLUMNS) + 1]
             is_header = not records and fields[:-1] == list(_COLUMNS)
             if any(fields) and not fields[0].startswith("|") and not is_header:
                 records.append(_parse(fields, number))
@@ -118,8 +129,8 @@ def _parse(fields: list[str], line: int) -> list[Any]:
     for (name, kind), field in zip(_COLUMNS.items(), fields[:-1], strict=True):
         if kind is str:
             record.append(None if field in ("?", "", "NA", "N/A", "NULL", "NaN") else field)
-        elif field.isdecimal():
-            record.append(int(field))
+        elif _NUMBER.fullmatch(field) and float(field).is_integer():
+            record.append(int(float(field)))
         else:
             raise ValueError(f"line {line} has {field!r} for {name}, which is no whole number")
     label = fields[-1].removesuffix(".")

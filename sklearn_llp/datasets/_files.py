@@ -1,23 +1,27 @@
 """Finding a data set's files, and keeping a download as those same files."""
 
+import csv
 import os
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
-from sklearn.datasets import get_data_home
+from sklearn import datasets
 
 DataHome: TypeAlias = str | os.PathLike[str] | None
 
 
 def data_folder(data_home: DataHome) -> Path:
     return (
-        Path(get_data_home(), "sklearn_llp") if data_home is None else Path(data_home).expanduser()
+        Path(datasets.get_data_home(), "sklearn_llp")
+        if data_home is None
+        else Path(data_home).expanduser()
     )
 
 
@@ -40,12 +44,19 @@ def download(
         ) from error
 
 
+def openml_arrays(data_id: int) -> tuple[np.ndarray, np.ndarray]:
+    """Download a numeric data set and its class numbers."""
+    parser = "pandas" if find_spec("pandas") else "liac-arff"
+    source = datasets.fetch_openml(data_id=data_id, as_frame=False, parser=parser, cache=False)
+    return source.data, source.target.astype(np.uint8)
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Name the file in any error about its contents."""
     try:
         yield
-    except (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, OSError, EOFError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(
             f"Cannot read {path}: {str(error).strip().rstrip('.')}. Replace the file, or delete it "
             "to download it again."

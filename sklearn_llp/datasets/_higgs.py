@@ -3,10 +3,16 @@
 from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import fetch_openml
 from sklearn.utils import Bunch
 
-from sklearn_llp.datasets._files import DataHome, data_folder, download, read_arrays, reading
+from sklearn_llp.datasets._files import (
+    DataHome,
+    data_folder,
+    download,
+    openml_arrays,
+    read_arrays,
+    reading,
+)
 
 _N_FEATURES = 28
 
@@ -50,7 +56,7 @@ def fetch_higgs(*, data_home: DataHome = None, download_if_missing: bool = True)
 
 
 def _write_higgs(folder: Path) -> None:
-    source = fetch_openml(data_id=23512, as_frame=False, parser="liac-arff", cache=False)
-    data = source.data.astype(np.float32)
+    data, target = openml_arrays(23512)
+    data = data.astype(np.float32)
     complete = np.isfinite(data).all(axis=1)
-    np.savez(folder / "higgs.npz", x=data[complete], y=source.target[complete].astype(np.uint8))
+    np.savez(folder / "higgs.npz", x=data[complete], y=target[complete])

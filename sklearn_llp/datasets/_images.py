@@ -3,11 +3,17 @@
 from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import fetch_openml
 from sklearn.utils import Bunch
 
 from sklearn_llp._optional import require
-from sklearn_llp.datasets._files import DataHome, data_folder, download, read_arrays, reading
+from sklearn_llp.datasets._files import (
+    DataHome,
+    data_folder,
+    download,
+    openml_arrays,
+    read_arrays,
+    reading,
+)
 
 _ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 _MNIST_TEST_ROWS = 10_000
@@ -95,10 +101,10 @@ def _describe(path: Path) -> str:
 
 
 def _write_mnist(folder: Path) -> None:
-    source = fetch_openml(data_id=554, as_frame=False, parser="liac-arff", cache=False)
-    images = source.data.astype(np.uint8).reshape(-1, 28, 28)
+    data, target = openml_arrays(554)
+    images = data.astype(np.uint8).reshape(-1, 28, 28)
     x_train, x_test = np.split(images, [-_MNIST_TEST_ROWS])
-    y_train, y_test = np.split(source.target.astype(np.uint8), [-_MNIST_TEST_ROWS])
+    y_train, y_test = np.split(target, [-_MNIST_TEST_ROWS])
     np.savez(folder / "mnist.npz", x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test)
 
 
