@@ -1,0 +1,122 @@
+"""The steps of projected stochastic gradient descent."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives.base import Objective
+from sklearn_llp.models._linear import products
+from sklearn_llp.models._linear.problem import by_params
+from sklearn_llp.models._online.batches import Seen
+
+#: The length of the first adaptive step, in logits for each standard deviation of the features.
+_FIRST_STEP = 2.0
+
+
+@dataclass(eq=False)
+class Descent:
+    """Where a descent stands. Arrays are (d + 1, K): the coefficients, then the intercepts."""
+
+    params: Array
+    average: Array
+    squared_gradients: Array
+    n_steps: int = 0
+    n_averaged: int = 0
+
+    @classmethod
+    def from_zero(cls, n_features: int, n_outputs: int) -> Self:
+        return cls(*np.zeros((3, n_features + 1, n_outputs)))
+
+    def move_to(self, params: Array) -> None:
+        self.params = params
+        self.n_steps += 1
+        self.n_averaged += 1
+        # Weights that grow as the square of time forget the early steps.
+        self.average = self.average + 3 / (self.n_averaged + 2) * (params - self.average)
+
+    def start_again_from(self, params: Array) -> None:
+        self.params, self.n_averaged = params, 0
+
+
+def logits_of(X: Array, params: Array) -> Array:
+    return products.times(X, params[:-1]) + params[-1]
+
+
+class Stepper:
+    """A rule for steps. The adaptive one is AdaGrad with one rate, on standardised features."""
+
+    def __init__(
+        self, seen: Seen, schedule: str, rate: float, radius: float | None, fit_intercept: bool
+    ) -> None:
+        self._schedule, self._rate, self._radius = schedule, rate, radius
+        self._fit_intercept, self._bags = fit_intercept, seen.bags
+        self._centre, self._metric = np.zeros_like(seen.mean), np.ones((len(seen.mean), 1))
+        if schedule != "adaptive":
+            return
+        if fit_intercept:
+            self._centre = seen.mean
+        spread = seen.variance + (seen.mean - self._centre) ** 2
+        varying = spread[spread > 1e-10 * seen.mean**2]
+        # Rare features would be overfitted if they were scaled up in full.
+        self._metric = (spread + (np.median(varying) if len(varying) else 1.0))[:, None]
+
+    def run(
+        self, descent: Descent, objective: Objective, batches: Iterable[tuple[Array, Bags]]
+    ) -> None:
+        objective = objective.adapted(self._bags).for_minibatches()
+        with np.errstate(over="ignore", invalid="ignore"):
+            for X, bags in batches:
+                by_logits = objective(logits_of(X, descent.params), bags)[1]
+                self._step(descent, by_params(X, by_logits, self._centre), bags)
+                if not np.isfinite(descent.params.sum()):
+                    raise ValueError(
+                        "OnlineLinear diverged. Scale the features, lower learning_rate, give a "
+                        "radius, or use schedule='adaptive'."
+                    )
+
+    def _step(self, descent: Descent, gradient: Array, bags: Bags) -> None:
+        coef_rate, intercept_rate = self._rates(descent, gradient, bags)
+        before = descent.params
+        params = before.copy()
+        params[:-1] = self._project(before[:-1] - coef_rate * gradient[:-1] / self._metric)
+        if self._fit_intercept:
+            params[-1] -= intercept_rate * gradient[-1] + self._centre @ (params - before)[:-1]
+        descent.move_to(params)
+
+    def _rates(self, descent: Descent, gradient: Array, bags: Bags) -> tuple[Array, Array]:
+        """Give what multiplies the batch's summed gradient, for coefficients and intercepts."""
+        size = bags.total_size
+        if self._schedule != "adaptive":
+            rate = self._rate / size
+            if self._schedule == "inverse_sqrt":
+                rate /= np.sqrt(size / bags.total_bags * (descent.n_steps + 1))
+            return rate, rate
+        squares = descent.squared_gradients
+        squares += gradient**2
+        # The floor keeps a step from being longer than Newton's where the gradient is small.
+        floor = (size / 4) ** 2
+        by_output = np.sum(squares[:-1] / self._metric) / squares.shape[1]
+        # The scales of the features are not known until some rows have gone by.
+        trust = min(1.0, (descent.n_steps + bags.n_rows) / 20) ** 2
+        return (
+            self._rate * trust * _FIRST_STEP / np.sqrt(by_output + floor),
+            self._rate / np.sqrt(squares[-1] + floor),
+        )
+
+    def _project(self, coef: Array) -> Array:
+        """Give the nearest point of the ball, in the metric that the step was taken in."""
+        if self._radius is None or np.linalg.norm(coef) <= self._radius:
+            return coef
+        multiplier, shrunk = 0.0, coef
+        for _ in range(50):  # Newton's method on 1/‖w‖, which is nearly linear in the multiplier
+            norm = np.linalg.norm(shrunk)
+            if not norm > self._radius * (1 + 1e-6):
+                break
+            slope = np.sum(shrunk**2 / (self._metric + multiplier))
+            multiplier += (norm / self._radius - 1) * norm**2 / slope
+            shrunk = coef * self._metric / (self._metric + multiplier)
+        return shrunk * (self._radius / np.linalg.norm(shrunk))

@@ -1,0 +1,313 @@
+"""The online linear model."""
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives.base import Objective
+from sklearn_llp._objectives.calibration import best_scale
+from sklearn_llp._parameters import check_choice, check_flag, check_number
+from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._online.batches import Seen, Stream
+from sklearn_llp.models._online.descent import Descent, Stepper, logits_of
+
+#: The steps of a stream that go to an objective's starter.
+_STARTER_STEPS = 200
+#: Fewer bags than this are too few to hold some out.
+_ENOUGH_BAGS = 50
+
+
+@dataclass(eq=False)
+class FittedOnline(Fitted):
+    """Logits X @ coef_.T + intercept_, and what is needed to go on learning."""
+
+    exposes = ("coef_", "intercept_", "n_iter_", "n_steps_")
+
+    params: Array
+    n_iter_: int
+    descent: Descent
+    seen: Seen
+
+    @property
+    def coef_(self) -> Array:
+        return self.params[:-1].T
+
+    @property
+    def intercept_(self) -> Array:
+        return self.params[-1]
+
+    @property
+    def n_steps_(self) -> int:
+        return self.descent.n_steps
+
+    def logits(self, X: Any) -> Array:
+        return logits_of(X, self.params)
+
+
+class OnlineLinear(Model):
+    """Logits that are linear in the features, fitted by projected stochastic gradient descent.
+
+    It gives the estimator ``partial_fit``, for data that comes a batch of whole bags at a time.
+    Where all rows fit in memory, :class:`Linear` is faster and more exact. Input may be dense or
+    sparse. There is no penalty: `radius` and the number of passes hold the coefficients back.
+
+    The fitted estimator has ``coef_`` and ``intercept_``, shaped as in ``LogisticRegression``,
+    and the numbers of passes and steps so far, ``n_iter_`` and ``n_steps_``.
+
+    Parameters
+    ----------
+    radius : float, default=None
+        After each step, ``coef_`` is projected onto the ball of this radius. None means no limit.
+    learning_rate : float, default=1.0
+        The factor on the schedule's step.
+    epochs : int or "auto", default="auto"
+        The passes that ``fit`` makes; ``partial_fit`` always makes one. "auto" finds the number
+        at which held-out bags are likeliest, and then trains on all bags.
+    schedule : {"auto", "adaptive", "inverse_sqrt", "constant"}, default="auto"
+        "adaptive" shrinks the step as gradients add up, and allows for the features' means and
+        scales. The others are the papers' plain steps along a row's mean gradient, for scaled
+        features: "inverse_sqrt" is ``1 / sqrt(k * t)`` at step t with bags of k rows, and
+        "constant" is 1. "auto" is "inverse_sqrt" with pick-one sampling, and else "adaptive".
+    batch_size : int or "auto", default="auto"
+        About how many rows a step uses. It always takes whole bags, and at least one. "auto" is
+        256 rows and at least 8 bags for the adaptive schedule, and one bag for the others.
+    average : bool, default=True
+        Whether to predict with a running average of the iterates, or with the last.
+    shuffle : bool, default=True
+        Whether each pass takes the bags in a random order, which does not depend on the order
+        of the rows or on the bags' names. Otherwise they go in the order of their first rows.
+    fit_intercept : bool, default=True
+        Whether there is an intercept. `radius` does not limit it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn_llp import BagLikelihoodClassifier
+    >>> from sklearn_llp.datasets import make_bags
+    >>> from sklearn_llp.models import OnlineLinear
+    >>> X, labels = make_classification(4000, class_sep=2, random_state=0)
+    >>> classifier = BagLikelihoodClassifier(model=OnlineLinear())
+    >>> for start in range(0, 4000, 400):
+    ...     rows = slice(start, start + 400)
+    ...     _ = classifier.partial_fit(X[rows], *make_bags(labels[rows], 8, random_state=0))
+    >>> classifier.score(X, labels) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        radius: float | None = None,
+        learning_rate: float = 1.0,
+        epochs: int | Literal["auto"] = "auto",
+        *,
+        schedule: str = "auto",
+        batch_size: int | Literal["auto"] = "auto",
+        average: bool = True,
+        shuffle: bool = True,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.radius = radius
+        self.learning_rate = learning_rate
+        self.epochs = epochs
+        self.schedule = schedule
+        self.batch_size = batch_size
+        self.average = average
+        self.shuffle = shuffle
+        self.fit_intercept = fit_intercept
+
+    @classmethod
+    def with_regret_bound(
+        cls,
+        *,
+        radius: float,
+        row_norm: float,
+        n_rows: int,
+        noise_rates: tuple[float, float] = (0.0, 0.0),
+        lipschitz: float = 1.0,
+    ) -> Self:
+        """Give the online algorithm of Natarajan et al. (2013), with the step of Theorem 12.
+
+        With ``NoisyLabelClassifier(method="unbiased")`` and two classes, its expected regret on
+        the clean labels is at most ``L * row_norm * radius * sqrt(n_rows)``, where
+        ``L = lipschitz * (1 + abs(a - b)) / (1 - a - b)`` for the noise rates a and b.
+
+        Parameters
+        ----------
+        radius : float
+            The largest norm of the coefficients.
+        row_norm : float
+            The largest norm of a row. There is no intercept, so add a constant feature for one.
+        n_rows : int
+            The length of the whole stream.
+        noise_rates : pair of floats, default=(0.0, 0.0)
+            The two classes' rates, in either order. The estimator needs them too.
+        lipschitz : float, default=1.0
+            The loss's steepest slope: 1 for "log" and "hinge", and 4 for "huber".
+
+        Returns
+        -------
+        OnlineLinear
+            It takes rows one at a time and in order, with the constant step
+            ``radius / (row_norm * L * sqrt(n_rows))``.
+        """
+        for name, value in {"radius": radius, "row_norm": row_norm, "lipschitz": lipschitz}.items():
+            check_number(name, value, above=0)
+        check_number("n_rows", n_rows, at_least=1, whole=True)
+        if np.shape(noise_rates) != (2,) or not (min(noise_rates) >= 0 and sum(noise_rates) < 1):
+            raise ValueError(
+                f"noise_rates must be a pair of rates that sum to less than 1; got {noise_rates!r}."
+            )
+        first, second = noise_rates
+        slope = lipschitz * (1 + abs(first - second)) / (1 - first - second)
+        step = float(radius / (row_norm * slope * math.sqrt(n_rows)))
+        plain = {"average": False, "shuffle": False, "fit_intercept": False}
+        return cls(radius, step, 1, schedule="constant", **plain)
+
+    def _fit(
+        self, X: Any, bags: Bags, objective: Objective, *, seed: int, verbose: int
+    ) -> FittedOnline:
+        self._check_parameters()
+        stream = self._stream(X, bags)
+        seen = Seen.nothing(X.shape[1], bags.n_classes).plus(X, bags)
+        stages = [stage for stage in (objective.starter, objective) if stage is not None]
+        trainer = _Trainer(self, objective, seen, np.random.default_rng(seed))
+        epochs = trainer.choose_epochs(stream, stages)
+
+        descent = Descent.from_zero(X.shape[1], bags.n_outputs)
+        for stage, n_epochs in zip(stages, epochs, strict=True):
+            descent.start_again_from(trainer.result(descent))
+            for _ in range(n_epochs):
+                trainer.make_pass(descent, stage, stream)
+        return _report(FittedOnline(trainer.result(descent), sum(epochs), descent, seen), verbose)
+
+    def _partial_fit(
+        self,
+        X: Any,
+        bags: Bags,
+        objective: Objective,
+        previous: Fitted | None,
+        *,
+        seed: int,
+        verbose: int,
+    ) -> FittedOnline:
+        self._check_parameters()
+        if previous is None:
+            descent = Descent.from_zero(X.shape[1], bags.n_outputs)
+            seen, n_passes = Seen.nothing(X.shape[1], bags.n_classes), 0
+        elif isinstance(previous, FittedOnline):
+            descent, seen, n_passes = (
+                copy.deepcopy(previous.descent),
+                previous.seen,
+                previous.n_iter_,
+            )
+        else:
+            raise ValueError(
+                "partial_fit cannot go on from a fit with another model. Start from a clone."
+            )
+        seen = seen.plus(X, bags)
+        trainer = _Trainer(self, objective, seen, np.random.default_rng([seed, descent.n_steps]))
+        if objective.starter is not None and descent.n_steps < _STARTER_STEPS:
+            objective = objective.starter
+        trainer.make_pass(descent, objective, self._stream(X, bags))
+        return _report(FittedOnline(trainer.result(descent), n_passes + 1, descent, seen), verbose)
+
+    def _stream(self, X: Any, bags: Bags) -> Stream:
+        return Stream.by_contents(X, bags) if self.shuffle else Stream.as_given(X, bags)
+
+    def _check_parameters(self) -> None:
+        check_number("radius", self.radius, above=0, also=(None,))
+        check_number("learning_rate", self.learning_rate, above=0)
+        check_number("epochs", self.epochs, at_least=1, whole=True, also=("auto",))
+        check_choice("schedule", self.schedule, ("auto", "adaptive", "inverse_sqrt", "constant"))
+        check_number("batch_size", self.batch_size, at_least=1, whole=True, also=("auto",))
+        for name in ("average", "shuffle", "fit_intercept"):
+            check_flag(name, getattr(self, name))
+
+
+class _Trainer:
+    """A model's parameters, with each "auto" settled for the data at hand."""
+
+    def __init__(
+        self, model: OnlineLinear, objective: Objective, seen: Seen, rng: np.random.Generator
+    ) -> None:
+        self._model, self._rng, schedule = model, rng, model.schedule
+        if schedule == "auto":
+            schedule = "inverse_sqrt" if objective.picks_one else "adaptive"
+        self._stepper = Stepper(
+            seen, schedule, model.learning_rate, model.radius, model.fit_intercept
+        )
+        self._batch_rows, self._batch_bags = (256, 8) if schedule == "adaptive" else (1, 1)
+        if model.batch_size != "auto":
+            self._batch_rows, self._batch_bags = int(model.batch_size), 1
+
+    def result(self, descent: Descent) -> Array:
+        return descent.average if self._model.average else descent.params
+
+    def make_pass(self, descent: Descent, objective: Objective, stream: Stream) -> None:
+        bags_per_batch = self._bags_per_batch(stream.bags)
+        if self._model.shuffle:
+            stream = stream.shuffled(self._rng)
+        if objective.picks_one:
+            stream = stream.picked(self._rng)
+        self._stepper.run(descent, objective, stream.batches(bags_per_batch))
+
+    def choose_epochs(self, stream: Stream, stages: list[Objective]) -> list[int]:
+        """Give the number of passes for each objective in turn."""
+        n_bags = stream.bags.n_bags
+        if self._model.epochs != "auto":
+            return [int(self._model.epochs)] * len(stages)
+        if n_bags < _ENOUGH_BAGS:
+            return [20] * len(stages)
+        held = self._rng.permutation(n_bags) < min(n_bags / 5, 5000)
+        training, held_out = stream.only(~held), stream.only(held)
+        descent, epochs = Descent.from_zero(stream.X.shape[1], stream.bags.n_outputs), []
+        for stage in stages:
+            descent.start_again_from(self.result(descent))
+            n_epochs, descent = self._best_pass(descent, stage, training, held_out)
+            epochs.append(n_epochs)
+        return epochs
+
+    def _best_pass(
+        self, descent: Descent, objective: Objective, training: Stream, held_out: Stream
+    ) -> tuple[int, Descent]:
+        """Double the number of passes for as long as that makes the held-out bags likelier."""
+        X, bags = held_out.X[held_out.rows], held_out.bags
+        steps_per_pass = training.bags.n_bags / self._bags_per_batch(training.bags)
+        losses: list[float] = []
+        done = 0
+        while done < 128 and done * steps_per_pass < 5000:
+            for _ in range(max(done, 1)):
+                self.make_pass(descent, objective, training)
+            done = max(2 * done, 1)
+            losses.append(_held_out_loss(objective, logits_of(X, self.result(descent)), bags))
+            if losses[-1] <= min(losses):
+                best = done, copy.deepcopy(descent)
+            if len(losses) > 2 and descent.n_averaged >= 30 and _has_levelled(losses):
+                break
+        return best
+
+    def _bags_per_batch(self, bags: Bags) -> int:
+        return max(self._batch_bags, round(self._batch_rows * bags.n_bags / bags.n_rows))
+
+
+def _held_out_loss(objective: Objective, logits: Array, bags: Bags) -> float:
+    if objective.gives_probabilities(bags):
+        return float(objective.likelihood(logits, bags)[0])
+    return best_scale(lambda scale: objective.likelihood(scale * logits, bags)[0])[1]
+
+
+def _has_levelled(losses: list[float]) -> bool:
+    """Say whether the last two doublings gained less than a part in a thousand."""
+    before = min(losses[:-2])
+    return min(losses[-2:]) > before - 1e-3 * abs(before)
+
+
+def _report(fitted: FittedOnline, verbose: int) -> FittedOnline:
+    if verbose:
+        print(f"[OnlineLinear] {fitted.n_iter_} passes, {fitted.n_steps_} steps")
+    return fitted
