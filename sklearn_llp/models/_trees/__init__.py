@@ -1,0 +1,1 @@
+"""Boosted trees, grown by LightGBM on the gradients of any objective."""

@@ -1,0 +1,98 @@
+"""Trained trees, with their linear start."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._optional import require
+from sklearn_llp.models._base import Fitted
+from sklearn_llp.models._linear.model import FittedLinear
+from sklearn_llp.models._trees.start import Design
+from sklearn_llp.models._trees.table import Table
+
+#: The cells of a table below which threads cost more than they save.
+_WORTH_THREADS = 500_000
+
+
+def import_lightgbm() -> ModuleType:
+    return require("lightgbm", extra="trees", purpose="BoostedTrees")
+
+
+def threads_for(values: Array, n_threads: int) -> int:
+    """Give LightGBM's `num_threads`, where zero means OpenMP's current limit."""
+    return n_threads or int(values.size < _WORTH_THREADS)
+
+
+@dataclass(eq=False)
+class FittedTrees(Fitted):
+    """Logits that are a linear start plus the raw score of LightGBM's trees."""
+
+    exposes = ("booster_", "categories_", "feature_importances_", "history_", "n_estimators_")
+
+    levels: dict[int, list[str]]
+    design: Design
+    start: FittedLinear
+    model_string: str
+    n_threads: int
+    n_estimators_: int
+    history_: dict[str, list[float]]
+    feature_importances_: Array = None
+
+    @cached_property
+    def booster_(self) -> Any:
+        return import_lightgbm().Booster(model_str=self.model_string)
+
+    @property
+    def categories_(self) -> list[list[str] | None]:
+        return [self.levels.get(column) for column in range(len(self.feature_importances_))]
+
+    def logits(self, X: Table) -> Array:
+        values = X.coded(self.levels)
+        logits = self.start.logits(self.design.features(values))
+        if self.n_estimators_:
+            logits += self._predict(values, raw_score=True).reshape(logits.shape)
+        return logits
+
+    def importances(self, values: Array, weights: Array) -> Array:
+        """Give each column's share of the mean absolute Shapley value, over some coded rows."""
+        n_columns, sources = values.shape[1], self.design.sources
+        features = self.design.features(values)
+        by_trees = self._contributions(values)
+        totals = np.zeros(n_columns)
+        for output, coef in enumerate(self.start.coef_):
+            gather = sparse.csr_matrix(
+                (coef, sources, np.arange(len(sources) + 1)), (len(sources), n_columns)
+            )
+            effects = sparse.csr_matrix(features @ gather)
+            if by_trees:
+                effects = effects + by_trees[output][:, :n_columns]
+            totals += _mean_deviations(effects, weights / weights.sum())
+        return totals / totals.sum() if totals.any() else totals
+
+    def _contributions(self, values: Array) -> list[Array]:
+        if not self.n_estimators_:
+            return []
+        parts = self._predict(values, pred_contrib=True)
+        if isinstance(parts, np.ndarray):
+            parts = np.hsplit(parts, len(self.start.coef_))
+        return [sparse.csr_matrix(part) for part in (parts if isinstance(parts, list) else [parts])]
+
+    def _predict(self, values: Array, **what: bool) -> Any:
+        threads = threads_for(values, self.n_threads)
+        return self.booster_.predict(values, num_threads=threads, verbosity=-1, **what)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "booster_"}
+
+
+def _mean_deviations(effects: Array, shares: Array) -> Array:
+    """Give each column's mean distance from its mean, without filling in the zeros."""
+    entries, width = effects.tocoo(), effects.shape[1]
+    means, stored = effects.T @ shares, shares[entries.row]
+    deviations = np.bincount(entries.col, stored * np.abs(entries.data - means[entries.col]), width)
+    return deviations + np.maximum(1 - np.bincount(entries.col, stored, width), 0) * np.abs(means)

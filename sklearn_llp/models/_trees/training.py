@@ -1,0 +1,121 @@
+"""Setting up runs of boosting on one table, whole or in part."""
+
+import re
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.holdout import row_hashes
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives.base import Objective
+from sklearn_llp.models._linear.model import FittedLinear
+from sklearn_llp.models._trees.boosting import Boosting, information_shares
+from sklearn_llp.models._trees.fitted import import_lightgbm, threads_for
+from sklearn_llp.models._trees.start import Design, fit_start
+from sklearn_llp.models._trees.stopping import Fold, Part
+from sklearn_llp.models._trees.table import Table
+
+_SAMPLE_SIZE = 500
+EXTRA: dict = {}
+
+
+class Training:
+    """The coded rows, their bins and their linear start, which all runs share."""
+
+    def __init__(
+        self,
+        table: Table,
+        bags: Bags,
+        objective: Objective,
+        params: dict[str, Any],
+        *,
+        learning_rate: float,
+        min_child_samples: float,
+        seed: int,
+    ) -> None:
+        self._lightgbm = import_lightgbm()
+        self._bags, self._objective, self._seed = bags, objective, seed
+        self._learning_rate = learning_rate
+        self._weights = bags.by_row_weight(np.ones(bags.n_rows))
+        self.levels = table.common_levels(self._weights)
+        self._values = values = table.coded(self.levels)
+        self.hashes = row_hashes(values, seed)
+
+        self.design = Design.of(values, self.levels, self._weights)
+        self._features = self.design.features(values)
+        self.start = fit_start(self._features, bags, objective, seed)
+        self._logits = self.start.logits(self._features)
+
+        self._params = (
+            params
+            | {
+                "objective": "none",
+                "metric": "none",
+                "num_class": bags.n_outputs,
+                "learning_rate": 1.0,
+                # LightGBM's own counts of rows know nothing of multiplicity.
+                "min_data_in_leaf": 0,
+                "min_data_in_bin": 1,
+                "min_sum_hessian_in_leaf": min_child_samples * self._typical_hessian(),
+                "max_cat_to_onehot": 2**30,
+                "num_threads": threads_for(values, params["num_threads"]),
+                "seed": seed,
+                "deterministic": True,
+                "force_col_wise": True,
+                "verbosity": -1,
+            }
+            | EXTRA
+        )
+        self._dataset = self._lightgbm.Dataset(
+            values,
+            feature_name=_plain_names(table.names),
+            categorical_feature=sorted(self.levels),
+            params=self._params,
+        ).construct()
+
+    @property
+    def can_split(self) -> bool:
+        return any(map(self._dataset.feature_num_bin, range(self._values.shape[1])))
+
+    def whole(self) -> Boosting:
+        """Start a run on all the bags."""
+        booster = self._lightgbm.Booster(self._params, self._dataset)
+        return self._run(booster, self._logits, self._bags, self.hashes)
+
+    def fold(self, training: Part, held_out: Part) -> Fold:
+        """Start a run on some bags, from a linear fit that has not seen the others either."""
+        (rows, bags), (other_rows, other_bags) = training, held_out
+        start = fit_start(self._features[rows], bags, self._objective, self._seed, self.start.l2_)
+        logits = start.logits(self._features)
+        subset = self._dataset.subset(rows)
+        booster = self._lightgbm.Booster(self._params, subset)
+        booster.add_valid(self._dataset.subset(other_rows), "held out")
+        run = self._run(booster, np.asfortranarray(logits[rows]), bags, self.hashes[rows])
+        return Fold(run, booster, other_bags, np.asfortranarray(logits[other_rows]))
+
+    def sample(self) -> tuple[Array, Array]:
+        """Give a few coded rows, spread evenly over the whole weight, and their weights."""
+        order = np.argsort(self.hashes)
+        running = np.cumsum(self._weights[order])
+        marks = (np.arange(_SAMPLE_SIZE) + 0.5**0.5) * running[-1] / _SAMPLE_SIZE
+        rows, hits = np.unique(order[np.searchsorted(running, marks)], return_counts=True)
+        return self._values[rows], hits
+
+    def _run(self, booster: Any, start: Array, bags: Bags, hashes: Array) -> Boosting:
+        return Boosting(
+            booster, start, bags, self._objective, learning_rate=self._learning_rate, hashes=hashes
+        )
+
+    def _typical_hessian(self) -> float:
+        bags = self._bags
+        curvature = self._objective.curvature(self._logits, bags).mean(axis=1)
+        hessian = curvature * bags.spread(information_shares(bags))
+        return max(float(np.average(hessian, weights=self._weights)), 1e-12)
+
+
+def _plain_names(names: list[str] | None) -> list[str] | str:
+    """Give the names without the characters that LightGBM refuses, if they stay distinct."""
+    plain = [re.sub(r'[\s\x00-\x1f",:\[\]{}=]', "_", name) or "_" for name in names or ()]
+    return plain if plain and len(set(plain)) == len(plain) else "auto"
