@@ -195,6 +195,15 @@ def test_columns_name_the_classes():
         assert found.classes.tolist() == ["no", "yes"]
 
 
+def test_a_table_of_one_class_is_not_taken_for_the_positive_one():
+    none = np.column_stack([SIZES, 0 * SIZES])
+    named = pd.crosstab(IDS, np.full(N, "no"), normalize="index")
+    assert_clean(read(IDS, named, classes=["no", "yes"]), none)
+    assert_clean(read(IDS, pd.crosstab(IDS, 0 * IDS, normalize="index")), none)
+    with pytest.raises(ValueError, match="only one class, 'no'"):
+        read(IDS, named)
+
+
 def test_known_classes_order_the_columns():
     frame = pd.DataFrame({"b": SHARES, "a": 1 - SHARES, "never": 0.0})
     found = read(IDS, frame, classes=["b", "absent", "a"])
@@ -251,6 +260,7 @@ def changed(values, position, value):
         (IDS, dict(enumerate(SHARES[:4])), "no entry for bag 4"),
         (IDS, pd.Series(SHARES, range(1, 6)), "no entry for bag 0"),
         (IDS, {str(bag): 0.5 for bag in range(5)}, r"no entry for bag 0.*'0', '1'.*same type"),
+        (IDS, pd.Series(IDS % 2).groupby(IDS).value_counts(normalize=True), "unstack"),
         (IDS, SHARES[:4], f"4 entries, but there are 5 bags and {N} rows"),
         (IDS, np.tile([0.5, 0.4], (5, 1)), "bag 0 .*sum to 0.9"),
         (IDS, np.zeros((5, 300)), "sum to 0"),
@@ -334,6 +344,7 @@ def test_weights_on_labels_count_bags_and_zero_removes_a_class():
     ("y", "weights", "message"),
     [
         ([0.5, 1.0], None, "Unknown label type: continuous"),
+        ([], None, "empty"),
         ([0, "a"], None, "Unknown label type"),
         (DAYS, None, "Unknown label type.*proportions"),
         (np.array([0, np.nan]), None, "Input y contains NaN"),

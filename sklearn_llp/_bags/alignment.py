@@ -27,21 +27,26 @@ _USE_KEYS = "Pass a dict {bag id: value}, or a Series or DataFrame indexed by ba
 
 
 class Aligned(NamedTuple):
-    """A (B, width) table in the order of the bags, and its columns' names if it has any."""
+    """A (B, width) table in the order of the bags, and its columns' names if it has any.
+
+    A single column's name is usually a mere heading, unless `names_are_classes`.
+    """
 
     table: np.ndarray
     names: np.ndarray | None
+    names_are_classes: bool = False
 
 
 def align(values: Any, grouping: Grouping, name: str) -> Aligned:
     """Give each bag its finite values. Bags of size zero need none, and get zeros."""
     if isinstance(values, Mapping):
-        table, names = _from_mapping(values, grouping, name)
+        table, names, names_are_classes = _from_mapping(values, grouping, name)
     elif hasattr(values, "columns"):
-        table, names = _from_frame(values, grouping, name)
+        table, names, names_are_classes = _from_frame(values, grouping, name)
     else:
         table = _as_table(values, name)
         names = values.classes if isinstance(values, NamedProportions) else None
+        names_are_classes = names is not None
         table = _by_index_or_position(table, _index_of(values), grouping, name)
     table = np.where(grouping.sizes[:, None] > 0, table, 0.0)
     missing = ~np.isfinite(table).all(axis=1)
@@ -50,7 +55,7 @@ def align(values: Any, grouping: Grouping, name: str) -> Aligned:
             f"{name} is missing (NaN) or infinite for {grouping.name_first(missing)[1]}. Give it "
             "a value, with 0 for a class that is absent, or drop the bag's rows."
         )
-    return Aligned(table, names)
+    return Aligned(table, names, names_are_classes)
 
 
 def _as_table(values: Any, name: str) -> np.ndarray:
@@ -78,7 +83,8 @@ def _from_mapping(values: Mapping[Any, Any], grouping: Grouping, name: str) -> A
         classes = dict.fromkeys(chain.from_iterable(entries))
         entries = [[entry.get(label, 0.0) for label in classes] for entry in entries]
         names = narrow(as_objects(classes))
-    return Aligned(_by_key(_as_table(entries, name), list(values), grouping, name), names)
+    table = _by_key(_as_table(entries, name), list(values), grouping, name)
+    return Aligned(table, names, names_are_classes=names is not None)
 
 
 def _from_frame(frame: Any, grouping: Grouping, name: str) -> Aligned:
@@ -99,7 +105,11 @@ def _from_frame(frame: Any, grouping: Grouping, name: str) -> Aligned:
         table = _by_index_or_position(table, _index_of(frame), grouping, name)
     unnamed = comes_from(frame, "pandas") and _is_default(frame.columns)
     unnamed = unnamed or len(headers) != table.shape[1]
-    return Aligned(table, None if unnamed else narrow(as_objects(headers)))
+    if unnamed:
+        return Aligned(table, None)
+    # A cross-tabulation names its axis of classes.
+    is_crosstab = getattr(frame.columns, "name", None) is not None
+    return Aligned(table, narrow(as_objects(headers)), is_crosstab)
 
 
 def _holds_ids(column: Any, header: Any, grouping: Grouping, name: str) -> bool:
@@ -170,10 +180,12 @@ def _by_key(table: np.ndarray, keys: Any, grouping: Grouping, name: str) -> np.n
     absent = grouping.sizes > 0
     absent[bag_of_key[bag_of_key >= 0]] = False
     if absent.any():
+        fix = "Add each missing bag, with an id of the same type, or drop that bag's rows."
+        if getattr(keys, "nlevels", 1) > 1 and not isinstance(grouping.ids[0], tuple):
+            fix = "If its last level holds the classes, call .unstack(fill_value=0)."
         raise ValueError(
             f"{name} has no entry for {grouping.name_first(absent)[1]}. Its {len(distinct)} keys "
-            f"are {show_some(distinct)}. Add each missing bag, with an id of the same type, or "
-            "drop that bag's rows."
+            f"are {show_some(distinct)}. {fix}"
         )
     return _collapse(table, bag_of_key[codes], grouping, name, "Give each bag one entry.")
 

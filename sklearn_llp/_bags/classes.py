@@ -45,6 +45,21 @@ def read_classes(classes: Any) -> np.ndarray:
     return column
 
 
+def classes_around(
+    name: np.ndarray, known: np.ndarray | None, is_class: bool, what: str
+) -> np.ndarray | None:
+    """Give the classes of a single column that is named for a class, as when one is absent."""
+    classes = np.arange(2) if known is None else known
+    if locate(name, classes)[0] >= 0:
+        return classes
+    if is_class:
+        raise ValueError(
+            f"{what} has a column for only one class, {show(name[0])}. Add a column for each other "
+            "class, or name them all with bag_targets(..., classes=...)."
+        )
+    return None
+
+
 def name_columns(
     table: np.ndarray, names: np.ndarray | None, classes: Any, what: str
 ) -> tuple[np.ndarray | None, np.ndarray]:

@@ -59,10 +59,9 @@ def as_column(values: Any, name: str) -> np.ndarray:
         return column[:, 0]
     if column.ndim != 1:
         found = f"has shape {column.shape}" if column.ndim else f"is a {type(values).__name__}"
-        raise ValueError(
-            f"{name} must be one column with an entry for each row, but it {found}. To combine "
-            "several columns into one id, pass a list of tuples."
-        )
+        combine = name in ("bag_ids", "groups") and column.ndim == 2
+        advice = " To combine columns into one id, pass a list of tuples." if combine else ""
+        raise ValueError(f"{name} must be a list or one column, but it {found}.{advice}")
     return column
 
 

@@ -28,6 +28,8 @@ def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
             f"y should be a 1d array, got an array of shape {labels.shape} instead. Proportions "
             "go after the bag ids, as in fit(X, bag_ids, proportions)."
         )
+    if not len(labels):
+        raise ValueError("y is empty, but at least one row is needed.")
     if labels.dtype.kind == "f":
         assert_all_finite(labels, input_name="y")
     classes, codes, _ = factorize(labels, "y")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_llp._bags.alignment import align
-from sklearn_llp._bags.classes import name_columns, sort_classes
+from sklearn_llp._bags.classes import classes_around, name_columns, sort_classes
 from sklearn_llp._bags.columns import (
     Factors,
     as_numbers,
@@ -68,6 +68,7 @@ def read_bags(
     multiplicity: Any = None,
     labels: Any = None,
     n_rows: int | None = None,
+    known_classes: np.ndarray | None = None,
     multiplicity_name: str = "multiplicity",
 ) -> Rows:
     """Read the arguments of `bag_targets`, or of a direct call on `n_rows` rows."""
@@ -86,7 +87,9 @@ def read_bags(
     sizes = total_by_bag(index, multiplicity, len(ids))
     grouping = Grouping(bag_ids, ids, is_sorted, index, multiplicity, sizes)
 
-    table, noise, classes = _read_counts(grouping, proportions, counts, classes, count_noise)
+    table, noise, classes = _read_counts(
+        grouping, proportions, counts, classes, count_noise, known_classes
+    )
     rows_in_bag = count_rows(index, multiplicity, len(ids))
     ledger = Ledger(ids, classes, table, sizes, noise, np.ones(len(ids)), rows_in_bag)
     if known is None or not len(known.values):
@@ -99,14 +102,21 @@ def count_rows(index: np.ndarray, multiplicity: np.ndarray | None, n_bags: int) 
 
 
 def _read_counts(
-    grouping: Grouping, proportions: Any, counts: Any, classes: Any, count_noise: Any
+    grouping: Grouping,
+    proportions: Any,
+    counts: Any,
+    classes: Any,
+    count_noise: Any,
+    known_classes: Any,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """Give the counts, the variance of their noise, and the sorted classes."""
     if (proportions is None) == (counts is None):
         found = "neither was" if counts is None else "both were"
         raise ValueError(f"Give either proportions or counts for the bags, but {found} given.")
     what = "proportions" if counts is None else "counts"
-    given, names = align(proportions if counts is None else counts, grouping, what)
+    given, names, are_classes = align(proportions if counts is None else counts, grouping, what)
+    if classes is None and names is not None and len(names) == 1:
+        classes = classes_around(names, known_classes, are_classes, what)
     classes, positions = name_columns(given, names, classes, what)
     deviation = _read_deviation(count_noise, grouping)
     if counts is not None:

@@ -65,6 +65,7 @@ def read_supervision(
             proportions,
             multiplicity=sample_weight,
             n_rows=n_rows,
+            known_classes=classes,
             multiplicity_name="sample_weight",
         )
         return _from_rows(rows, rows.ledger.sizes > 0, classes, purpose)
