@@ -1,0 +1,239 @@
+"""What a fitted estimator can infer from bags: their rows' classes, and its own uncertainty."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_llp._arrays import Array, NumPy
+from sklearn_llp._bags.columns import show_some
+from sklearn_llp._bags.reading import read_supervision
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.warn import warn
+from sklearn_llp._estimators import coefficients
+from sklearn_llp._estimators.posterior import posterior
+from sklearn_llp._objectives import link
+from sklearn_llp._objectives.base import Objective
+from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._parameters import check_number
+from sklearn_llp.exceptions import UninformativeBagsWarning
+from sklearn_llp.metrics._intervals import Estimate, warn_if_few
+from sklearn_llp.metrics._table import PrintsAsTables, Table
+
+_MOST_COEFFICIENTS = 2000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CoefficientIntervals(PrintsAsTables):
+    """The result of an estimator's ``coef_intervals``. It prints as a table.
+
+    Attributes
+    ----------
+    coef, intercept : Estimate
+        Their ``value``, ``low``, ``high`` and ``standard_error`` are shaped like the estimator's
+        ``coef_`` and ``intercept_``.
+    dispersion : float
+        How many times as much the counts vary as the model expects.
+    confidence : float
+        The intervals' level.
+    feature_names : ndarray of shape (n_features,)
+        The names of `coef`'s columns.
+    classes : ndarray of shape (1,) or (n_classes,)
+        The classes of `coef`'s rows.
+    """
+
+    coef: Estimate
+    intercept: Estimate
+    dispersion: float
+    confidence: float
+    feature_names: Array
+    classes: Array
+
+    def _blocks(self) -> list[str | Table]:
+        blocks: list[str | Table] = [
+            f"Unpenalised coefficients with {100 * self.confidence:g}% intervals. The counts vary "
+            f"{self.dispersion:.2f} times as much as the model expects."
+        ]
+        fields = ("value", "standard_error", "low", "high")
+        for row, label in enumerate(self.classes):
+            columns = [
+                np.append(getattr(self.coef, field)[row], getattr(self.intercept, field)[row])
+                for field in fields
+            ]
+            lines = zip([*self.feature_names, "intercept"], *columns, strict=True)
+            body = [[str(name), *(f"{x:#.4g}" for x in numbers)] for name, *numbers in lines]
+            blocks.append([[f"class {label}", "value", "standard error", "low", "high"], *body])
+        return blocks
+
+
+class InferenceMixin:
+    """Methods of a fitted `BagClassifier` that are given bags again, so that it stores none."""
+
+    def posterior_proba(
+        self: Any,
+        X: Any,
+        y: Any = None,
+        proportions: Any = None,
+        *,
+        bag_ids: Any = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Array:
+        """Give each row's probability of each class, given its own bag's counts.
+
+        Use it to label rows whose bags' counts are known, such as the training rows. It is
+        sharper than :meth:`predict_proba`, most of all in small bags. The bags need not be random.
+
+        Parameters
+        ----------
+        X, y, proportions, bag_ids, sample_weight
+            As in :meth:`fit`. The bags may be new ones.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            In the order of ``classes_``. Summed over a bag, with any multiplicity, they give its
+            counts. If the counts or the labels behind them are noisy, they are the probabilities
+            of the true classes, and give the expected true counts. A row that has a weight of
+            zero, or is in a cut bag, keeps its :meth:`predict_proba`.
+
+        Notes
+        -----
+        It is exact for two classes and whole counts, and a saddlepoint approximation otherwise.
+        """
+        logits = self._logits(X) * self._logit_scale
+        bags, rows = self._bags_of(len(logits), y, proportions, bag_ids, sample_weight)
+        result = link.probabilities(NumPy, logits)
+        result[rows] = posterior(logits[rows], bags, getattr(self._likelihood(), "matrix", None))
+        return result
+
+    def coef_intervals(
+        self: Any,
+        X: Any,
+        y: Any = None,
+        proportions: Any = None,
+        *,
+        bag_ids: Any = None,
+        sample_weight: ArrayLike | None = None,
+        confidence: float = 0.95,
+    ) -> CoefficientIntervals:
+        """Give standard errors and intervals for the coefficients of a linear likelihood fit.
+
+        The bags need not be random, and their counts may vary more than the model expects. Both
+        that and the penalty shrink ``coef_`` towards zero, so the intervals are not centred on
+        it. They are centred on the unpenalised coefficients that match the expected counts to the
+        observed ones, with sandwich errors that treat bags as the sampling unit.
+
+        Parameters
+        ----------
+        X, y, proportions, bag_ids, sample_weight
+            The training data, as in :meth:`fit`.
+        confidence : float, default=0.95
+            The level of each interval.
+
+        Returns
+        -------
+        CoefficientIntervals
+            Its ``coef`` and ``intercept`` have ``value``, ``low``, ``high`` and
+            ``standard_error``. With more than two classes, each feature's coefficients sum to
+            zero. A coefficient that the bags do not determine has an infinite interval.
+        """
+        check_is_fitted(self)
+        check_number("confidence", confidence, above=0, below=1)
+        if not hasattr(self, "coef_"):
+            raise ValueError("coef_intervals needs coefficients. Fit with model=Linear().")
+        X = self._model()._check_X(self, X, reset=False)
+        bags, rows = self._bags_of(X.shape[0], y, proportions, bag_ids, sample_weight)
+        # On a copy, since building the objective may set fitted attributes.
+        if not copy.copy(self)._objective(bags).is_likelihood:
+            raise ValueError(
+                f"coef_intervals needs a likelihood fit, and this {type(self).__name__} is not "
+                "one. Use BagLikelihoodClassifier, or for noisy labels method='forward'."
+            )
+        return _coef_intervals(self, X[rows], bags, confidence)
+
+    def _likelihood(self) -> Objective:
+        """Give the negative log-likelihood of counts, as the fitted estimator sees it."""
+        return BagLikelihood()
+
+    def _bags_of(
+        self: Any, n_rows: int, y: Any, proportions: Any, bag_ids: Any, sample_weight: Any
+    ) -> tuple[Bags, Any]:
+        """Read bags over the fitted classes. Also give an index of the rows that count."""
+        bags, _, rows = read_supervision(
+            y,
+            proportions,
+            bag_ids=bag_ids,
+            sample_weight=sample_weight,
+            n_rows=n_rows,
+            classes=self.classes_,
+        )
+        return bags, slice(None) if rows is None else rows
+
+
+def _coef_intervals(
+    estimator: Any, X: Array, bags: Bags, confidence: float
+) -> CoefficientIntervals:
+    params = np.vstack([estimator.coef_.T, estimator.intercept_])
+    if params.size > _MOST_COEFFICIENTS:
+        raise ValueError(
+            f"coef_intervals handles up to {_MOST_COEFFICIENTS} coefficients, but there are "
+            f"{params.size}. Fit a model with only the features of interest."
+        )
+    X = X.astype(float) if sparse.issparse(X) else np.ascontiguousarray(X, dtype=float)
+    basis = coefficients.Basis.of(X, bags)
+    with_rates = isinstance(getattr(estimator, "noise_rates", None), str)
+    unknowns = basis.features.shape[1] + with_rates * bags.n_classes
+    if bags.total_bags < unknowns + 1:
+        raise ValueError(
+            f"{bags.total_bags:g} bags cannot determine {unknowns} unknowns without a penalty. "
+            "Use more bags, or fewer features."
+        )
+    matrix = getattr(estimator._likelihood(), "matrix", np.eye(bags.n_classes))
+    equations = coefficients.Equations(X, bags, basis, matrix)
+    point = coefficients.solve(equations, params)
+    errors, reach, dispersion = coefficients.margins(
+        equations, point, confidence, with_rates=with_rates
+    )
+    values = basis.matrix @ point
+    tables = [x.reshape(params.shape) for x in (values, values - reach, values + reach, errors)]
+
+    default_names = np.array([f"x{column}" for column in range(X.shape[1])])
+    names = np.asarray(getattr(estimator, "feature_names_in_", default_names))
+    _warn_of_doubts(bags, unknowns, names, basis.is_dependent, np.isinf(tables[3][:-1]).any(1))
+    return CoefficientIntervals(
+        Estimate(*(table[:-1].T for table in tables)),
+        Estimate(*(table[-1] for table in tables)),
+        dispersion,
+        confidence,
+        names,
+        estimator.classes_[-bags.n_outputs :],
+    )
+
+
+def _warn_of_doubts(
+    bags: Bags, unknowns: int, names: Array, is_dependent: Array, is_undetermined: Array
+) -> None:
+    warn_if_few(bags.total_bags, "The coefficients rest")
+    if 30 <= bags.total_bags < 10 * unknowns:
+        warn(
+            f"There are only {bags.total_bags:g} bags for {unknowns} unknowns, so the intervals "
+            "may be off centre. Use at least ten bags for each feature.",
+            UninformativeBagsWarning,
+        )
+    if is_dependent.any():
+        warn(
+            f"The features {show_some(names[is_dependent])} are linearly dependent, so only "
+            "contrasts of their coefficients mean anything. The intervals are for the smallest "
+            "equivalent coefficients. Drop a column, as OneHotEncoder(drop='first') does.",
+            UserWarning,
+        )
+    if is_undetermined.any():
+        warn(
+            f"The bags do not determine the coefficients of {show_some(names[is_undetermined])}, "
+            "so their intervals are infinite. Drop or merge those features, or use more bags.",
+            UninformativeBagsWarning,
+        )

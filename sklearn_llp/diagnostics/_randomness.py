@@ -1,0 +1,188 @@
+"""Whether bags look as if they were formed at random."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.reading import read_supervision
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.warn import warn
+from sklearn_llp.diagnostics._columns import as_table, numeric_columns, row_width
+from sklearn_llp.exceptions import NonRandomBagsWarning
+from sklearn_llp.metrics._spread import Finding, spread_of_columns, spread_of_counts, strongest
+
+_DOUBTFUL = 0.01
+_FEWEST_BAGS = 64
+_WHAT_HOLDS = (
+    "Train with BagLikelihoodClassifier or PropMatchClassifier, or for noisy labels with "
+    "method='forward', and compare models by bag_log_loss. These do not need random bags."
+)
+
+
+@dataclass(frozen=True)
+class _Budget:
+    """The most that the test of the features reads."""
+
+    rows: int
+    values: int
+    columns: int
+
+
+_QUICK = _Budget(rows=2**13, values=2**19, columns=32)
+_THOROUGH = _Budget(rows=2**17, values=2**24, columns=128)
+
+
+@dataclass(frozen=True, repr=False)
+class RandomBagsResult:
+    """The outcome of :func:`check_random_bags`. Printing it says what follows.
+
+    Attributes
+    ----------
+    p_value : float
+        The chance that random bags would look at least this far from random.
+    features_p_value, counts_p_value : float
+        The same from the features alone, and from the counts alone.
+    looks_random : bool
+        Whether `p_value` is at least 0.01.
+    message : str
+        The finding and its consequences, in plain words.
+    """
+
+    p_value: float
+    features_p_value: float
+    counts_p_value: float
+    looks_random: bool
+    message: str
+
+    def __repr__(self) -> str:
+        return textwrap.fill(self.message, 88)
+
+
+def check_random_bags(
+    X: Any,
+    y: Any = None,
+    proportions: Any = None,
+    *,
+    bag_ids: Any = None,
+    sample_weight: ArrayLike | None = None,
+) -> RandomBagsResult:
+    """Test whether bags look randomly formed, from their features and their counts.
+
+    Each feature, and each class's share, should vary between bags as much as it would if the
+    rows were dealt out at random: no more, and no less. Labelled rows should resemble the rest.
+
+    Parameters
+    ----------
+    X : array-like, sparse matrix or DataFrame of shape (n_rows, ...), or None
+        The rows. Strings, categories, missing values and images are fine. More than 128 columns
+        are blended into 128, and of very many rows a fixed sample is read. With None, only the
+        counts are tested.
+    y, proportions, bag_ids, sample_weight
+        As in an estimator's ``fit``: bag targets, or bag ids and proportions.
+
+    Returns
+    -------
+    RandomBagsResult
+        It has a ``p_value``, and prints its conclusion.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_llp.diagnostics import check_random_bags
+    >>> age = np.random.default_rng(0).uniform(20, 70, size=(1000, 1))
+    >>> by_age = age[:, 0].astype(int)
+    >>> result = check_random_bags(age, by_age, {year: year / 100 for year in range(20, 70)})
+    >>> result.looks_random
+    False
+    """
+    X = None if X is None else as_table(X)
+    given = y if bag_ids is None else bag_ids
+    bags, _, rows = read_supervision(
+        y,
+        proportions,
+        bag_ids=bag_ids,
+        sample_weight=sample_weight,
+        n_rows=X.shape[0] if X is not None else 0 if given is None else len(given),
+        purpose="score",
+    )
+    features, counts = _findings(X, bags, _THOROUGH, rows)
+    overall = strongest([features, counts])
+    return RandomBagsResult(
+        overall.p_value,
+        features.p_value,
+        counts.p_value,
+        overall.p_value >= _DOUBTFUL,
+        _explain(overall, bags),
+    )
+
+
+def warn_if_not_random(X: Any, bags: Bags, method: str) -> None:
+    """Warn that `method` needs random bags, if these clearly are not. X may be None."""
+    if bags.are_labels:
+        return
+    finding = strongest(_findings(None if X is None else as_table(X), bags, _QUICK))
+    if finding.is_clear:
+        warn(
+            f"{method} needs bags that were formed at random, and these were not: "
+            f"{finding.words}. Its result may be badly wrong. {_WHAT_HOLDS}",
+            NonRandomBagsWarning,
+        )
+
+
+def _findings(
+    X: Any, bags: Bags, budget: _Budget, positions: Array | None = None
+) -> tuple[Finding, Finding]:
+    """Test the features and the counts. `positions` are those in X of the bags' rows."""
+    if bags.sizes.max() < 2:
+        return Finding(), Finding()
+    if X is None or X.shape[1] == 0:
+        return Finding(), spread_of_counts(bags)
+    rows, sample = _sample(bags, int(np.clip(budget.values // row_width(X), 512, budget.rows)))
+    columns, names = numeric_columns(
+        X, rows if positions is None else positions[rows], budget.columns
+    )
+    return spread_of_columns(columns, sample, names), spread_of_counts(bags)
+
+
+def _sample(bags: Bags, n_rows: int) -> tuple[Array, Bags]:
+    """Pick about `n_rows` rows without looking at them. The sample's counts mean nothing."""
+    if bags.n_rows <= n_rows:
+        return np.arange(bags.n_rows), bags
+    rng = np.random.default_rng(0)
+    alone, pooled = np.flatnonzero(bags.sizes < 2), np.flatnonzero(bags.sizes >= 2)
+    n_pooled = max(_FEWEST_BAGS, len(pooled) * n_rows // max(bags.n_rows - len(alone), 1))
+    keep = np.zeros(bags.n_bags, dtype=bool)
+    keep[rng.choice(pooled, min(len(pooled), n_pooled), replace=False)] = True
+    keep[rng.choice(alone, min(len(alone), n_rows // 4), replace=False)] = True
+    rows, sample = bags.select(keep)
+    # A part of a bag of collapsed rows would be lumpy, even if the whole bag were random.
+    if len(rows) <= 2 * n_rows or bags.multiplicity is not None:
+        return rows, sample
+    lone = sample.spread(sample.sizes < 2)
+    thinned = lone | (rng.random(len(rows)) < n_rows / len(rows))
+    kept, index = np.unique(sample.index[thinned], return_inverse=True)
+    weights = None if sample.weights is None else sample.weights[kept]
+    sizes = np.bincount(index).astype(float)
+    return rows[thinned], Bags(index, sample.counts[kept], sizes, weights=weights)
+
+
+def _explain(finding: Finding, bags: Bags) -> str:
+    p_value = "p < 1e-12" if finding.p_value < 1e-12 else f"p = {finding.p_value:.2g}"
+    if bags.sizes.max() < 2:
+        return "Every bag is a single row, so no method depends on how the bags were formed."
+    if not finding.words:
+        return f"There are too few bags, or too little varies, to tell. {_WHAT_HOLDS}"
+    if finding.p_value >= _DOUBTFUL:
+        return (
+            f"The bags look random ({p_value}), so every estimator and metric applies. No test "
+            "can prove it: bags may still differ in something that was not recorded."
+        )
+    return (
+        f"The bags {'are' if finding.is_clear else 'may'} not {'' if finding.is_clear else 'be '}"
+        f"random ({p_value}): {finding.words}. That biases EasyLLPClassifier, the unbiased and "
+        f"weighted noise corrections, and the row-level values of estimate_metrics. {_WHAT_HOLDS}"
+    )

@@ -1,0 +1,141 @@
+"""Estimates with intervals that treat bags as the sampling unit."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.warn import warn
+from sklearn_llp.exceptions import UninformativeBagsWarning
+
+_FEW_BAGS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A value with its confidence interval. The fields are numbers, or arrays of one shape.
+
+    Attributes
+    ----------
+    value : float or ndarray
+        The estimate.
+    low, high : float or ndarray
+        The ends of the interval.
+    standard_error : float or ndarray
+        The estimate's standard deviation over fresh samples of bags.
+    """
+
+    value: Any
+    low: Any
+    high: Any
+    standard_error: Any
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Linearised:
+    """A statistic, and each bag's first-order share of its error, (B, ...).
+
+    Arithmetic on these is the delta method.
+    """
+
+    value: Array
+    influence: Array
+
+    @classmethod
+    def ratio_of_sums(cls, above: Array, below: Array, bags: Bags) -> Self:
+        """Give Σ above / Σ below over the bags, for `above` of shape (B,) or (B, d)."""
+        whole = bags.by_weight(below).sum()
+        whole = whole if whole > 0 else np.nan
+        value = bags.by_weight(above).sum(axis=0) / whole
+        return cls(value, (above - np.multiply.outer(below, value)) / whole)
+
+    def __add__(self, other: "Linearised") -> "Linearised":
+        return Linearised(self.value + other.value, self.influence + other.influence)
+
+    def __sub__(self, other: "Linearised") -> "Linearised":
+        return Linearised(self.value - other.value, self.influence - other.influence)
+
+    def __mul__(self, other: "Linearised | float") -> "Linearised":
+        if not isinstance(other, Linearised):
+            return Linearised(self.value * other, self.influence * other)
+        influence = self.influence * other.value + self.value * other.influence
+        return Linearised(self.value * other.value, influence)
+
+    def __truediv__(self, other: "Linearised") -> "Linearised":
+        """Divide by a share of the rows. If that is not positive, the result is NaN."""
+        divisor = np.where(other.value > 1e-12, other.value, np.nan)
+        value = self.value / divisor
+        return Linearised(value, (self.influence - value * other.influence) / divisor)
+
+    def __getitem__(self, columns: Any) -> "Linearised":
+        return Linearised(self.value[columns], self.influence[:, columns])
+
+    def sum(self) -> "Linearised":
+        return Linearised(self.value.sum(), self.influence.sum(axis=1))
+
+    def mean(self) -> "Linearised":
+        return self.sum() * (1 / len(self.value) if len(self.value) else np.nan)
+
+
+def interval(
+    statistic: Linearised, bags: Bags, confidence: float, low: float = -np.inf, high: float = np.inf
+) -> Estimate:
+    """Give Student's interval about the statistic, with both kept in their possible range."""
+    squares, n_bags = statistic.influence**2, bags.total_bags
+    variance = bags.by_weight(squares).sum(axis=0)
+    fourth = bags.by_weight(squares**2).sum(axis=0)
+    # Both the mean and a covariance about it were taken from these bags.
+    error = np.sqrt(variance * n_bags / (n_bags - 2)) if n_bags > 2 else variance + np.inf
+    error = np.where(np.isnan(error), np.inf, error)
+    reach = error * t_quantile(confidence, variance, fourth, n_bags, n_bags - 2)
+    value = np.clip(statistic.value, low, high)
+    ends = np.fmax(value - reach, low), np.fmin(value + reach, high)
+    return as_estimate(value, *ends, error)
+
+
+def t_quantile(
+    confidence: float, variance: Array, fourth: Array, n_bags: float, freedom: float
+) -> Array:
+    """Give Student's factor, from the sums of the influences' squares and fourth powers.
+
+    Where a few bags make up most of the variance, Satterthwaite's degrees of freedom are few.
+    """
+    unevenness = np.nan_to_num(fourth / np.maximum(variance**2, 1e-300)) - 1 / n_bags
+    matched = np.clip(2 / np.maximum(unevenness, 1e-300), 1, max(freedom, 1))
+    return special.stdtrit(matched, (1 + confidence) / 2)
+
+
+def wilson(statistic: Linearised, bags: Bags, confidence: float, n_trials: Array) -> Estimate:
+    """Give Wilson's interval for a share among true labels, which stays open at 0 and 1.
+
+    `n_trials` is used only where the statistic's own variance is zero.
+    """
+    value = np.clip(statistic.value, 0, 1)
+    variance = bags.by_weight(statistic.influence**2).sum(axis=0)
+    binomial = value * (1 - value)
+    varies = (variance > 1e-24) & (binomial > 1e-12)
+    trials = np.where(varies, binomial / np.where(varies, variance, 1), n_trials)
+    imagined = special.ndtri((1 + confidence) / 2) ** 2
+    centre = (value * trials + imagined / 2) / (trials + imagined)
+    reach = np.sqrt(imagined * (trials * binomial + imagined / 4)) / (trials + imagined)
+    low, high = np.fmin(centre - reach, value), np.fmax(centre + reach, value)
+    return as_estimate(value, np.fmax(low, 0), np.fmin(high, 1), np.sqrt(variance))
+
+
+def as_estimate(*fields: Array) -> Estimate:
+    return Estimate(*(float(each) if np.ndim(each) == 0 else each for each in fields))
+
+
+def warn_if_few(n_bags: float, what: str) -> None:
+    if n_bags < _FEW_BAGS:
+        warn(
+            f"{what} on only {n_bags:g} bags or labelled rows, so even their wide intervals may "
+            f"be too narrow. Use at least {_FEW_BAGS}.",
+            UninformativeBagsWarning,
+        )
