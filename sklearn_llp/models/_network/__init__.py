@@ -1,0 +1,1 @@
+"""The Keras model. `model` and `fitted` import TensorFlow only when they are used."""

@@ -1,0 +1,216 @@
+"""The loop over epochs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tqdm.auto import tqdm
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.holdout import row_hashes
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.warn import warn
+from sklearn_llp._objectives.base import Objective, pick_one
+from sklearn_llp.models._network import batches, centring
+from sklearn_llp.models._network.adam import Adam
+from sklearn_llp.models._network.blueprint import Blueprint
+from sklearn_llp.models._network.fitted import FittedNetwork, forward
+from sklearn_llp.models._network.plan import Plan
+from sklearn_llp.models._network.runtime import find_device, grow_gpu_memory
+from sklearn_llp.models._network.step import Mode, Stepper
+from sklearn_llp.models._network.validation import Judge, hold_out
+
+#: The numbers of steps from which tracing, and then XLA, save more time than they take.
+_GRAPH_STEPS, _XLA_STEPS = 30, 1500
+
+
+class Training:
+    """One fit of a `Network`, whose parameters have been checked."""
+
+    def __init__(
+        self, model: Any, blueprint: Blueprint, X: Any, bags: Bags, objective: Objective
+    ) -> None:
+        self.model, self.blueprint, self.X = model, blueprint, X
+        self.rng = np.random.default_rng(blueprint.seed)
+        self.strategy = _make_strategy(model.strategy)
+        self.everything = batches.in_content_order(row_hashes(X, blueprint.seed), bags)
+        self.part, held_out = hold_out(self.everything, model.validation_fraction)
+
+        self.objective = objective
+        adapted = objective.adapted(self.part.bags)
+        self.batch_objective = adapted.for_minibatches()
+        self.starter = adapted.starter and adapted.starter.adapted(self.part.bags).for_minibatches()
+        self.row_loss = objective.likelihood.row_loss.adapted(self.part.bags)
+
+        self.sets_bias = bool(model.centring) and bool(np.any(bags.sizes > 1))
+        # An objective with a form of its own for batches has dealt with their overall rate.
+        self.centres = self.sets_bias and self.batch_objective is adapted
+        self.judge = held_out and Judge(held_out, adapted, self.centres)
+
+        self.lengths = np.bincount(self.part.bags.index)
+        if objective.picks_one:
+            self.lengths = np.ones_like(self.lengths)
+        n_replicas = 1 if self.strategy is None else self.strategy.num_replicas_in_sync
+        if len(self.lengths) < n_replicas:
+            raise ValueError(
+                f"The strategy has {n_replicas} replicas, but there are only {len(self.lengths)} "
+                "bags to train on. Use strategy=None."
+            )
+        self.plan = Plan.of(model, self.lengths, centred=self.sets_bias, n_replicas=n_replicas)
+        self.starter_steps = 0 if self.starter is None else self.plan.n_steps // 2
+        self.history: dict[str, list[float]] = {"objective": [], "row_loss": []}
+        if self.judge is not None:
+            self.history["validation_loss"] = []
+
+    def run(self, verbose: int) -> FittedNetwork:
+        # A strategy places everything itself.
+        device = find_device(self.model.device) if self.strategy is None else None
+        with tf.device(device), _explaining_memory():
+            self._build()
+            bar = tqdm(total=self.plan.n_steps, desc="Network", unit="batch", disable=not verbose)
+            try:
+                self._train(bar)
+            except KeyboardInterrupt:
+                warn("Training was interrupted. The best weights so far are kept.", UserWarning)
+            finally:
+                bar.close()
+                self.stepper.graphs.clear()  # they refer back to it, and so to the rows
+            best_epoch, weights = self.kept or (0, self.network.get_weights())
+            self.network.set_weights(weights)
+            offset = self._output_bias()
+        return FittedNetwork(
+            self.blueprint,
+            weights,
+            offset,
+            self.model.device,
+            self.chunk_size,
+            self.history,
+            n_iter_=len(self.history["objective"]),
+            best_epoch_=best_epoch,
+        )
+
+    def _build(self) -> None:
+        plan, strategy = self.plan, self.strategy
+        with (strategy or tf.distribute.get_strategy()).scope():
+            self.network = self.blueprint.build()
+            adam = Adam(self.network.trainable_variables, plan.weight_decay)
+        self.kept: tuple[int, list[Array]] | None = None
+        self.chunk_size = self.model.chunk_size
+        if self.chunk_size == "auto":
+            self.chunk_size = self.blueprint.rows_per_pass(self.network)
+        most_bags = -(-len(self.lengths) // plan.n_batches)
+        most_rows = np.sort(self.lengths)[-most_bags:].sum()
+        totals = np.array([self.lengths.sum(), len(self.lengths), self.part.bags.total_size])
+        self.stepper = Stepper(
+            self.X,
+            self.blueprint,
+            self.network,
+            adam,
+            strategy=strategy,
+            mode=self._mode(),
+            centres=self.centres,
+            chunk_size=int(self.chunk_size) if most_rows > self.chunk_size else None,
+            mean_batch=tuple((totals / plan.n_batches).tolist()),
+        )
+
+    def _mode(self) -> Mode:
+        if self.strategy is not None:
+            return "graph"
+        n_steps = self.plan.n_steps
+        return "eager" if n_steps < _GRAPH_STEPS else "graph" if n_steps < _XLA_STEPS else "xla"
+
+    def _train(self, bar: Any) -> None:
+        for epoch in range(1, self.plan.epochs + 1):
+            entries, accepted = self._epoch(epoch, bar), True
+            if self.judge is not None:
+                losses = self.judge.losses(self._logits(self.judge.rows))
+                entries["validation_loss"] = losses.sum()
+                if epoch * self.plan.n_batches > self.starter_steps:
+                    accepted = self.judge.accepts(losses)
+            for name, value in entries.items():
+                self.history[name].append(float(value))
+            bar.set_postfix({"epoch": epoch, **entries}, refresh=False)
+            if accepted:
+                self.kept = epoch, self.network.get_weights()
+            elif self.kept is not None and epoch - self.kept[0] >= self.plan.patience:
+                break
+
+    def _epoch(self, epoch: int, bar: Any) -> dict[str, float]:
+        plan = self.plan
+        part = batches.reordered(self.part, self.rng.permutation(self.part.bags.n_bags))
+        if self.objective.picks_one:
+            uniforms = self.rng.uniform(np.finfo(float).tiny, 1, len(part.rows))
+            part = batches.without_idle_rows(part._replace(bags=pick_one(part.bags, uniforms)))
+
+        outcomes, first_step = [], (epoch - 1) * plan.n_batches
+        for step, batch in enumerate(batches.split(part, plan.n_batches), first_step):
+            objective = self.starter if step < self.starter_steps else self.batch_objective
+            outcomes.append(self.stepper(objective, batch, plan.rate(step), step))
+            self._require_finite(outcomes[-1].loss + outcomes[-1].logits.sum(), step)
+            bar.update()
+
+        losses, pieces, offsets = zip(*outcomes, strict=True)
+        # A batch's own offset knows the batch's count, which would bias the estimate.
+        logits = np.concatenate(pieces) + np.mean(offsets, axis=0)
+        self.model._on_epoch(part.rows, logits)
+        size = part.bags.total_size
+        return {
+            "objective": sum(losses) / size,
+            "row_loss": self.row_loss(logits, part.bags)[0] / size,
+        }
+
+    def _logits(self, rows: Array) -> Array:
+        logits = forward(self.network, self.blueprint, self.X, rows, self.chunk_size)
+        self._require_finite(logits.sum(), None)
+        return logits
+
+    def _output_bias(self) -> Array:
+        offset, (rows, bags) = np.zeros(self.blueprint.n_outputs), self.everything
+        if not self.sets_bias:
+            self._logits(rows[:32])  # the very last step may have been the one to diverge
+            return offset
+        logits = self._logits(rows)
+        if self.centres:
+            totals = centring.class_totals(self.objective, bags)
+            offset = centring.solve_offset(logits, bags, totals)[1]
+        return centring.best_offset(self.objective.adapted(bags), logits, bags, offset)
+
+    def _require_finite(self, value: float, step: int | None) -> None:
+        if np.isfinite(value):
+            return
+        scaling = "scale the features or set standardize=True"
+        if step == 0:
+            cause = (
+                "on the first batch, so the features are too large for "
+                f"{self.blueprint.dtype} or a layer gives NaN. Check the architecture, {scaling}"
+            )
+        else:
+            cause = (
+                "during training, most likely because the steps are too large. Lower "
+                f"learning_rate (now {self.plan.learning_rate:g})"
+            )
+            cause += f", or {scaling}" if self.blueprint.mean is None else ""
+        raise ValueError(f"The network's loss became NaN or infinite {cause}.")
+
+
+def _make_strategy(factory: Any) -> Any:
+    if factory is None:
+        return None
+    grow_gpu_memory()
+    strategy = factory()
+    if not isinstance(strategy, tf.distribute.Strategy):
+        raise ValueError(f"strategy must return a tf.distribute.Strategy; got {strategy!r}.")
+    return strategy
+
+
+@contextmanager
+def _explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError as error:
+        raise MemoryError(
+            "The network ran out of memory. Set a smaller chunk_size, which sends fewer rows "
+            "through it at once and leaves the gradient the same."
+        ) from error

@@ -1,0 +1,64 @@
+"""Holding bags out, and judging epochs on them."""
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._objectives.base import Objective
+from sklearn_llp._objectives.calibration import best_scale
+from sklearn_llp.models._network import centring
+from sklearn_llp.models._network.batches import Part, reordered
+
+#: "auto" holds out this share of the bags, if they are enough to tell, and no more than needed.
+_SHARE, _FEWEST_BAGS, _MOST_BAGS = 0.1, 30, 10_000
+_FEWEST_OF_SECOND_CLASS = 10
+
+
+def hold_out(part: Part, fraction: float | str | None) -> tuple[Part, Part | None]:
+    """Split bags that are in a random order into those to train on and those to judge by."""
+    n_bags = part.bags.n_bags
+    if isinstance(fraction, str):
+        n_held = min(int(_SHARE * n_bags), _MOST_BAGS)
+        second_class = np.sort(part.bags.counts.sum(axis=0))[-2]
+        if n_held < _FEWEST_BAGS or second_class * n_held / n_bags < _FEWEST_OF_SECOND_CLASS:
+            return part, None
+    elif not fraction:
+        return part, None
+    else:
+        n_held = round(fraction * n_bags)
+        if not 2 <= n_held <= n_bags - 2:
+            raise ValueError(
+                f"validation_fraction={fraction} holds out {n_held} of {n_bags} bags, but both "
+                "sides need at least 2. Use validation_fraction='auto'."
+            )
+    order = np.arange(n_bags)
+    return reordered(part, order[n_held:]), reordered(part, order[:n_held])
+
+
+class Judge:
+    """Follows the held-out bags' likelihood, which is fair to every objective.
+
+    A few bags measure it noisily, and later epochs are usually better, as the learning rate
+    falls. So an epoch is passed over only if it is worse than the best by more than chance.
+    """
+
+    def __init__(self, held_out: Part, objective: Objective, centres: bool) -> None:
+        self.rows, self.bags = held_out
+        self.objective, self.centres = objective, centres
+        self.best: Array | None = None
+
+    def losses(self, logits: Array) -> Array:
+        """Give each bag's share of the loss for a row."""
+        bags, likelihood = self.bags, self.objective.likelihood
+        if self.centres:
+            totals = centring.class_totals(self.objective, bags)
+            logits = logits + centring.solve_offset(logits, bags, totals)[1]
+        if not self.objective.gives_probabilities(bags):
+            logits = logits * best_scale(lambda scale: likelihood(scale * logits, bags)[0])[0]
+        return bags.by_weight(likelihood.evaluate(logits, bags)[0]) / bags.total_size
+
+    def accepts(self, losses: Array) -> bool:
+        """Tell whether these losses are within one standard error of the best so far."""
+        if self.best is None or losses.sum() <= self.best.sum():
+            self.best = losses
+        excess = losses - self.best
+        return bool(excess.sum() <= excess.std() * np.sqrt(len(excess)))
