@@ -1,0 +1,113 @@
+"""What workers do to turn partitions into blocks: check the rows, and describe their bags."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.alignment import align
+from sklearn_llp._bags.columns import as_numbers, as_weights, factorize
+from sklearn_llp._bags.grouping import Grouping, refuse_missing_ids
+from sklearn_llp._bags.labels import read_labels
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._dask.partitions import naming_partition
+from sklearn_llp._dask.shuffle import Parcel
+
+#: Turns a partition of X into a checked array.
+Prepare = Callable[[Any], Array]
+
+
+class Census(NamedTuple):
+    """A block's distinct ids or labels, with an entry for each in the other fields."""
+
+    ids: Array
+    sizes: Array
+    n_rows: Array
+    n_counted: Array  # the rows of positive weight
+    proportions: Array | None
+
+
+class Members(NamedTuple):
+    """For each row of positive weight: its id's place among those of positive size."""
+
+    index: Array
+    weights: Array | None
+
+
+class Block(NamedTuple):
+    """All None, for a block with no rows."""
+
+    X: Array = None
+    members: Members | None = None
+    census: Census | None = None
+
+
+def read_parcel(prepare: Prepare, partition: dict[str, Any], number: int) -> Parcel | None:
+    """Check a partition of rows with bag ids."""
+    if not partition["X"].shape[0]:
+        return None
+    with naming_partition(number):
+        ids, codes, _ = factorize(partition["bag_ids"], "bag_ids")
+        refuse_missing_ids(codes < 0, "bag_ids")
+        shares = partition["proportions"]
+        shares = None if shares is None else as_numbers(shares, "proportions")
+        return Parcel(prepare(partition["X"]), ids[codes], _weights(partition), shares)
+
+
+def block_of_bags(parcel: Parcel | None) -> Block:
+    """Group the rows of whole bags, and take each bag's proportions from its rows, if given."""
+    if parcel is None:
+        return Block()
+    ids, codes, is_sorted = factorize(parcel.ids, "bag_ids")
+    order = np.argsort(codes, kind="stable")
+    parcel, codes = parcel.take(order), codes[order]
+    block = _block(parcel.X, ids, codes, parcel.weights)
+    if parcel.proportions is None:
+        return block
+    assert block.census is not None
+    grouping = Grouping(None, ids, is_sorted, codes, parcel.weights, block.census.sizes)
+    shares = align(parcel.proportions, grouping, "proportions").table
+    return block._replace(census=block.census._replace(proportions=shares))
+
+
+def block_of_labels(prepare: Prepare, partition: dict[str, Any], number: int) -> Block:
+    """Check a partition of labelled rows, which is a block as it stands."""
+    if not partition["X"].shape[0]:
+        return Block()
+    with naming_partition(number):
+        return _block(prepare(partition["X"]), *read_labels(partition["y"]), _weights(partition))
+
+
+def table_of_bags(members: Members, facts: dict[str, Any]) -> Bags:
+    return Bags(members.index, multiplicity=members.weights, **facts)
+
+
+def table_of_labels(members: Members, numbering: tuple[Array, int]) -> Bags:
+    numbers, n_classes = numbering
+    return Bags.from_labels(numbers[members.index], n_classes, members.weights)
+
+
+def _weights(partition: dict[str, Any]) -> Array | None:
+    given, n_rows = partition["sample_weight"], partition["X"].shape[0]
+    if given is None:
+        return None
+    # Only in the whole must some weight be positive.
+    if not as_numbers(given, "sample_weight").any():
+        return np.zeros(n_rows)
+    weights = as_weights(given, "sample_weight", n_rows)
+    return np.ones(n_rows) if weights is None else weights
+
+
+def _block(X: Array, ids: Array, codes: Array, weights: Array | None) -> Block:
+    n_rows = np.bincount(codes, minlength=len(ids))
+    sizes = np.bincount(codes, weights, len(ids)).astype(np.float64)
+    if weights is not None and not weights.all():
+        kept = np.flatnonzero(weights)
+        X, codes, weights = X[kept], codes[kept], weights[kept]
+    census = Census(ids, sizes, n_rows, np.bincount(codes, minlength=len(ids)), None)
+    if weights is not None and (weights == 1).all():
+        weights = None
+    members = Members((np.cumsum(sizes > 0) - 1)[codes], weights)
+    return Block(X if sparse.issparse(X) else np.ascontiguousarray(X), members, census)

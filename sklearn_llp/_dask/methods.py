@@ -1,0 +1,125 @@
+"""What the estimators' methods do when X is a Dask collection."""
+
+import copy
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._dask.partitions import in_whole_rows, meta
+from sklearn_llp._dask.reading import read_rows
+from sklearn_llp._dask.rows import DaskRows
+from sklearn_llp._objectives.base import Objective
+from sklearn_llp.metrics._count_accuracy import accuracy_from_counts
+from sklearn_llp.models import Linear
+from sklearn_llp.models._base import Fitted, Model
+
+
+def read_training(
+    estimator: Any,
+    model: Model,
+    X: Any,
+    y: Any,
+    proportions: Any,
+    bag_ids: Any,
+    sample_weight: Any,
+) -> tuple[DaskRows, Array]:
+    """Check the input and record its features. Give blocks of whole bags, and the classes."""
+    if not isinstance(model, Linear):
+        raise ValueError(
+            f"Only model=Linear() trains on a Dask X, but the model is {type(model).__name__}. "
+            "Use Linear, or bring whole bags into memory with compute(). Any fitted model can "
+            "predict on Dask."
+        )
+    X = _check_columns(estimator, X, reset=True)
+    prepare = partial(model._check_X, copy.copy(estimator), reset=False)
+    return read_rows(X, y, proportions, bag_ids, sample_weight, prepare=prepare)
+
+
+def loss_by_scale(rows: Any, fitted: Fitted, likelihood: Objective) -> Callable[[float], float]:
+    """Give the loss as a function of a factor on the logits, for one pass over the features."""
+    logits = rows.transformed(fitted.logits)
+    return lambda scale: float(logits.sum(_scaled_loss, likelihood, scale)[0])
+
+
+def predict_lazily(estimator: Any, method: str, X: Any) -> Any:
+    """Give a Dask Array with a chunk of the method's answers for each partition."""
+    check_is_fitted(estimator)
+    X = _check_columns(estimator, X, reset=False)
+    predict = _Prediction(estimator, method)
+    if not isinstance(X, da.Array):
+        return X.map_partitions(predict, meta=predict.empty, enforce_metadata=False)
+    axes, width = tuple(range(X.ndim)), predict.empty.shape[1:]
+    new_axes = dict(enumerate(width, start=X.ndim))
+    return da.blockwise(
+        predict, (0, *new_axes), X, axes, new_axes=new_axes, concatenate=True, meta=predict.empty
+    )
+
+
+def score(
+    estimator: Any, X: Any, y: Any, proportions: Any, bag_ids: Any, sample_weight: Any
+) -> float:
+    """Score as in memory. Only the predicted classes are shuffled, not the features."""
+    check_is_fitted(estimator)
+    X = _check_columns(estimator, X, reset=False)
+    prepare, classes = estimator._predict_codes, estimator.classes_
+    rows, _ = read_rows(X, y, proportions, bag_ids, sample_weight, prepare=prepare, classes=classes)
+    bags = rows.bags
+    if bags.are_labels:
+        return float(rows.sum(_weight_of_right)[0] / bags.total_bags)
+    # A bag's rows that have the same prediction act as one row with a multiplicity.
+    predicted = rows.for_each_bag(_predicted_counts)
+    index, codes = np.nonzero(predicted)
+    return accuracy_from_counts(
+        codes, replace(bags, index=index, multiplicity=predicted[index, codes])
+    )
+
+
+class _Prediction:
+    """A method of the estimator as it is now, which a later fit does not change."""
+
+    def __init__(self, estimator: Any, method: str) -> None:
+        self._estimator, self.__name__, self._token = copy.copy(estimator), method, uuid.uuid4().hex
+        n_classes = len(estimator.classes_)
+        self.empty = {
+            "predict": estimator.classes_[:0],
+            "predict_proba": np.empty((0, n_classes)),
+            "decision_function": np.empty(0 if n_classes == 2 else (0, n_classes)),
+        }[method]
+
+    def __call__(self, X: Any) -> Array:
+        return getattr(self._estimator, self.__name__)(X) if X.shape[0] else self.empty
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
+
+
+def _check_columns(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """Record or check the features' number and names, without computing anything."""
+    X = in_whole_rows(X, "X")
+    if X.ndim < 2:
+        raise ValueError(
+            "Expected a 2D X, but got one Dask column. If there is a single feature, use "
+            "X.to_frame() or X[:, None]."
+        )
+    validate_data(estimator, meta(X), reset=reset, skip_check_array=True)
+    return X
+
+
+def _scaled_loss(logits: Array, bags: Bags, likelihood: Objective, scale: float) -> tuple[Array]:
+    return (likelihood(scale * logits, bags)[0],)
+
+
+def _weight_of_right(codes: Array, bags: Bags) -> tuple[float]:
+    return (accuracy_from_counts(codes, bags) * bags.total_bags,)
+
+
+def _predicted_counts(codes: Array, bags: Bags) -> Array:
+    return bags.total(Bags.from_labels(codes, bags.n_classes).counts)

@@ -1,0 +1,172 @@
+"""Lining up the partitions of X with those of the columns that describe its rows."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.delayed import Delayed
+
+from sklearn_llp._bags.columns import as_array, check_length
+from sklearn_llp._dask import is_dask
+
+
+def task(function: Callable[..., Any], *args: Any) -> Delayed:
+    """Delay a call. Dask would otherwise take dataclasses apart to look for collections."""
+    opaque = (
+        arg if isinstance(arg, Delayed) else dask.delayed(arg, traverse=False) for arg in args
+    )
+    return dask.delayed(function, pure=False)(*opaque)
+
+
+def meta(collection: Any) -> Any:
+    """Give an in-memory object with no rows, but with the collection's columns and names."""
+    if isinstance(collection, da.Array):
+        return np.empty((0, *collection.shape[1:]), collection.dtype)
+    return dd.utils.make_meta(collection)
+
+
+def in_whole_rows(collection: Any, name: str) -> Any:
+    """Check a collection's kind, and join an array's chunks along all but its first axis."""
+    if isinstance(collection, dd.DataFrame | dd.Series):
+        return collection
+    if not isinstance(collection, da.Array) or collection.ndim == 0:
+        raise ValueError(
+            f"{name} must be a Dask DataFrame, Series or Array with an entry for each row, but it "
+            f"is {collection!r}. Compute it, or use from_delayed or to_dataframe."
+        )
+    if np.isnan(collection.shape[1:]).any():
+        raise ValueError(f"The width of {name} is unknown. Call its compute_chunk_sizes method.")
+    return collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+
+
+def lengths(*collections: Any) -> list[tuple[int, ...]]:
+    """Give the number of rows in each partition of each collection, reading those that must be."""
+    sizes = (
+        _known_lengths(each) or [task(_length, p) for p in _parts(each)] for each in collections
+    )
+    return list(map(tuple, dask.compute(*sizes)))
+
+
+def side_by_side(X: Any, columns: dict[str, Any]) -> list[Delayed]:
+    """Give each partition as a dict of "X" and the named columns, which may be in memory.
+
+    Rows are matched by position, as scikit-learn does. None and scalars go to every partition.
+    """
+    constants = {name: value for name, value in columns.items() if _is_constant(value)}
+    given = {"X": X} | {
+        name: in_whole_rows(value, name) if is_dask(value) else as_array(value, name)
+        for name, value in columns.items()
+        if name not in constants
+    }
+    collections, pair = list(given.values()), _Pairing(list(given), constants)
+    if not _look_alike(collections):
+        own, *others = lengths(*collections)
+        parts = [_parts(X)]
+        for name, other in zip(list(given)[1:], others, strict=True):
+            check_length(name, sum(other), sum(own))
+            parts.append(_recut(given[name], other, own))
+    elif any(isinstance(each, da.Array) for each in collections):
+        parts = list(map(_parts, collections))
+    else:
+        # As one query, columns of one frame share its reads, and the row order of its shuffles.
+        options = {"meta": meta(X), "enforce_metadata": False, "align_dataframes": False}
+        return dd.map_partitions(pair, *collections, **options).to_delayed()
+    return [task(pair, *same_rows) for same_rows in zip(*parts, strict=True)]
+
+
+@contextmanager
+def naming_partition(number: int) -> Iterator[None]:
+    """Tell where an error in the data lies, since its message counts from the partition's start."""
+    try:
+        yield
+    except ValueError as error:
+        error.add_note(f"This is about partition {number} of the Dask input.")
+        raise
+
+
+class _Pairing:
+    """Names the pieces of one partition, and checks that they can be the same rows."""
+
+    def __init__(self, names: list[str], constants: dict[str, Any]) -> None:
+        self._names, self._constants = names, constants
+
+    def __call__(self, *pieces: Any) -> dict[str, Any]:
+        X = pieces[0]
+        for name, piece in zip(self._names[1:], pieces[1:], strict=True):
+            if _length(piece) != _length(X):
+                raise ValueError(
+                    f"Found inconsistent numbers of samples: a partition of X has {_length(X)} "
+                    f"rows, but that of {name} has {_length(piece)}. Take both from one Dask "
+                    f"DataFrame. If they are the same rows cut differently, pass {name} as a Dask "
+                    "Array of known chunks, from to_dask_array(lengths=True) or "
+                    "compute_chunk_sizes()."
+                )
+            if _is_reordered(piece, X):
+                raise ValueError(
+                    f"The index of {name} holds the same rows as that of X, in another order. Take "
+                    "both from one Dask DataFrame, and persist it first if it comes from a shuffle."
+                )
+        return dict(zip(self._names, pieces, strict=True)) | self._constants
+
+
+def _is_reordered(piece: Any, X: Any) -> bool:
+    if not isinstance(X, pd.DataFrame) or not isinstance(piece, pd.DataFrame | pd.Series):
+        return False
+    return not piece.index.equals(X.index) and bool(
+        piece.index.isin(X.index).all() and X.index.isin(piece.index).all()
+    )
+
+
+def _is_constant(value: Any) -> bool:
+    return value is None or np.isscalar(value)
+
+
+def _length(piece: Any) -> int:
+    return piece.shape[0]
+
+
+def _parts(collection: Any) -> list[Delayed]:
+    parts = collection.to_delayed()
+    return list(parts.ravel() if isinstance(parts, np.ndarray) else parts)
+
+
+def _known_lengths(collection: Any) -> tuple[int, ...] | None:
+    if not is_dask(collection):
+        return (len(collection),)
+    known = isinstance(collection, da.Array) and not np.isnan(collection.shape[0])
+    return collection.chunks[0] if known else None
+
+
+def _look_alike(collections: list[Any]) -> bool:
+    """Tell whether to pair partitions on trust, where measuring them would cost a pass."""
+    if any(map(_known_lengths, collections)):
+        return False
+    divisions = {each.divisions for each in collections if getattr(each, "known_divisions", False)}
+    return len(divisions) <= 1 and len({each.npartitions for each in collections}) == 1
+
+
+def _recut(column: Any, own: tuple[int, ...], wanted: tuple[int, ...]) -> list[Any]:
+    """Cut a column into partitions of other lengths, keeping pandas' own types."""
+    if not is_dask(column):
+        return np.split(column, np.cumsum(wanted)[:-1])
+    parts = _parts(column)
+    if own == wanted:
+        return parts
+    starts, edges = np.cumsum([0, *own]), np.cumsum([0, *wanted])
+    firsts = np.searchsorted(starts[1:-1], edges[:-1], side="right")
+    lasts = np.maximum(np.searchsorted(starts[1:-1], edges[1:]), firsts)
+    return [
+        task(_span, slice(low - starts[first], high - starts[first]), *parts[first : last + 1])
+        for low, high, first, last in zip(edges, edges[1:], firsts, lasts, strict=False)
+    ]
+
+
+def _span(rows: slice, *pieces: Any) -> Any:
+    if isinstance(pieces[0], np.ndarray | pd.Index):
+        return np.concatenate(pieces)[rows]
+    return pd.concat(pieces).iloc[rows]

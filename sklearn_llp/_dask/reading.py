@@ -1,0 +1,263 @@
+"""Supervision for a Dask X, in every form that `fit` and `score` take.
+
+Workers describe each block's bags, and the client reads that with the in-memory readers.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from operator import getitem
+from typing import Any, Literal, NamedTuple
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.delayed import Delayed
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.alignment import align
+from sklearn_llp._bags.classes import name_proportions, place_classes
+from sklearn_llp._bags.columns import factorize, locate, show
+from sklearn_llp._bags.grouping import Grouping
+from sklearn_llp._bags.labels import read_labels, refuse_ids, warn_if_ids
+from sklearn_llp._bags.reading import read_supervision
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._dask import blocks, is_dask
+from sklearn_llp._dask.blocks import Census, Prepare
+from sklearn_llp._dask.partitions import in_whole_rows, lengths, meta, side_by_side, task
+from sklearn_llp._dask.rows import DaskRows, send
+from sklearn_llp._dask.shuffle import join_ids, shuffle
+from sklearn_llp._dask.store import Store
+
+
+def read_rows(
+    X: Any,
+    y: Any,
+    proportions: Any,
+    bag_ids: Any,
+    sample_weight: Any,
+    *,
+    prepare: Prepare,
+    classes: Array | None = None,
+) -> tuple[DaskRows, Array]:
+    """Give blocks of prepared rows, and the classes. To score, pass the known classes."""
+    given = y if bag_ids is None else bag_ids
+    both = y is not None and bag_ids is not None and y is not bag_ids
+    if given is None or both or (bag_ids is not None and proportions is None):
+        # The in-memory reader has the words for these, and needs no data to find them.
+        y, bag_ids = (None if each is None else [0] for each in (y, bag_ids))
+        read_supervision(y, bag_ids=bag_ids, n_rows=1)
+    if not is_dask(given):
+        return _from_memory(X, y, proportions, bag_ids, sample_weight, prepare, classes)
+    if proportions is None:
+        return _from_labels(X, y, sample_weight, prepare, classes)
+    ids = in_whole_rows(given, "bag_ids")
+    return _from_ids(X, ids, proportions, sample_weight, prepare, classes)
+
+
+class _Blocks(NamedTuple):
+    """The blocks that have rows of positive weight, kept, and the census of all that have rows."""
+
+    store: Store
+    features: list[Delayed]
+    members: list[Delayed]
+    census: Census
+    #: For each kept block, where its ids of positive size are in the census.
+    places: list[Array]
+
+    def with_bags(self, bags: Bags, numbers: Array, are_labels: bool) -> DaskRows:
+        """Hand out the facts of a table, given the number in it of each id in the census."""
+
+        def facts(places: Array) -> dict[str, Any]:
+            taken = {
+                name: None if values is None else np.asfortranarray(values[numbers[places]])
+                for name in ("counts", "sizes", "weights", "noise")
+                for values in [getattr(bags, name)]
+            }
+            return taken | {"are_labels": are_labels}
+
+        tables = send(self.store, blocks.table_of_bags, self.members, list(map(facts, self.places)))
+        whole = facts(np.concatenate(self.places))
+        summary = Bags(np.arange(len(whole["sizes"])), multiplicity=whole["sizes"], **whole)
+        return DaskRows(self.store, self.features, tables, summary, list(map(len, self.places)))
+
+    def with_labels(self, numbers: Array, n_classes: int) -> DaskRows:
+        """Make bags of one, given the class number of each label in the census."""
+        numberings = [(numbers[places], n_classes) for places in self.places]
+        tables = send(self.store, blocks.table_of_labels, self.members, numberings)
+        counted = np.concatenate(self.places)
+        weights = np.bincount(numbers[counted], self.census.sizes[counted], n_classes)
+        summary = Bags.from_labels(np.arange(n_classes), n_classes, weights)
+        n_bags = [self.census.n_counted[places].sum() for places in self.places]
+        return DaskRows(self.store, self.features, tables, summary, n_bags, merged=True)
+
+
+def _keep(parts: list[Delayed]) -> _Blocks:
+    """Make the only pass over the input."""
+    store = Store()
+    kept = store.keep([task(getitem, part, field) for part in parts for field in range(3)])
+    found = [(at, census) for at, census in enumerate(dask.compute(*kept[2::3])) if census]
+    if not found:
+        raise ValueError("Found a Dask X with 0 rows, while a minimum of 1 is required.")
+    ids, *others = zip(*(census for _, census in found), strict=True)
+    joined = (None if field[0] is None else np.concatenate(field) for field in others)
+    whole = Census(join_ids(list(ids)), *joined)  # type: ignore[arg-type]
+    result, start = _Blocks(store, [], [], whole, []), 0
+    for at, census in found:
+        if census.sizes.any():
+            result.features.append(kept[3 * at])
+            result.members.append(kept[3 * at + 1])
+            result.places.append(start + np.flatnonzero(census.sizes))
+        start += len(census.ids)
+    if not result.places:
+        raise ValueError("Every weight in sample_weight is zero. At least one must be positive.")
+    return result
+
+
+def _labelled(X: Any, y: Any, weights: Any, prepare: Prepare) -> _Blocks:
+    parts = side_by_side(X, {"y": y, "sample_weight": weights})
+    read = partial(blocks.block_of_labels, prepare)
+    return _keep([task(read, part, number) for number, part in enumerate(parts)])
+
+
+def _shuffled(X: Any, ids: Any, by_row: Any, weights: Any, prepare: Prepare) -> _Blocks:
+    parts = side_by_side(X, {"bag_ids": ids, "proportions": by_row, "sample_weight": weights})
+    parcels = shuffle(parts, partial(blocks.read_parcel, prepare))
+    return _keep([task(blocks.block_of_bags, parcel) for parcel in parcels])
+
+
+def _purpose(classes: Array | None) -> Literal["fit", "score"]:
+    return "fit" if classes is None else "score"
+
+
+def _from_memory(
+    X: Any,
+    y: Any,
+    proportions: Any,
+    bag_ids: Any,
+    sample_weight: Any,
+    prepare: Prepare,
+    classes: Array | None,
+) -> tuple[DaskRows, Array]:
+    """Read supervision that is on the client already, such as bag targets."""
+    n_rows = sum(lengths(X)[0])
+    proportions, sample_weight = (
+        each.compute() if is_dask(each) else each for each in (proportions, sample_weight)
+    )
+    bags, found, rows = read_supervision(
+        y,
+        proportions,
+        bag_ids=bag_ids,
+        sample_weight=sample_weight,
+        n_rows=n_rows,
+        classes=classes,
+        purpose=_purpose(classes),
+    )
+    # Rows that were left out get a weight of zero.
+    kept = slice(None) if rows is None else rows
+    numbers, weights = np.zeros(n_rows, np.intp), np.zeros(n_rows)
+    if bags.are_labels:
+        numbers[kept], weights[kept] = bags.counts.argmax(axis=1), bags.by_weight(bags.sizes)
+        labelled = _labelled(X, numbers, weights, prepare)
+        return labelled.with_labels(labelled.census.ids, len(found)), found
+    numbers[kept], weights[kept] = bags.index, bags.by_multiplicity(np.ones(bags.n_rows))
+    shuffled = _shuffled(X, numbers, None, weights, prepare)
+    return shuffled.with_bags(bags, shuffled.census.ids, are_labels=False), found
+
+
+def _from_labels(
+    X: Any, y: Any, sample_weight: Any, prepare: Prepare, classes: Array | None
+) -> tuple[DaskRows, Array]:
+    labelled = _labelled(X, y, sample_weight, prepare)
+    values, codes = read_labels(labelled.census.ids)
+    rows_in_class = np.bincount(codes, labelled.census.n_counted).astype(np.intp)
+    present = rows_in_class > 0
+    if classes is None:
+        classes, numbers = values[present], np.cumsum(present) - 1
+        if len(classes) < 2:
+            read_supervision(classes, n_rows=1)  # raises
+        warn_if_ids(rows_in_class[present])
+    else:
+        refuse_ids(values[present], rows_in_class[present], classes)
+        numbers, classes = place_classes(values, present, classes, extend=True)
+    return labelled.with_labels(numbers[codes], len(classes)), classes
+
+
+def _from_ids(
+    X: Any, ids: Any, proportions: Any, sample_weight: Any, prepare: Prepare, classes: Array | None
+) -> tuple[DaskRows, Array]:
+    by_row = _if_by_row(proportions, ids)
+    shuffled = _shuffled(X, ids, by_row, sample_weight, prepare)
+    census = shuffled.census
+    distinct, codes, is_sorted = factorize(census.ids, "bag_ids")
+    if len(distinct) < len(codes):
+        raise ValueError(
+            f"The partitions of bag_ids store the id {show(distinct[np.bincount(codes).argmax()])} "
+            "as different types. Give the column one type, as with bag_ids.astype(str)."
+        )
+    order, n_rows = np.argsort(codes), int(census.n_rows.sum())
+    sizes = census.sizes[order]
+    if by_row is None or n_rows == len(distinct):
+        # Where each row is a bag, only the in-memory reader can tell what an array's order means.
+        proportions = proportions.compute() if is_dask(proportions) else proportions
+        grouping = _grouping(ids, proportions, distinct, is_sorted, sizes, n_rows)
+        by_bag = _with_names(*align(proportions, grouping, "proportions"))
+    else:
+        assert census.proportions is not None
+        by_bag = census.proportions[order]
+        if isinstance(by_row, dd.DataFrame):
+            by_bag = pd.DataFrame(by_bag, columns=by_row.columns)
+
+    # A bag reads as one row that stands for as many as its size.
+    bags, found, _ = read_supervision(
+        distinct,
+        by_bag,
+        sample_weight=sizes,
+        n_rows=len(distinct),
+        classes=classes,
+        purpose=_purpose(classes),
+    )
+    are_labels = bags.are_labels and census.n_counted.max() == 1
+    numbers = (np.cumsum(sizes > 0) - 1)[codes]
+    return shuffled.with_bags(bags, numbers, are_labels), found
+
+
+def _if_by_row(proportions: Any, ids: Any) -> Any:
+    """Give Dask proportions that have an entry for each row, or None for any other form."""
+    if not is_dask(proportions):
+        return None
+    proportions, name = in_whole_rows(proportions, "proportions"), getattr(meta(ids), "name", None)
+    index = getattr(meta(proportions), "index", None)
+    if name is not None and name == getattr(index, "name", None) and not isinstance(ids, dd.Index):
+        return None  # keyed by id, as a groupby leaves it
+    own, wanted = lengths(proportions, ids)
+    if sum(own) != sum(wanted):
+        return None
+    if isinstance(proportions, dd.DataFrame) and name in proportions.columns:
+        return proportions.drop(columns=name)
+    return proportions
+
+
+def _with_names(table: Array, names: Array | None, names_are_classes: bool) -> Any:
+    """Pack what `align` found, so that it reads the same again."""
+    if names is None or names_are_classes:
+        return name_proportions(table, names)
+    return pd.DataFrame(table, columns=names)
+
+
+def _grouping(
+    ids: Any, proportions: Any, distinct: Array, is_sorted: bool, sizes: Array, n_rows: int
+) -> Grouping:
+    """Describe the bags to `align`. It asks for a row's bag only if it has values for each row."""
+    keyed = isinstance(proportions, Mapping)
+    if not keyed and hasattr(proportions, "__len__") and len(proportions) == n_rows:
+        column = ids.compute()
+        return Grouping(column, distinct, is_sorted, _places(column, distinct), None, sizes)
+    if not keyed and isinstance(ids, dd.Series) and isinstance(ids.dtype, pd.CategoricalDtype):
+        ids = ids.cat.as_known()  # their order may make that of the proportions ambiguous
+    return Grouping(meta(ids), distinct, is_sorted, np.broadcast_to(0, n_rows), None, sizes)
+
+
+def _places(column: Any, distinct: Array) -> Array:
+    values, codes, _ = factorize(column, "bag_ids")
+    return locate(values, distinct)[codes]

@@ -1,0 +1,96 @@
+"""The one shuffle, which brings each bag's rows into one block.
+
+Each partition is cut by a hash of the bag id into a parcel for each block. Dask's own shuffle
+carries the parcels as bytes. So it costs the same for any number of columns, sparse rows stay
+sparse, and ids keep their type.
+"""
+
+import pickle
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from dask.delayed import Delayed
+from scipy import sparse
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.columns import narrow
+from sklearn_llp._dask.partitions import task
+
+
+class Parcel(NamedTuple):
+    """Some rows, with an entry for each in the columns that are not None."""
+
+    X: Array
+    ids: Array
+    weights: Array | None
+    proportions: Array | None
+
+    def take(self, rows: Array) -> "Parcel":
+        return Parcel(*(None if field is None else field[rows] for field in self))
+
+
+def shuffle(partitions: list[Delayed], read: Callable[..., Parcel | None]) -> list[Delayed]:
+    """Give as many parcels of whole bags, or None where a block gets no rows.
+
+    ``read(partition, number)`` makes a partition's parcel. Rows keep the order of the input, so a
+    block that is made again after the loss of a worker is the same.
+    """
+    n_blocks = len(partitions)
+    if n_blocks == 1:
+        return [task(read, partitions[0], 0)]
+    frames = [task(_split, read, part, number, n_blocks) for number, part in enumerate(partitions)]
+    frame = dd.from_delayed(frames, meta=_frame([], 0, []), verify_meta=False)
+    frame = frame.set_index("block", divisions=list(range(n_blocks + 1)))
+    return [task(_join, part) for part in frame.to_delayed()]
+
+
+def join_ids(pieces: list[Array]) -> Array:
+    """Concatenate ids or labels, where NumPy would turn numbers into strings or floats."""
+    if len({piece.dtype.kind for piece in pieces}) == 1:
+        return np.concatenate(pieces)
+    return narrow(np.concatenate([piece.astype(object) for piece in pieces]))
+
+
+def _split(read: Callable[..., Any], partition: Any, number: int, n_blocks: int) -> pd.DataFrame:
+    parcel = read(partition, number)
+    if parcel is None:
+        return _frame([], number, [])
+    blocks = (_hash(parcel.ids) % np.uint64(n_blocks)).astype(np.int64)
+    order = np.argsort(blocks, kind="stable")
+    blocks, starts = np.unique(blocks[order], return_index=True)
+    packed = [pickle.dumps(tuple(parcel.take(rows))) for rows in np.split(order, starts[1:])]
+    return _frame(blocks, number, packed)
+
+
+def _hash(ids: Array) -> Array:
+    """Hash ids alike in every partition, even if one holds as floats what others hold as ints."""
+    if ids.dtype.kind in "biuf":
+        return pd.util.hash_array(ids.astype(np.float64) + 0.0)
+    if ids.dtype.kind in "mM":
+        return pd.util.hash_array(ids.astype(f"{ids.dtype.kind}8[us]"))
+    codes, distinct = pd.factorize(ids.astype(object, copy=False))
+    words = np.fromiter(map(str, distinct), object, len(distinct))
+    return pd.util.hash_array(words, categorize=False)[codes]
+
+
+def _frame(blocks: Any, source: int, packed: list[bytes]) -> pd.DataFrame:
+    parcels = pd.arrays.ArrowExtensionArray(pa.array(packed, pa.large_binary()))
+    columns = {"block": np.asarray(blocks, np.int64), "source": source, "parcel": parcels}
+    return pd.DataFrame(columns, copy=False)
+
+
+def _join(frame: pd.DataFrame) -> Parcel | None:
+    if not len(frame):
+        return None
+    parcels = list(map(pickle.loads, frame["parcel"]))
+    in_order = (parcels[position] for position in np.argsort(frame["source"].to_numpy()))
+    X, ids, *others = zip(*in_order, strict=True)
+    return Parcel(
+        sparse.vstack(X, format="csr") if sparse.issparse(X[0]) else np.concatenate(X),
+        join_ids(list(ids)),
+        *(None if pieces[0] is None else np.concatenate(pieces) for pieces in others),
+    )

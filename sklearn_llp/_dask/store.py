@@ -1,0 +1,55 @@
+"""Keeping blocks between the steps of a fit, so that no step reads or shuffles the input again."""
+
+import dataclasses
+import shutil
+import tempfile
+import uuid
+import weakref
+from pathlib import Path
+from typing import Any
+
+import dask
+import joblib
+from dask.base import get_scheduler
+from dask.delayed import Delayed
+from dask.sizeof import sizeof
+
+from sklearn_llp._bags.columns import comes_from
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._dask.partitions import task
+
+
+class Store:
+    """The cluster's workers, which spill what does not fit, or else a temporary folder.
+
+    Workers keep each block's recipe with the scheduler, so a lost block is made again. The local
+    schedulers cannot spill, so there the blocks are files, mapped into memory for each pass. The
+    folder lasts as long as this object.
+    """
+
+    def __init__(self) -> None:
+        self._folder: Path | None = None
+        if not comes_from(getattr(get_scheduler(), "__self__", None), "distributed"):
+            parent = dask.config.get("temporary-directory", None)
+            if parent is not None:
+                Path(parent).mkdir(parents=True, exist_ok=True)
+            self._folder = Path(tempfile.mkdtemp(prefix="sklearn_llp-", dir=parent))
+            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+
+    def keep(self, parts: list[Delayed]) -> list[Delayed]:
+        """Compute the parts, and give stand-ins that cost no more than loading them."""
+        if self._folder is None:
+            return list(dask.persist(*parts))
+        paths = [self._folder / uuid.uuid4().hex for _ in parts]
+        dask.compute(*(task(joblib.dump, *pair) for pair in zip(parts, paths, strict=True)))
+        return [task(_load, path) for path in paths]
+
+
+def _load(path: Path) -> Any:
+    return joblib.load(path, mmap_mode="r")
+
+
+@sizeof.register(Bags)
+def size_of_fields(value: Any) -> int:
+    """Tell workers what a dataclass holds, or they would never spill it."""
+    return sum(sizeof(getattr(value, field.name)) for field in dataclasses.fields(value))
