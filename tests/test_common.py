@@ -1,7 +1,6 @@
 """scikit-learn's checks and the bag scenarios, over one list of estimators."""
 
 import copy
-import importlib.util
 import pickle
 
 import numpy as np
@@ -120,7 +119,7 @@ def test_cut_bags_are_refused(fitted):
             method(X[::2], y[::2])
     with pytest.warns(CutBagsWarning):
         score = fitted.score(X[1:], y[1:])
-    whole = IDS != IDS[0]
+    whole = IDS[0] != IDS
     assert score == fitted.score(X[whole], y[whole])
 
 

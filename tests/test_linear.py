@@ -81,6 +81,14 @@ def test_every_objective_learns_and_reports_its_penalty(estimator, n_classes):
     assert_allclose(again.coef_, estimator.coef_, atol=1e-3)
 
 
+@pytest.mark.parametrize(("n_classes", "size"), [(2, 2), (2, 4), (2, 8), (3, 4), (4, 8)])
+def test_likelihood_recovers_the_scale_of_the_coefficients(n_classes, size):
+    X, labels, ids, proportions = bagged(48000, size, n_classes, strength=1.2)
+    found = BagLikelihoodClassifier(Linear(0, tol=1e-3)).fit(X, ids, proportions).coef_
+    expected = LogisticRegression().fit(X, labels).coef_
+    assert np.vdot(found, expected) / np.vdot(expected, expected) == pytest.approx(1, abs=0.08)
+
+
 def test_easy_llp_minimises_the_papers_loss():
     X, labels, ids, proportions = bagged()
     prior = labels.mean() + 0.01

@@ -9,8 +9,10 @@ from bag_helpers import bag_table, draw_labels, finite_differences, random_bags
 from numpy.testing import assert_allclose
 from scipy.special import expit, log_softmax, logit, softmax, xlogy
 from scipy.stats import norm
+from threadpoolctl import threadpool_limits
 
 from sklearn_llp._arrays import NumPy
+from sklearn_llp._bags import table
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import da, link
 from sklearn_llp._objectives.base import pick_one
@@ -131,6 +133,19 @@ def test_weight_equals_repeated_bags(objective, n_classes):
     )
 
 
+def test_blocks_and_threads_change_nothing(objective, n_classes, monkeypatch):
+    rng = np.random.default_rng(7)
+    logits, bags = random_bags(rng, n_classes, [1, 2, 1, 90, 3, 20, 30, 1, 1])
+    bags = replace(bags, weights=rng.random(bags.n_bags))
+    expected = evaluate(objective, logits, replace(bags))
+    monkeypatch.setattr(table, "_BLOCK_LOGITS", 16)
+    assert len(bags.blocks) > 2
+    with threadpool_limits(2):
+        value, gradient = evaluate(objective, logits, bags)
+    assert_allclose(value, expected[0])
+    assert_allclose(gradient, expected[1], atol=1e-7)
+
+
 def test_shortcut_for_labels_changes_nothing(objective, n_classes):
     logits, bags = random_bags(np.random.default_rng(6), n_classes, np.ones(200, int))
     labels = Bags.from_labels(bags.counts.argmax(axis=1)[bags.index], n_classes)
@@ -179,8 +194,8 @@ def test_likelihood_matches_the_exact_recursion(size):
         value, gradient = BagLikelihood()(logits[:, None], one_bag(size, size - count, count))
         posterior = proba * without[:, count - 1] / exact[count] if count else 0
         pure = count in (0, size)
-        assert value == pytest.approx(-np.log(exact[count]), abs=1e-9 if pure else 0.15)
-        assert_allclose(gradient[:, 0], proba - posterior, atol=1e-9 if pure else 0.07)
+        assert value == pytest.approx(-np.log(exact[count]), abs=1e-9 if pure else 0.04)
+        assert_allclose(gradient[:, 0], proba - posterior, atol=1e-9 if pure else 0.03)
 
 
 def test_likelihood_of_a_noisy_count_matches_the_exact_convolution():
@@ -201,8 +216,8 @@ def test_multiclass_likelihood_matches_enumeration():
         match = (one_hot.sum(axis=1) == counts).all(axis=1)
         value, gradient = BagLikelihood()(logits, one_bag(8, *counts))
         posterior = np.average(one_hot[match], axis=0, weights=chances[match])
-        assert value == pytest.approx(-np.log(chances[match].sum()), abs=0.2)
-        assert_allclose(gradient, softmax(logits, axis=1) - posterior, atol=0.05)
+        assert value == pytest.approx(-np.log(chances[match].sum()), abs=0.08)
+        assert_allclose(gradient, softmax(logits, axis=1) - posterior, atol=0.03)
 
 
 def test_prop_match_is_the_loss_of_the_mean():

@@ -1,11 +1,25 @@
 """The bag table: all that an objective knows about the supervision."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from sklearn_llp._arrays import Array, Namespace, NumPy
+
+#: The logits in a block: enough to hide the interpreter's overhead, few enough for the cache.
+_BLOCK_LOGITS = 2**16
+
+
+class Block(NamedTuple):
+    """Consecutive bags: their rows' positions, their own, and their table."""
+
+    rows: Array
+    bags: slice
+    table: "Bags"
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,18 +123,67 @@ class Bags:
         """Each class's share of all rows."""
         return self.by_weight(self.counts).sum(axis=0) / self.total_size
 
-    def select(self, keep: Array) -> tuple[Array, Self]:
+    def select(self, keep: Array) -> tuple[Array, "Bags"]:
         """Keep the bags in a boolean mask. Return their rows' positions and their table."""
         rows = np.flatnonzero(keep[self.index])
-        return rows, replace(
-            self,
-            index=(np.cumsum(keep) - 1)[self.index[rows]],
-            counts=self.counts[keep],
-            sizes=self.sizes[keep],
+        return rows, self._part(Bags, rows, keep, (np.cumsum(keep) - 1)[self.index[rows]])
+
+    @cached_property
+    def members(self) -> tuple[Array, Array]:
+        """The rows' positions, bag by bag, and the B + 1 places where bags start and end."""
+        # Transposing a sparse matrix is a counting sort, ten times faster than argsort.
+        ones, positions = np.ones(self.n_rows, bool), np.arange(self.n_rows + 1)
+        matrix = sparse.csc_array((ones, self.index, positions), (self.n_bags, self.n_rows)).tocsr()
+        return matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """The table in cache-sized blocks of whole bags. Empty if it is too small to gain."""
+        if self.n_rows * self.n_outputs < _BLOCK_LOGITS / 8:
+            return []
+        order, edges = self.members
+        # Many classes also take a matrix for each bag.
+        work = self.n_outputs * (edges + np.arange(len(edges)) * (self.n_outputs - 1) // 4)
+        cuts = np.searchsorted(work, np.arange(0, work[-1], _BLOCK_LOGITS))
+        blocks = []
+        for first, last in pairwise(np.unique([*cuts, self.n_bags])):
+            rows, bags = order[edges[first] : edges[last]], slice(first, last)
+            table = self._part(_SortedBags, rows, bags, self.index[rows] - first)
+            blocks.append(Block(rows, bags, table))
+        return blocks
+
+    def _part(self, kind: type["Bags"], rows: Array, bags: Array, index: Array) -> "Bags":
+        return kind(
+            index,
+            np.asfortranarray(self.counts[bags]),
+            self.sizes[bags],
             multiplicity=None if self.multiplicity is None else self.multiplicity[rows],
-            weights=None if self.weights is None else self.weights[keep],
-            noise=None if self.noise is None else self.noise[keep],
+            weights=None if self.weights is None else self.weights[bags],
+            noise=None if self.noise is None else self.noise[bags],
+            are_labels=self.are_labels,
         )
+
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+class _SortedBags(Bags):
+    """Bags whose rows are in the order of the bags, which makes sums several times faster."""
+
+    @cached_property
+    def _runs(self) -> tuple[Array, Array]:
+        lengths = np.bincount(self.index)
+        return np.cumsum(lengths) - lengths, lengths
+
+    def total(self, rows: Array) -> Array:
+        if self.n_rows < 8 * self.n_bags:  # short runs gain nothing
+            return super().total(rows)
+        return np.add.reduceat(self.by_multiplicity(rows).T, self._runs[0], axis=-1).T
+
+    def spread(self, values: Array) -> Array:
+        if self.n_rows < 8 * self.n_bags:
+            return super().spread(values)
+        return np.repeat(values.T, self._runs[1], axis=-1).T
 
 
 def _scale(values: Array, factors: Array | None) -> Array:

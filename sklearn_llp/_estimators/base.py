@@ -18,10 +18,12 @@ from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.information import warn_if_uninformative
 from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._estimators.inference import InferenceMixin
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.calibration import best_scale
 from sklearn_llp._parameters import check_number
+from sklearn_llp.diagnostics._randomness import warn_if_not_random
 from sklearn_llp.metrics._count_accuracy import accuracy_from_counts
 from sklearn_llp.models import Linear
 from sklearn_llp.models._base import Fitted, Model
@@ -34,7 +36,7 @@ def _learns_in_batches(estimator: "BagClassifier") -> bool:
     return True
 
 
-class BagClassifier(ClassifierMixin, BaseEstimator, ABC):
+class BagClassifier(InferenceMixin, ClassifierMixin, BaseEstimator, ABC):
     """A classifier that minimises some objective of bags, with any model.
 
     A subclass stores its parameters and writes `_objective`.
@@ -93,6 +95,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator, ABC):
             model = self._model()
             X, bags = self._read(model, X, y, proportions, bag_ids, sample_weight, reset=True)
             warn_if_uninformative(bags)
+            self._warn_if_not_random(X, bags)
             self._keep(*self._train(model, X, bags), X, bags)
         return self
 
@@ -136,6 +139,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator, ABC):
             X, bags = self._read(
                 model, X, y, proportions, bag_ids, sample_weight, reset=first, classes=known
             )
+            self._warn_if_not_random(X, bags)
             self._keep(
                 *self._train_further(model, X, bags, getattr(self, "_fitted", None)), X, bags
             )
@@ -294,6 +298,15 @@ class BagClassifier(ClassifierMixin, BaseEstimator, ABC):
             classes=classes,
         )
         return X if rows is None else getattr(X, "iloc", X)[rows], bags
+
+    def _needs_random_bags(self) -> str | None:
+        """Name the method, if it is biased on bags that were not formed at random."""
+        return None
+
+    def _warn_if_not_random(self, X: Any, bags: Bags) -> None:
+        method = self._needs_random_bags()
+        if method is not None:
+            warn_if_not_random(None if isinstance(X, Rows) else X, bags, method)
 
     def _train(self, model: Model, X: Any, bags: Bags) -> tuple[Fitted, Objective]:
         objective = self._objective(bags)

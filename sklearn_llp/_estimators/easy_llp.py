@@ -1,12 +1,12 @@
 """The EasyLLP estimator."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.warn import warn
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._objectives.base import Objective
@@ -85,14 +85,16 @@ class EasyLLPClassifier(BagClassifier):
             variance_reduction=bool(self.variance_reduction),
         )
 
+    def _needs_random_bags(self) -> str:
+        return type(self).__name__
+
     def _train(self, model: Model, X: Any, bags: Bags) -> tuple[Fitted, Objective]:
         objective = self._objective(bags).adapted(bags)
         if getattr(objective, "shift", None) is not None and bags.noise is None:
-            warnings.warn(
+            warn(
                 "A class's soft labels have a negative mean, so they were shifted. The bags are "
                 "too few, or class_prior is far from their shares. Use variance_reduction=True.",
                 BagWarning,
-                stacklevel=3,
             )
         return super()._train(model, X, bags)
 

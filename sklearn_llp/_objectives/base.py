@@ -6,9 +6,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from sklearn_llp._arrays import Array
-from sklearn_llp._bags.table import Bags
+from sklearn_llp._arrays import Array, NumPy
+from sklearn_llp._bags.table import Bags, Block
 from sklearn_llp._objectives import link
+from sklearn_llp._objectives.losses import LogLoss
+from sklearn_llp._threads import map_in_threads
 
 
 class Objective(ABC):
@@ -24,8 +26,24 @@ class Objective(ABC):
 
     def __call__(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         """Give the summed loss and its gradient, (n, K), with all weights applied."""
-        losses, gradient = self.evaluate(logits, bags)
+        losses, gradient = self.by_bag(logits, bags)
         return bags.xp.sum(bags.by_weight(losses)), bags.by_row_weight(gradient)
+
+    def by_bag(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
+        """Do `evaluate`, for large NumPy arrays in blocks, on all cores and in little memory."""
+        if bags.xp is not NumPy or self.couples_bags or not bags.blocks:
+            return self.evaluate(logits, bags)
+        losses, gradient = np.empty(bags.n_bags), np.empty(logits.shape, order="F")
+
+        def fill(block: Block) -> None:
+            # A column at a time is several times faster than NumPy's indexing of rows.
+            own = NumPy.columns([column[block.rows] for column in logits.T])
+            losses[block.bags], own_gradient = self.evaluate(own, block.table)
+            for column, values in zip(gradient.T, own_gradient.T, strict=True):
+                column[block.rows] = values
+
+        map_in_threads(fill, bags.blocks)
+        return losses, gradient
 
     @abstractmethod
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
@@ -42,6 +60,17 @@ class Objective(ABC):
         count's variance, (B, K). Together they give the Fisher information.
         """
         raise NotImplementedError(f"{type(self).__name__} is not a likelihood.")
+
+    def true_counts(self, counts: Array) -> Array:
+        """Of a likelihood: estimate the true classes' counts from recorded ones, without bias."""
+        return counts
+
+    @property
+    def row_loss(self) -> "Objective":
+        """Of a likelihood: an estimate of the rows' log loss that is unbiased on random bags."""
+        from sklearn_llp._objectives.easy_llp import EasyLLP  # it subclasses this one
+
+        return EasyLLP(LogLoss())
 
     @property
     def shift_invariant(self) -> bool:
@@ -75,6 +104,11 @@ class Objective(ABC):
     def for_minibatches(self) -> Self:
         """Give the form for a few random bags at a time, whose terms may depend on each other."""
         return self
+
+    @property
+    def couples_bags(self) -> bool:
+        """Whether a bag's loss depends on the other bags that it is evaluated with."""
+        return False
 
     def smoothed(self, width: float) -> Self:
         """Round any kinks over `width` in the logit. Without kinks, return this very object."""

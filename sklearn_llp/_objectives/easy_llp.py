@@ -59,7 +59,7 @@ class EasyLLP(Objective):
         xp, sizes, shares = bags.xp, bags.sizes[:, None], bags.proportions
         others = xp.maximum(sizes - 1, 0.0)
         excess = others * (shares - xp.cast(self.centre, shares))
-        if self.minibatch and self.variance_reduction:
+        if self.couples_bags:
             excess = excess - _mean_elsewhere(excess, bags)
         if self.lift is not None:
             excess = excess + others / sizes * xp.cast(self.lift, shares)
@@ -81,6 +81,10 @@ class EasyLLP(Objective):
 
     def for_minibatches(self) -> Self:
         return replace(self, minibatch=True)
+
+    @property
+    def couples_bags(self) -> bool:
+        return self.minibatch and self.variance_reduction
 
     def smoothed(self, width: float) -> Self:
         loss = self.loss.smoothed(width)

@@ -9,6 +9,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link, tilt
 from sklearn_llp._objectives.base import Objective
+from sklearn_llp._objectives.lattice import lattice_correction
 from sklearn_llp._objectives.losses import LogLoss
 
 
@@ -18,8 +19,8 @@ class BagLikelihood(Objective):
 
     With the tilt λ, q = σ(z + λ) and V = Σq(1 − q) + s², it is
     Σ[softplus(z) − softplus(z + λ)] + λc − ½s²λ² + ½·log(1 + 2πV), where s² is the variance of
-    any noise on the count. It costs O(k), and is exact for a bag of one class. The gradient is
-    h minus the row's probability given the count.
+    any noise on the count, plus the correction in `lattice`. It costs O(k), and is exact for a
+    bag of one class. The gradient is h minus the row's probability given the count.
     """
 
     is_likelihood = True
@@ -41,20 +42,26 @@ def _binary(logits: Array, bags: Bags) -> tuple[Array, Array]:
     # Counting each bag's rarer class keeps precision, and makes every pure bag an empty one.
     negatives, positives = bags.counts[:, 0], bags.counts[:, 1]
     signs = bags.spread(1 - 2 * xp.cast(negatives < positives, logits))
-    logits, counts = signs * logits, xp.minimum(negatives, positives)
-    offsets, tilted, variance = tilt.tilt_binary(logits, counts, bags)
+    logits, counts, noise = signs * logits, xp.minimum(negatives, positives), tilt.count_noise(bags)
+    inside = tilt.bounded(logits, bags)
+    odds = xp.exp(inside)
+    offsets, tilted, variance = tilt.tilt_binary(inside, counts, bags, odds)
+    normalisers = 1 + odds
+    errors = odds / normalisers - tilted
+    # The second term carries the loss on, linearly, past the bound.
+    by_row = xp.log(normalisers / (1 + odds * bags.spread(xp.exp(offsets))))
+    by_row = by_row + errors * (logits - inside)
 
-    losses = (
-        bags.total(xp.softplus(logits) - xp.softplus(logits + bags.spread(offsets)))
-        + offsets * (counts - tilt.count_noise(bags) * offsets / 2)
-        + xp.log1p(2 * math.pi * variance) / 2
-    )
-    # V depends on a logit directly, and through λ.
-    slopes, skew = tilted * (1 - tilted), 1 - 2 * tilted
-    mean_skew = bags.total(slopes * skew) / xp.maximum(variance, 1e-30)
-    by_variance = math.pi / (1 + 2 * math.pi * variance)
-    refinement = bags.spread(by_variance) * slopes * (skew - bags.spread(mean_skew))
-    return losses, (signs * (xp.sigmoid(logits) - tilted + refinement))[:, None]
+    correction, by_tilted = lattice_correction(tilted, noise, bags)
+    inflated = 1 + 2 * math.pi * variance
+    last_terms = xp.log(inflated) / 2 + correction
+    losses = bags.total(by_row) + offsets * (counts - noise * offsets / 2) + last_terms
+
+    # The last terms depend on a logit directly, and through λ.
+    by_tilted = by_tilted + bags.spread(math.pi / inflated) * (1 - 2 * tilted)
+    slopes = tilted * (1 - tilted)
+    by_offsets = bags.total(slopes * by_tilted) / xp.maximum(variance, 1e-30)
+    return losses, (signs * (errors + slopes * (by_tilted - bags.spread(by_offsets))))[:, None]
 
 
 def _multiclass(logits: Array, bags: Bags) -> tuple[Array, Array]:
@@ -75,6 +82,13 @@ def _multiclass(logits: Array, bags: Bags) -> tuple[Array, Array]:
     by_tilted = bags.spread(xp.sum(by_variance * identity, axis=2)) - 2 * xp.segment_matmul(
         tilted, by_variance, bags.index
     )
+    # Each class's count gets its own correction, in the share that is exact as V → 0.
+    share = ((factor - 1) / (2 * math.pi - 2))[:, None]
+    noise = tilt.count_noise(bags)[:, None] * (1 - 1 / bags.n_classes)
+    corrections, corrections_by_tilted = lattice_correction(tilted, noise, bags)
+    losses = losses + xp.sum(share * corrections, axis=1)
+    by_tilted = by_tilted + bags.spread(share) * corrections_by_tilted
+
     direct = link.pull_back(xp, tilted, tilted * by_tilted)
     ridge = xp.eps(logits) ** 0.7 * bags.sizes[:, None, None] * identity
     by_offsets = bags.spread(xp.solve(hessian + ridge, bags.total(direct)))

@@ -28,7 +28,9 @@ def probabilities(xp: Namespace, logits: Array) -> Array:
 
 def log_probabilities(xp: Namespace, logits: Array) -> Array:
     if is_binary(logits):
-        return -xp.softplus(xp.columns([logits[:, 0], -logits[:, 0]]))
+        margins = xp.abs(logits[:, 0])
+        likelier = -xp.softplus(-margins) - margins / 2
+        return xp.columns([likelier - logits[:, 0] / 2, likelier + logits[:, 0] / 2])
     return logits - softmax(xp, logits)[1][:, None]
 
 

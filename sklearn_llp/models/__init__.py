@@ -1,5 +1,8 @@
 """Models: what function an estimator fits, and how."""
 
 from sklearn_llp.models._linear.model import Linear
+from sklearn_llp.models._network.model import Network
+from sklearn_llp.models._online import OnlineLinear
+from sklearn_llp.models._trees.model import BoostedTrees
 
-__all__ = ["Linear"]
+__all__ = ["BoostedTrees", "Linear", "Network", "OnlineLinear"]

@@ -158,17 +158,7 @@ def _jacobian(X: Array, bags: Bags, roots: Array, pooled: bool) -> tuple[Array, 
     """Give one logit's J as (M, s, r): its row g is r_g·M_g, and r_g·s_g for the intercept."""
     if not pooled:
         return X, np.ones_like(roots), roots
-    # SciPy would copy column-major X whole, and a float32 X to multiply it by float64.
-    pooling = sparse.csc_array(
-        (roots.astype(X.dtype), bags.index, np.arange(bags.n_rows + 1)), (bags.n_bags, bags.n_rows)
-    )
-    if sparse.issparse(X):
-        sums = pooling.tocsr() @ X
-    elif X.flags.c_contiguous:
-        sums = pooling @ X
-    else:
-        sums = np.stack([pooling @ column for column in X.T]).T
-    return sums, np.bincount(bags.index, roots, bags.n_bags), np.ones(bags.n_bags)
+    return products.pooled(X, roots, bags), _sum_by_bag(roots, bags), np.ones(bags.n_bags)
 
 
 def _grams(
@@ -217,4 +207,9 @@ def _product(
 
 
 def _pool(values: Array, bags: Bags, pooled: bool) -> Array:
-    return bags.spread(bags.xp.segment_sum(values, bags.index, bags.n_bags)) if pooled else values
+    return bags.spread(_sum_by_bag(values, bags)) if pooled else values
+
+
+def _sum_by_bag(values: Array, bags: Bags) -> Array:
+    """Sum without multiplicity, which the roots already hold."""
+    return bags.xp.segment_sum(values, bags.index, bags.n_bags)

@@ -72,7 +72,7 @@ def _count_errors(
 ) -> tuple[Array, Array]:
     """Give the squared scores of the bags' intercepts, and their expectation."""
     logits = logits_at(X, params, mean)
-    scores = bags.total(objective.evaluate(logits, bags)[1])
+    scores = bags.total(objective.by_bag(logits, bags)[1])
     slopes, variances = objective.count_sensitivity(logits, bags)
     information = bags.total(slopes) ** 2 / np.maximum(variances, 1e-12)
     return bags.by_weight(scores**2).sum(), bags.by_weight(information).sum()

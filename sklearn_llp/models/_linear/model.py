@@ -1,6 +1,5 @@
 """The full-batch linear model."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.warn import warn
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_number
 from sklearn_llp.models._base import Fitted, Model
@@ -101,11 +101,10 @@ class Linear(Model):
         if verbose:
             print(f"[Linear] {n_iter} steps, l2={l2:.4g}")
         if not converged:
-            warnings.warn(
+            warn(
                 f"Linear stopped after {n_iter} steps without converging. Raise max_iter (now "
                 f"{self.max_iter}) or l2 (now {l2:.3g}), or scale the features.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         intercept = intercept_of(solver.params, problem.mean)
         if len(intercept) > 1 and objective.shift_invariant:

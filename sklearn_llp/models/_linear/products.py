@@ -7,6 +7,8 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._threads import map_in_threads
 
 #: The entries in a piece of X that is copied: few enough to stay in the processor's cache.
 PIECE = 2**17
@@ -40,8 +42,37 @@ def squares_about(X: Array, weights: Array, centre: Array, scales: Array | None 
         cross = transposed_times(X, weights * scales)
         total = squared.T @ weights - 2 * centre * cross + centre**2 * (weights @ scales**2)
         return np.maximum(total, 0)
-    total = np.zeros(X.shape[1])
-    for rows, piece in pieces(X):
-        deviations = piece - (centre if scales is None else np.outer(scales[rows], centre))
-        total += weights[rows] @ np.square(deviations, out=deviations)
-    return total
+
+    def sum_over(part: slice) -> Array:
+        total, own_centre = np.zeros(X.shape[1]), centre.astype(X.dtype)
+        for rows, piece in pieces(X[part]):
+            origin = own_centre if scales is None else np.outer(scales[part][rows], centre)
+            deviations = piece - origin
+            if even:
+                total += np.einsum("ij,ij->j", deviations, deviations)
+            else:
+                total += np.einsum("i,ij,ij->j", weights[part][rows], deviations, deviations)
+        return total
+
+    even = bool(np.all(weights == 1))
+    return sum(map_in_threads(sum_over, list(gen_batches(len(X), _share(X.shape[1])))))
+
+
+def pooled(X: Array, weights: Array, bags: Bags) -> Array:
+    """Give the weighted sum of each bag's rows, (B, d), sparse if X is."""
+    order, edges = bags.members
+    # In X's own type, or SciPy would convert all of X.
+    data = weights.astype(X.dtype)[order]
+    pooling = sparse.csr_array((data, order, edges), (bags.n_bags, bags.n_rows))
+    if not sparse.issparse(X) and not X.flags.c_contiguous:  # SciPy would copy it
+        pooling = pooling.tocsc()
+        return np.stack(map_in_threads(lambda column: pooling @ column, list(X.T))).T
+    entries = X.nnz if sparse.issparse(X) else X.size
+    shares = gen_batches(bags.n_bags, _share(entries // bags.n_bags))
+    parts = map_in_threads(lambda share: pooling[share] @ X, list(shares))
+    return sparse.vstack(parts, format="csr") if sparse.issparse(X) else np.concatenate(parts)
+
+
+def _share(width: int) -> int:
+    """Give the number of rows of this width that make a thread's task worth its overhead."""
+    return max(1, 32 * PIECE // max(1, width))
