@@ -3,7 +3,8 @@
 A noise matrix T, (C, C), holds the chance that a row of true class i is recorded as class j.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from sklearn_llp._objectives import link, tilt
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._objectives.likelihood import BagLikelihood
-from sklearn_llp._objectives.losses import RowLoss
+from sklearn_llp._objectives.losses import LogLoss, RowLoss
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,17 +26,26 @@ class Forward(Objective):
     matrix: Array
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
+        return self.evaluate_in_full(logits, bags)[:2]
+
+    def evaluate_in_full(self, logits: Array, bags: Bags) -> tuple[Array, Array, Array, Array]:
+        """Also give p and the gradient by pT, both (n, C), whose product is the gradient by T."""
         xp = bags.xp
-        proba, noisy, matrix = self._probabilities(logits, bags)
-        losses, gradient = BagLikelihood().evaluate(link.logits_of(xp.log(noisy)), bags)
-        if link.is_binary(logits):
-            gradient = xp.columns([-gradient[:, 0], gradient[:, 0]])
-        by_proba = xp.matmul(gradient / noisy, xp.cast(np.transpose(self.matrix), matrix))
-        return losses, link.pull_back(xp, proba, proba * by_proba)
+        proba, noisy = self._probabilities(logits, bags)
+        if bags.are_labels:
+            losses = -xp.log(xp.sum(bags.counts * noisy, axis=1))
+            by_noisy = -bags.counts / noisy
+        else:
+            losses, gradient = BagLikelihood().evaluate(link.logits_of(xp.log(noisy)), bags)
+            if link.is_binary(logits):
+                gradient = xp.columns([-gradient[:, 0], gradient[:, 0]])
+            by_noisy = gradient / noisy
+        by_proba = xp.matmul(by_noisy, xp.cast(np.transpose(self.matrix), logits))
+        return losses, link.pull_back(xp, proba, proba * by_proba), proba, by_noisy
 
     def count_sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
-        proba, noisy, matrix = self._probabilities(logits, bags)
-        kept = bags.xp.cast(np.diag(self.matrix), matrix)
+        proba, noisy = self._probabilities(logits, bags)
+        kept = bags.xp.cast(np.diag(self.matrix), logits)
         variance = bags.total(link.outputs(noisy * (1 - noisy))) + tilt.count_noise(bags)[:, None]
         return link.outputs(proba * (kept - noisy)), variance
 
@@ -43,23 +53,81 @@ class Forward(Objective):
     def likelihood(self) -> Objective:
         return self
 
-    def _probabilities(self, logits: Array, bags: Bags) -> tuple[Array, Array, Array]:
+    def true_counts(self, counts: Array) -> Array:
+        return counts @ np.linalg.pinv(self.matrix)
+
+    @property
+    def row_loss(self) -> Objective:
+        return unbiased(LogLoss(), self.matrix)
+
+    def _probabilities(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         xp = bags.xp
-        proba, matrix = link.probabilities(xp, logits), xp.cast(self.matrix, logits)
-        return proba, xp.maximum(xp.matmul(proba, matrix), 1e-30), matrix
+        proba = link.probabilities(xp, logits)
+        return proba, xp.maximum(xp.matmul(proba, xp.cast(self.matrix, logits)), 1e-30)
 
 
 @dataclass(frozen=True, eq=False)
 class NoiseCorrected(EasyLLP):
-    """EasyLLP's loss, with the soft labels corrected for the noise matrix `matrix`."""
+    """EasyLLP's loss, with the soft labels corrected for noise.
+
+    Attributes
+    ----------
+    matrix : array of shape (C, C)
+        The noise matrix.
+    gives_odds : bool
+        Whether the corrected loss is lowest where the clean one is, and not just of the same sign.
+    may_shift : bool
+        Whether to raise a class's mean soft label where it is negative. See `EasyLLP.shift`.
+    """
 
     matrix: Array = None
+    gives_odds: bool = True
+    may_shift: bool = True
+
+    def adapted(self, bags: Bags) -> Self:
+        adapted = super().adapted(bags)
+        return adapted if self.may_shift else replace(adapted, shift=None)
+
+    def gives_probabilities(self, bags: Bags) -> bool:
+        return self.gives_odds and super().gives_probabilities(bags)
 
     @property
     def likelihood(self) -> Objective:
-        return Forward(self.matrix)
+        return forward(self.matrix)
+
+
+def forward(matrix: Array) -> Objective:
+    """Give the likelihood of noisy counts, which without noise is exact at any logits."""
+    return BagLikelihood() if is_clean(matrix) else Forward(matrix)
 
 
 def unbiased(loss: RowLoss, matrix: Array) -> NoiseCorrected:
     """Give the loss whose mean over the noise is the clean one."""
     return NoiseCorrected(loss, correction=np.linalg.inv(matrix), matrix=matrix)
+
+
+def weighted(loss: RowLoss, matrix: Array) -> NoiseCorrected:
+    """Give the loss with the weights 2α* on noisy negatives and 2(1 − α*) on noisy positives."""
+    correction = np.diag(label_weights(matrix))
+    return NoiseCorrected(loss, correction=correction, matrix=matrix, gives_odds=is_clean(matrix))
+
+
+def label_weights(matrix: Array) -> Array:
+    """Give twice the paper's weights, so that equal rates leave the loss and its penalty alone."""
+    alpha = best_alpha(matrix)
+    return 2 * np.array([alpha, 1 - alpha])
+
+
+def best_alpha(matrix: Array) -> float:
+    """Give α* = (1 − ρ₊ + ρ₋)/2, the chance of a positive label on the clean boundary."""
+    return float(matrix[:, 1].mean())
+
+
+def least_noise_for(alpha: float) -> Array:
+    """Give the matrix with the smallest rates whose α* is `alpha`."""
+    negative, positive = max(2 * alpha - 1, 0.0), max(1 - 2 * alpha, 0.0)
+    return np.array([[1 - negative, negative], [positive, 1 - positive]])
+
+
+def is_clean(matrix: Array) -> bool:
+    return np.array_equal(matrix, np.eye(len(matrix)))

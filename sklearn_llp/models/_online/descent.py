@@ -14,7 +14,7 @@ from sklearn_llp.models._linear.problem import by_params
 from sklearn_llp.models._online.batches import Seen
 
 #: The length of the first adaptive step, in logits for each standard deviation of the features.
-_FIRST_STEP = 2.0
+_FIRST_STEP = 0.7
 
 
 @dataclass(eq=False)

@@ -1,0 +1,1 @@
+"""Finding noise rates from noisy labels or counts alone."""

@@ -1,0 +1,127 @@
+"""Scores for choosing among models when the held-out labels are noisy too."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.pipeline import Pipeline
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.columns import locate
+from sklearn_llp._bags.noise import noise_matrix
+from sklearn_llp._bags.reading import read_supervision
+from sklearn_llp._objectives.losses import LogLoss
+from sklearn_llp._objectives.noisy import unbiased
+from sklearn_llp.metrics._likelihood import bag_log_loss
+
+
+def noisy_likelihood_scorer(
+    estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None
+) -> float:
+    """Give the mean log-likelihood of noisy labels or counts. Pass it as ``scoring``.
+
+    The estimator's probabilities of the true classes go through its own ``noise_matrix_``, so
+    candidates with different rates all predict the same thing, and compare fairly. A classifier
+    with no noise matrix is taken to predict the labels as recorded.
+
+    Parameters
+    ----------
+    estimator : fitted classifier
+        It may be the end of a Pipeline, or the best estimator of a search.
+    X : array-like of shape (n_rows, n_features)
+        Held-out rows.
+    y : array-like of shape (n_rows,)
+        Their noisy labels, or the result of :func:`~sklearn_llp.bag_targets`.
+    sample_weight : array-like of shape (n_rows,), default=None
+        The weights of labels.
+
+    Returns
+    -------
+    float
+        Higher is better.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sklearn_llp import NoisyLabelClassifier
+    >>> from sklearn_llp.datasets import flip_labels
+    >>> from sklearn_llp.metrics import noisy_likelihood_scorer
+    >>> from sklearn_llp.model_selection import noise_rate_grid
+    >>> X, labels = make_blobs(2000, centers=[[-2, 0], [2, 0]], random_state=0)
+    >>> recorded = flip_labels(labels, {1: 0.3}, random_state=0)
+    >>> grid = {"noise_rates": noise_rate_grid([0, 1], [0, 0.3])}
+    >>> search = GridSearchCV(NoisyLabelClassifier(), grid, scoring=noisy_likelihood_scorer)
+    >>> search.fit(X, recorded).best_params_
+    {'noise_rates': {0: 0.0, 1: 0.3}}
+    """
+    proba = estimator.predict_proba(X) @ _matrix_of(estimator)
+    return -bag_log_loss(y, proba, classes=estimator.classes_, sample_weight=sample_weight)
+
+
+def noisy_accuracy_scorer(noise_rates: Any) -> "_NoisyAccuracy":
+    """Make a scorer that estimates accuracy on the true classes, without bias, from noisy labels.
+
+    The same rates judge every candidate, so it suits a search over ``alpha``, or over any other
+    classifiers. An estimate can fall outside [0, 1]. Bags must have been formed at random.
+
+    Parameters
+    ----------
+    noise_rates : float, dict or array-like of shape (n_classes, n_classes)
+        As in :class:`~sklearn_llp.NoisyLabelClassifier`. If they are unknown, fit that first and
+        pass its ``noise_matrix_``.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y)``, to pass as ``scoring``.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn_llp.metrics import noisy_accuracy_scorer
+    >>> X, recorded = [[0]] * 10, [1] * 8 + [0] * 2
+    >>> always_one = DummyClassifier().fit(X, recorded)
+    >>> round(noisy_accuracy_scorer({1: 0.2})(always_one, X, recorded), 3)
+    1.0
+    """
+    if noise_rates is None or isinstance(noise_rates, str):
+        raise ValueError(
+            f"noisy_accuracy_scorer needs one fixed set of rates, not {noise_rates!r}. If they "
+            "are unknown, pass NoisyLabelClassifier().fit(X, y).noise_matrix_."
+        )
+    return _NoisyAccuracy(noise_rates)
+
+
+@dataclass(frozen=True, eq=False)
+class _NoisyAccuracy:
+    noise_rates: Any
+
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None
+    ) -> float:
+        classes = np.asarray(estimator.classes_)
+        codes = locate(np.asarray(estimator.predict(X)), classes)
+        bags, _, rows = read_supervision(
+            y, sample_weight=sample_weight, n_rows=len(codes), classes=classes
+        )
+        corrected = unbiased(LogLoss(), noise_matrix(self.noise_rates, classes))
+        soft_labels = replace(corrected, may_shift=False).adapted(bags).targets(bags)
+        hits = soft_labels[bags.index, codes if rows is None else codes[rows]]
+        return float(bags.by_row_weight(hits).sum() / bags.total_size)
+
+
+def _matrix_of(estimator: Any) -> Array:
+    if hasattr(estimator, "noise_matrix_"):
+        return estimator.noise_matrix_
+    if isinstance(estimator, Pipeline):
+        return _matrix_of(estimator[-1])
+    if hasattr(estimator, "best_estimator_"):
+        return _matrix_of(estimator.best_estimator_)
+    if any(name.endswith("__noise_rates") for name in estimator.get_params()):
+        raise ValueError(
+            f"{type(estimator).__name__} hides the noise matrix of the classifier inside it. "
+            "Score it with noisy_accuracy_scorer(noise_rates)."
+        )
+    return np.eye(len(estimator.classes_))
