@@ -19,6 +19,7 @@ from sklearn.utils import gen_batches
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link, tilt
+from sklearn_llp.metrics._count_metrics import dispersion
 from sklearn_llp.metrics._intervals import t_quantile
 from sklearn_llp.models._linear import products
 
@@ -224,4 +225,5 @@ def margins(
     unknown = expected * scales**2 > _UNDETERMINED * _PRIOR_DEVIATION**2
     errors[unknown | np.repeat(np.append(basis.is_constant, False), bags.n_outputs)] = np.inf
     reach = errors * t_quantile(confidence, sandwich, fourth, bags.total_bags, freedom)
-    return errors, reach, float(copies @ np.sum(residuals**2, axis=1) / (freedom * width))
+    ratio = dispersion(proba @ equations.noise_matrix, bags).value
+    return errors, reach, float(ratio * bags.total_bags / freedom)

@@ -1,6 +1,5 @@
 """What a fitted estimator can infer from bags: their rows' classes, and its own uncertainty."""
 
-import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -147,8 +146,7 @@ class InferenceMixin:
             raise ValueError("coef_intervals needs coefficients. Fit with model=Linear().")
         X = self._model()._check_X(self, X, reset=False)
         bags, rows = self._bags_of(X.shape[0], y, proportions, bag_ids, sample_weight)
-        # On a copy, since building the objective may set fitted attributes.
-        if not copy.copy(self)._objective(bags).is_likelihood:
+        if not self._objective(bags).is_likelihood:
             raise ValueError(
                 f"coef_intervals needs a likelihood fit, and this {type(self).__name__} is not "
                 "one. Use BagLikelihoodClassifier, or for noisy labels method='forward'."

@@ -72,7 +72,7 @@ def _by_fourier_inversion(logits: Array, bags: Bags) -> Array:
 
 def _by_saddlepoint(logits: Array, bags: Bags) -> Array:
     """Use that the likelihood's gradient is the probability minus the posterior."""
-    gradient = BagLikelihood().evaluate(logits, bags)[1]
+    gradient = BagLikelihood().by_bag(logits, bags)[1]
     if link.is_binary(logits):
         gradient = np.column_stack([-gradient, gradient])
     rough = np.maximum(link.probabilities(NumPy, logits) - gradient, 1e-12)

@@ -1,5 +1,16 @@
 """Checks of the bags, and plots of a model, that need no row's label."""
 
+from sklearn_llp.diagnostics._calibration import BagCalibrationDisplay
+from sklearn_llp.diagnostics._history import TrainingHistoryDisplay
+from sklearn_llp.diagnostics._proportions import ProportionDisplay
 from sklearn_llp.diagnostics._randomness import RandomBagsResult, check_random_bags
+from sklearn_llp.diagnostics._roc import BagRocCurveDisplay
 
-__all__ = ["RandomBagsResult", "check_random_bags"]
+__all__ = [
+    "BagCalibrationDisplay",
+    "BagRocCurveDisplay",
+    "ProportionDisplay",
+    "RandomBagsResult",
+    "TrainingHistoryDisplay",
+    "check_random_bags",
+]

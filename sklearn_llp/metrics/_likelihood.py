@@ -3,10 +3,10 @@
 from typing import Any
 
 from numpy.typing import ArrayLike
-from sklearn.metrics import make_scorer
 
 from sklearn_llp._objectives.likelihood import BagLikelihood
 from sklearn_llp.metrics._predictions import as_logits, read_predictions
+from sklearn_llp.metrics._scorer import NegatedLossScorer
 
 
 def bag_log_loss(
@@ -50,6 +50,4 @@ def bag_log_loss(
 
 
 #: The negated :func:`bag_log_loss`, to pass as ``scoring``.
-bag_likelihood_scorer = make_scorer(
-    bag_log_loss, response_method="predict_proba", greater_is_better=False
-)
+bag_likelihood_scorer = NegatedLossScorer(bag_log_loss, "bag_likelihood_scorer")

@@ -89,7 +89,10 @@ def _test(total: _Total, bags: Bags, noise: Array, names: Sequence[str]) -> Find
 
 
 def _standard_moments(total: _Total, sizes: Array, copies: Array) -> tuple[Array, ...]:
-    """Give the standardised values' sums and sums of squares by bag, and their moments."""
+    """Give the standardised values' sums and sums of squares by bag, and more by column.
+
+    That is the variance, the absolute third moment, the fourth, and whether the column varies.
+    """
     n_rows = copies @ sizes
     sums = total(lambda values: values)
     mean = copies @ sums / n_rows
@@ -97,7 +100,7 @@ def _standard_moments(total: _Total, sizes: Array, copies: Array) -> tuple[Array
     variance = copies @ squares / n_rows
     varies = variance > 1e-12 * mean**2 + 1e-60
     variance = np.where(varies, variance, 1.0)
-    third = copies @ total(lambda values: (values - mean) ** 2 * (values - mean))
+    third = copies @ total(lambda values: (values - mean) ** 2 * np.abs(values - mean))
     fourth = copies @ total(lambda values: np.square((values - mean) ** 2))
     return (
         (sums - np.outer(sizes, mean)) / np.sqrt(variance),
@@ -113,7 +116,7 @@ def _between_bags(
     total: _Total, sizes: Array, copies: Array, noise: Array, names: Sequence[str]
 ) -> Finding:
     """Test the sum over pairs of rows in one bag of z_i·z_j / (k − 1), with Mantel's variance."""
-    sums, squares, variance, skew, kurtosis, varies = _standard_moments(total, sizes, copies)
+    sums, squares, variance, tails, kurtosis, varies = _standard_moments(total, sizes, copies)
     n, n_bags, partners = copies @ sizes, copies.sum(), np.maximum(sizes - 1, 1)
     blur = noise[:, None] / variance if noise.any() else np.zeros((len(sizes), 1))
     excess = copies / partners @ (sums**2 - squares - blur) + n / (n - 1)
@@ -123,18 +126,18 @@ def _between_bags(
     disjoint = (n**2 - 4 * triples - 2 * pairs) * (n**2 - 4 * chains - 2 * products)
     second = 2 * pairs * products + (4 * triples * chains + disjoint / (n - 3)) / (n - 2)
     second = second / (n * (n - 1)) - (n / (n - 1)) ** 2
-    coincidences = 4 * skew**2 * (copies @ (sizes / partners**2))
+    coincidences = 4 * tails**2 * (copies @ (sizes / partners**2))
     third = 8 * (copies @ (sizes * (sizes - 2) / partners**2)) * (1 - 1 / n_bags)
     if noise.any():  # with the tails of Laplace noise
         k = sizes[:, None]
-        second = second + copies / partners**2 @ (blur * (4 * k + 5 * blur + skew**2))
+        second = second + copies / partners**2 @ (blur * (4 * k + 5 * blur + tails**2))
         third = third + copies / partners**3 @ (8 * ((k + blur) ** 3 - k**3) + 66 * blur**3)
 
     varies = varies & (second > 1e-6)
     deviation = np.sqrt(np.where(varies, second, 1.0))
     z, jump = excess / deviation, coincidences / deviation**3
     apart = _upper_tail(z, third / deviation**3, jump) / (1 - _ALIKE_SHARE)
-    alike = special.ndtr(z + jump / 2) / _ALIKE_SHARE
+    alike = _upper_tail(-z, 0.0, jump) / _ALIKE_SHARE
     ratios = np.maximum(1 + excess * (n - n_bags) / (n * (n_bags - 1)), 0)
     return strongest(
         [
@@ -153,15 +156,13 @@ def _lone_rows(
     total: _Total, sizes: Array, copies: Array, alone: Array, noise: Array, names: Sequence[str]
 ) -> Finding:
     """Test whether the bags of one, which labelled rows are, resemble the other rows."""
-    sums, _, variance, skew, _, varies = _standard_moments(total, sizes, copies)
+    sums, _, variance, tails, _, varies = _standard_moments(total, sizes, copies)
     n, share = copies @ sizes, (copies * alone) @ sizes / (copies @ sizes)
     spread = n * share * (1 - share)
     blur = copies @ (noise * (alone - share) ** 2) / variance
     surplus = (copies * alone) @ sums
     z = surplus / np.sqrt(spread * n / (n - 1) + blur)
-    jump = np.abs(skew) / np.sqrt(spread)
-    # The floor on the skewness allows for symmetric but heavy tails.
-    p_values = 2 * _upper_tail(np.abs(z), min(2, 1 / np.sqrt(spread)), jump)
+    p_values = 2 * _upper_tail(np.abs(z), 0.0, tails / np.sqrt(spread))
     return strongest(
         [
             Finding(
@@ -178,7 +179,7 @@ def _lone_rows(
 def _upper_tail(z: Array, skew: Array, jump: Array) -> Array:
     """Give the tail of the gamma distribution with a statistic's first three moments.
 
-    A statistic that counts rare events moves in jumps. They add their size to its skewness, and
+    A statistic that hangs on a few extreme rows moves in jumps. They add their size to its skewness, and
     half of one is the continuity correction.
     """
     shape = 4 / np.maximum(skew + jump, 1e-3) ** 2

@@ -1,0 +1,182 @@
+"""The calibration curve, estimated from bags."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.noise import noise_matrix
+from sklearn_llp._parameters import check_choice, check_number
+from sklearn_llp.diagnostics._plotting import (
+    axes,
+    class_column,
+    draw_diagonal,
+    predictions,
+    quantile_cuts,
+    style,
+)
+from sklearn_llp.metrics._estimate import check_assumptions
+from sklearn_llp.metrics._predictions import read_predictions
+from sklearn_llp.metrics._row_means import RowMeans
+from sklearn_llp.metrics._row_metrics import bounded
+
+
+@dataclass(eq=False, repr=False)
+class BagCalibrationDisplay:
+    """The calibration curve of rows, estimated from random bags or noisy labels, with intervals.
+
+    Build it with :meth:`from_estimator` or :meth:`from_predictions`. They warn if the bags are
+    clearly not random, and the plot then says so. :class:`ProportionDisplay` suits any bags.
+
+    Parameters
+    ----------
+    prob_true, prob_pred : ndarray of shape (n_bins,)
+        Each bin's estimated share of the class, and its mean predicted probability.
+    low, high : ndarray of shape (n_bins,)
+        The ends of each share's interval.
+    pos_label : class, default=1
+        The class shown, against the rest.
+    name : str, default=None
+        The model's name.
+    is_valid : bool, default=True
+        False if the bags are clearly not random.
+
+    Attributes
+    ----------
+    line_, bars_ : matplotlib Artist
+        The curve and its intervals.
+    ax_, figure_ : matplotlib Axes and Figure
+        Where it is drawn.
+    """
+
+    prob_true: Array
+    prob_pred: Array
+    low: Array
+    high: Array
+    pos_label: Any = 1
+    name: str | None = None
+    is_valid: bool = True
+
+    def plot(self, ax: Any = None, *, name: str | None = None, **kwargs: Any) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default it is a new figure.
+        name : str, default=None
+            The name in the legend, in place of the display's own.
+        **kwargs : dict
+            Passed to Matplotlib's ``plot``.
+
+        Returns
+        -------
+        BagCalibrationDisplay
+            The display.
+        """
+        ax = axes(ax)
+        self.ax_, self.figure_ = ax, ax.figure
+        name = self.name if name is None else name
+        label = (name or "Estimate") + (
+            "" if self.is_valid else ": NOT VALID, the bags are not random"
+        )
+        look = style({"marker": "o", "label": label}, kwargs)
+        (self.line_,) = ax.plot(self.prob_pred, self.prob_true, **look)
+        self.bars_ = ax.vlines(self.prob_pred, self.low, self.high, color=self.line_.get_color())
+        draw_diagonal(ax, "Perfectly calibrated")
+        ax.set_xlabel(f"Mean predicted probability of class {self.pos_label}")
+        ax.set_ylabel(f"Estimated share of class {self.pos_label}")
+        ax.legend(loc="upper left", fontsize="small")
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, y: Any, *, name: str | None = None, **kwargs: Any
+    ) -> Self:
+        """Plot a fitted classifier's predictions, best for bags that it was not trained on.
+
+        Parameters
+        ----------
+        estimator : estimator
+            Any fitted classifier or pipeline with ``predict_proba``.
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows.
+        y : array-like of shape (n_rows,)
+            The result of :func:`~sklearn_llp.bag_targets`, or labels.
+        name : str, default=None
+            The name in the legend. By default it is the estimator's.
+        **kwargs : dict
+            The other parameters of :meth:`from_predictions`, such as ``ax``.
+
+        Returns
+        -------
+        BagCalibrationDisplay
+            The display, already drawn.
+        """
+        return cls.from_predictions(y, **predictions(estimator, X, name), **kwargs)
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y: Any,
+        proba: ArrayLike,
+        *,
+        n_bins: int = 5,
+        strategy: str = "quantile",
+        pos_label: Any = None,
+        confidence: float = 0.95,
+        noise_rates: Any = None,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        name: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Plot any model's probabilities.
+
+        Parameters
+        ----------
+        y, proba
+            As in :func:`~sklearn_llp.metrics.estimate_metrics`.
+        n_bins : int, default=5
+            The number of bins. Empty ones are left out. More bins have wider intervals.
+        strategy : {"quantile", "uniform"}, default="quantile"
+            Whether the bins have equally many rows, or equal widths.
+        pos_label : class, default=None
+            The class to show. With two classes it is by default the second.
+        confidence, noise_rates, classes, sample_weight
+            As in :func:`~sklearn_llp.metrics.estimate_metrics`.
+        name, ax, **kwargs
+            As in :meth:`plot`.
+
+        Returns
+        -------
+        BagCalibrationDisplay
+            The display, already drawn.
+        """
+        check_number("confidence", confidence, above=0, below=1)
+        (bags, names, _), table = read_predictions(
+            y, proba, classes=classes, sample_weight=sample_weight
+        )
+        column = class_column(names, pos_label)
+        matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
+        check_number("n_bins", n_bins, at_least=1, whole=True)
+        check_choice("strategy", strategy, ("quantile", "uniform"))
+        means, scores = RowMeans(table, bags, matrix), table[:, column]
+        is_valid = check_assumptions(table, bags, "The curve's points") is None
+        cuts = np.linspace(0, 1, n_bins + 1)[1:-1]
+        if strategy == "quantile":
+            cuts = quantile_cuts(scores, bags.by_row_weight(np.ones(bags.n_rows)), n_bins)
+        bins, points = np.searchsorted(cuts, scores), []
+        for number in np.unique(bins):
+            inside = (bins == number).astype(float)
+            size = means.known(inside)
+            ratio = means.of(inside[:, None])[column] / size
+            share = bounded(means, ratio, confidence, means.n_rows * size.value)
+            predicted = means.known(inside * scores).value / size.value
+            points.append((share.value, predicted, share.low, share.high))
+        prob_true, prob_pred, low, high = np.transpose(points)
+        display = cls(prob_true, prob_pred, low, high, names[column], name, is_valid)
+        return display.plot(ax, **kwargs)

@@ -1,0 +1,59 @@
+"""What the displays share."""
+
+from typing import Any
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.columns import show, show_some
+from sklearn_llp._optional import require
+
+
+def axes(ax: Any) -> Any:
+    """Give `ax`, or the axes of a new figure."""
+    pyplot = require("matplotlib.pyplot", extra="plot", purpose="Plotting")
+    return pyplot.subplots()[1] if ax is None else ax
+
+
+def draw_diagonal(ax: Any, label: str) -> None:
+    """Draw y = x, once for all the displays that share the axes, and leave their limits alone."""
+    if all(line.get_label() != label for line in ax.lines):
+        limits = ax.dataLim.frozen()
+        ax.axline((0, 0), slope=1, color="0.3", linestyle=":", linewidth=1, label=label)
+        ax.dataLim.set(limits)
+
+
+def style(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Let the caller's keywords override the defaults, under their short names too."""
+    long_names = {"c": "color", "ls": "linestyle", "lw": "linewidth"}
+    overridden = {long_names.get(key, key) for key in given}
+    return {key: value for key, value in defaults.items() if key not in overridden} | given
+
+
+def predictions(estimator: Any, X: Any, name: str | None) -> dict[str, Any]:
+    """Give the arguments of `from_predictions` that come from an estimator."""
+    return {
+        "proba": estimator.predict_proba(X),
+        "classes": getattr(estimator, "classes_", None),
+        "name": type(estimator).__name__ if name is None else name,
+    }
+
+
+def class_column(classes: Array, pos_label: Any) -> int:
+    """Find the class to show, which for two classes is by default the second."""
+    if pos_label is None and len(classes) == 2:
+        return 1
+    if pos_label not in classes.tolist():
+        raise ValueError(
+            f"pos_label must name the class to show, one of {show_some(classes, limit=20)}; got "
+            f"{show(pos_label)}."
+        )
+    return classes.tolist().index(pos_label)
+
+
+def quantile_cuts(scores: Array, weights: Array, n_parts: int) -> Array:
+    """Give the distinct highest scores of parts of equal weight, without the last part's."""
+    levels, index = np.unique(scores, return_inverse=True)
+    reached = np.cumsum(np.bincount(index, weights)) / weights.sum()
+    cuts = np.unique(np.searchsorted(reached, np.arange(1, n_parts) / n_parts - 1e-9))
+    return levels[cuts[cuts < len(levels) - 1]]

@@ -1,0 +1,200 @@
+"""The ROC curve, estimated from bags."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.isotonic import isotonic_regression
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.noise import noise_matrix
+from sklearn_llp._parameters import check_number
+from sklearn_llp.diagnostics._plotting import (
+    axes,
+    class_column,
+    draw_diagonal,
+    predictions,
+    quantile_cuts,
+    style,
+)
+from sklearn_llp.metrics._estimate import check_assumptions
+from sklearn_llp.metrics._intervals import Estimate
+from sklearn_llp.metrics._predictions import read_predictions
+from sklearn_llp.metrics._row_means import RowMeans
+from sklearn_llp.metrics._row_metrics import bounded, roc_auc
+
+_N_PARTS = 60
+
+
+@dataclass(eq=False, repr=False)
+class BagRocCurveDisplay:
+    """The ROC curve of rows, estimated from random bags or noisy labels, with a pointwise band.
+
+    Build it with :meth:`from_estimator` or :meth:`from_predictions`. They warn if the bags are
+    clearly not random, and the plot then says so.
+
+    Parameters
+    ----------
+    fpr, tpr : ndarray of shape (n_points,)
+        The false and true positive rates, made monotone.
+    thresholds : ndarray of shape (n_points,)
+        A row is called positive if its probability is above the threshold.
+    band : ndarray of shape (2, 2, n_points)
+        The false and true positive rates of the band's lower edge, and of its upper edge.
+    roc_auc : Estimate
+        The area under the curve.
+    pos_label : class, default=1
+        The class shown, against the rest.
+    name : str, default=None
+        The model's name.
+    is_valid : bool, default=True
+        False if the bags are clearly not random.
+
+    Attributes
+    ----------
+    line_, band_ : matplotlib Artist
+        The curve and its band.
+    ax_, figure_ : matplotlib Axes and Figure
+        Where it is drawn.
+    """
+
+    fpr: Array
+    tpr: Array
+    thresholds: Array
+    band: Array
+    roc_auc: Estimate
+    pos_label: Any = 1
+    name: str | None = None
+    is_valid: bool = True
+
+    def plot(self, ax: Any = None, *, name: str | None = None, **kwargs: Any) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default it is a new figure.
+        name : str, default=None
+            The name in the legend, in place of the display's own.
+        **kwargs : dict
+            Passed to Matplotlib's ``plot``.
+
+        Returns
+        -------
+        BagRocCurveDisplay
+            The display.
+        """
+        ax = axes(ax)
+        self.ax_, self.figure_ = ax, ax.figure
+        name = self.name if name is None else name
+        area = self.roc_auc
+        label = f"AUC {area.value:.3f} ({area.low:.3f} to {area.high:.3f})"
+        label = label if self.is_valid else "NOT VALID: the bags are not random"
+        look = style({"label": f"{name}: {label}" if name else label}, kwargs)
+        (self.line_,) = ax.plot(self.fpr, self.tpr, **look)
+        outline = np.hstack([self.band[0], self.band[1, :, ::-1]])
+        (self.band_,) = ax.fill(*outline, color=self.line_.get_color(), alpha=0.2, linewidth=0)
+        draw_diagonal(ax, "Chance")
+        ax.set_xlabel(f"False positive rate (class {self.pos_label})")
+        ax.set_ylabel(f"True positive rate (class {self.pos_label})")
+        ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")
+        ax.legend(loc="lower right", fontsize="small")
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, y: Any, *, name: str | None = None, **kwargs: Any
+    ) -> Self:
+        """Plot a fitted classifier's predictions, best for bags that it was not trained on.
+
+        Parameters
+        ----------
+        estimator : estimator
+            Any fitted classifier or pipeline with ``predict_proba``.
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows.
+        y : array-like of shape (n_rows,)
+            The result of :func:`~sklearn_llp.bag_targets`, or labels.
+        name : str, default=None
+            The name in the legend. By default it is the estimator's.
+        **kwargs : dict
+            The other parameters of :meth:`from_predictions`, such as ``ax``.
+
+        Returns
+        -------
+        BagRocCurveDisplay
+            The display, already drawn.
+        """
+        return cls.from_predictions(y, **predictions(estimator, X, name), **kwargs)
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y: Any,
+        proba: ArrayLike,
+        *,
+        pos_label: Any = None,
+        confidence: float = 0.95,
+        noise_rates: Any = None,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        name: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Plot any model's probabilities.
+
+        Parameters
+        ----------
+        y, proba
+            As in :func:`~sklearn_llp.metrics.estimate_metrics`.
+        pos_label : class, default=None
+            The class to show. With two classes it is by default the second.
+        confidence, noise_rates, classes, sample_weight
+            As in :func:`~sklearn_llp.metrics.estimate_metrics`.
+        name, ax, **kwargs
+            As in :meth:`plot`.
+
+        Returns
+        -------
+        BagRocCurveDisplay
+            The display, already drawn.
+        """
+        check_number("confidence", confidence, above=0, below=1)
+        (bags, names, _), table = read_predictions(
+            y, proba, classes=classes, sample_weight=sample_weight
+        )
+        column = class_column(names, pos_label)
+        matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
+        means, scores = RowMeans(table, bags, matrix), table[:, column]
+        actual = means.shares()[column]
+        if not 1e-12 < actual.value < 1 - 1e-12:
+            raise ValueError(
+                f"An ROC curve needs rows both in and outside class {names[column]}, but its "
+                f"share is {actual.value:.3g}. Use more bags."
+            )
+        is_valid = check_assumptions(table, bags, "The curve's points") is None
+        weights = bags.by_row_weight(np.ones(bags.n_rows))
+        cuts = quantile_cuts(scores, weights, _N_PARTS)[::-1]
+        others = means.known(np.ones(bags.n_rows)) - actual
+
+        points = [np.zeros((2, 3))]
+        for cut in cuts:
+            called = (scores > cut).astype(float)
+            hits = means.of(called[:, None])[column]
+            rates = [
+                bounded(means, found / among, confidence, means.n_rows * among.value)
+                for found, among in ((means.known(called) - hits, others), (hits, actual))
+            ]
+            points.append(np.array([[rate.value, rate.low, rate.high] for rate in rates]))
+        (fpr, fpr_low, fpr_high), (tpr, tpr_low, tpr_high) = np.apply_along_axis(
+            isotonic_regression, 2, np.stack([*points, np.ones((2, 3))], axis=2)
+        )
+        # A row that is wrongly taken for a positive raises one rate and lowers the other.
+        band = np.array([[fpr_high, tpr_low], [fpr_low, tpr_high]])
+        rarer = means.n_rows * min(actual.value, others.value)
+        area = bounded(means, roc_auc(means)[column], confidence, rarer)
+        thresholds = np.concatenate([[np.inf], cuts, [-np.inf]])
+        display = cls(fpr, tpr, thresholds, band, area, names[column], name, is_valid)
+        return display.plot(ax, **kwargs)

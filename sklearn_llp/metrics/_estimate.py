@@ -1,0 +1,129 @@
+"""Any model's metrics, with intervals, from bags or noisy labels."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.noise import noise_matrix
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.warn import warn
+from sklearn_llp._objectives import link
+from sklearn_llp._parameters import check_number
+from sklearn_llp.exceptions import NonRandomBagsWarning
+from sklearn_llp.metrics._count_metrics import count_metrics
+from sklearn_llp.metrics._intervals import Estimate, warn_if_few
+from sklearn_llp.metrics._predictions import read_predictions
+from sklearn_llp.metrics._report import MetricsReport
+from sklearn_llp.metrics._row_means import RowMeans
+from sklearn_llp.metrics._row_metrics import row_metrics
+from sklearn_llp.metrics._spread import spread_of_columns, spread_of_counts, strongest
+
+
+def estimate_metrics(
+    y: Any,
+    proba: ArrayLike,
+    *,
+    confidence: float = 0.95,
+    noise_rates: Any = None,
+    classes: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> MetricsReport:
+    """Estimate any model's accuracy, AUC and other metrics, without a row's true label.
+
+    Use bags that the model was not trained on. Their sizes may differ, and their counts may be
+    noisy. With plain labels, the values are those of scikit-learn. The intervals are for the
+    population that the bags came from.
+
+    The metrics of rows need randomly formed bags. If the bags clearly are not, there is a
+    :class:`~sklearn_llp.exceptions.NonRandomBagsWarning`, those metrics' intervals span all that
+    is possible, and only the metrics of counts are printed.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The result of :func:`~sklearn_llp.bag_targets`, or labels.
+    proba : array-like of shape (n_rows, n_classes) or (n_rows,)
+        Predicted probabilities, with classes in sorted order. 1-D is the positive class's.
+    confidence : float, default=0.95
+        The level of each interval.
+    noise_rates : float, dict or array-like of shape (n_classes, n_classes), default=None
+        The rates at which the labels, or the labels that were counted, were flipped: one for all
+        classes, ``{true class: chance that it was flipped}``, or a matrix with true classes in
+        rows. They are taken as exact. The metrics of rows are then those against true labels.
+    classes : array-like of shape (n_classes,), default=None
+        The classes of `proba`'s columns, for when labels in `y` lack one of them.
+    sample_weight : array-like of shape (n_rows,), default=None
+        How many labelled rows each row stands for. Bag targets carry their own multiplicity.
+
+    Returns
+    -------
+    MetricsReport
+        It prints as a table, and maps these names to objects with ``value``, ``low``, ``high``
+        and ``standard_error``.
+
+        Metrics of rows
+            "accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc", "log_loss",
+            "brier_score" and "confusion_matrix". Precision, recall, F1 and AUC are for the second
+            of two classes, or else macro averages of each class against the rest. An estimate
+            that chance takes out of its possible range is put at the range's end.
+        Metrics of counts
+            "bag_log_loss"; "prior_bag_log_loss", that of giving every row the classes' overall
+            shares; "likelihood_gain", the second minus the first; "count_bias", the predicted
+            minus the observed share of the second class, or of each; "count_slope", of the
+            bags' observed shares on their predicted ones; and "count_dispersion", the counts'
+            squared errors over those expected. The last three are ideally 0, 1 and 1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_llp import bag_targets
+    >>> from sklearn_llp.datasets import make_bags
+    >>> from sklearn_llp.metrics import estimate_metrics
+    >>> proba, draws = np.random.default_rng(0).random((2, 8000))
+    >>> y = bag_targets(*make_bags(draws < proba, 8, random_state=0))
+    >>> accuracy = estimate_metrics(y, proba)["accuracy"]
+    >>> accuracy.low < 0.75 < accuracy.high
+    True
+    """
+    check_number("confidence", confidence, above=0, below=1)
+    (bags, names, _), table = read_predictions(
+        y, proba, classes=classes, sample_weight=sample_weight
+    )
+    matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
+    of_rows = row_metrics(RowMeans(table, bags, matrix), confidence)
+    of_counts = count_metrics(table if matrix is None else table @ matrix, bags, confidence)
+    not_random = check_assumptions(table, bags, "The metrics of rows")
+    if not_random:
+        highest = {"log_loss": np.inf, "confusion_matrix": bags.total_size}
+        highest["brier_score"] = 1.0 if bags.n_classes == 2 else 2.0
+        of_rows = {name: _unknown(each, highest.get(name, 1.0)) for name, each in of_rows.items()}
+    return MetricsReport(
+        of_rows, of_counts, names, bags.total_size, bags.total_bags, confidence, not_random
+    )
+
+
+def check_assumptions(proba: Array, bags: Bags, what: str) -> str | None:
+    """Warn of bags that are too few, or not random. Give the evidence for the latter."""
+    warn_if_few(bags.total_bags, f"{what} rest")
+    if bags.are_labels:
+        return None
+    columns = link.outputs(proba)
+    names = ["the predicted probability"] * columns.shape[1]
+    finding = strongest([spread_of_columns(columns, bags, names), spread_of_counts(bags)])
+    if not finding.is_clear:
+        return None
+    warn(
+        f"{what} need bags that were formed at random, and these were not: {finding.words}. Do "
+        "not rely on them. Judge the model by bag_log_loss, by the 'likelihood_gain' and "
+        "'count_slope' of estimate_metrics, or by ProportionDisplay, which hold for any bags.",
+        NonRandomBagsWarning,
+    )
+    return finding.words
+
+
+def _unknown(estimate: Estimate, highest: float) -> Estimate:
+    zero = np.zeros_like(estimate.value) if np.ndim(estimate.value) else 0.0
+    return replace(estimate, low=zero, high=zero + highest, standard_error=zero + np.inf)

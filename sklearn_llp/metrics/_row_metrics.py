@@ -1,0 +1,85 @@
+"""The usual metrics of a classifier, written as means that are linear in the labels."""
+
+from dataclasses import astuple, replace
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp.metrics._intervals import Estimate, Linearised, interval, wilson
+from sklearn_llp.metrics._predictions import log_of
+from sklearn_llp.metrics._row_means import RowMeans
+
+
+def row_metrics(means: RowMeans, confidence: float) -> dict[str, Estimate]:
+    """Estimate each metric as scikit-learn defines it, with macro averages over many classes."""
+    proba, bags, n_rows = means.proba, means.bags, means.n_rows
+    is_binary = bags.n_classes == 2
+    predicted = (proba.argmax(axis=1)[:, None] == np.arange(bags.n_classes)).astype(float)
+    hits, actual, called = means.of(predicted), means.shares(), means.known(predicted)
+    present = actual.value > 1e-12
+    averaged = np.array([False, True]) if is_binary else present | (called.value > 0)
+    ranked = averaged if is_binary else present
+
+    def share(above: Linearised, below: Linearised, classes: Array) -> Estimate:
+        """Average a ratio over classes. One of no rows counts as zero, as in scikit-learn."""
+        defined = classes & (below.value > 1e-12)
+        ratio = (above[defined] / below[defined]).sum() * (1 / classes.sum())
+        result = bounded(means, ratio, confidence, n_rows * below.value[defined].sum())
+        return result if defined.any() else replace(result, low=0.0, high=1.0)
+
+    brier_scale = 0.5 if is_binary else 1.0
+    squared_errors = brier_scale * (np.sum(proba**2, axis=1, keepdims=True) - 2 * proba + 1)
+    return {
+        "accuracy": bounded(means, hits.sum(), confidence, n_rows),
+        "balanced_accuracy": share(hits, actual, present),
+        "precision": share(hits, called, averaged),
+        "recall": share(hits, actual, averaged),
+        "f1": share(hits * 2, actual + called, averaged),
+        "roc_auc": bounded(
+            means, roc_auc(means)[ranked].mean(), confidence, n_rows * actual.value[ranked].min()
+        ),
+        "log_loss": interval(means.of(-log_of(proba)).sum(), bags, confidence, 0),
+        "brier_score": interval(
+            means.of(squared_errors).sum(), bags, confidence, 0, 2 * brier_scale
+        ),
+        "confusion_matrix": _confusion_matrix(means, predicted, confidence),
+    }
+
+
+def bounded(means: RowMeans, share: Linearised, confidence: float, n_trials: Array) -> Estimate:
+    """Give the interval of a statistic that lies in [0, 1] and rests on `n_trials` rows."""
+    if means.sees_labels:
+        return wilson(share, means.bags, confidence, n_trials)
+    return interval(share, means.bags, confidence, 0, 1)
+
+
+def roc_auc(means: RowMeans) -> Linearised:
+    """Give each class's AUC against the rest, from the mean rank of its rows."""
+    weights = means.bags.by_row_weight(np.ones(len(means.proba))) / means.n_rows
+    labels = means.soft_labels() * weights[:, None]
+    ranks, outranked = np.empty_like(means.proba), np.empty_like(means.proba)
+    for column, scores in enumerate(means.proba.T):
+        levels = np.unique(scores, return_inverse=True)[1]
+        ranks[:, column] = _mass_below(levels, weights)
+        outranked[:, column] = _mass_below(levels, labels[:, column])
+    mean_rank = means.of(ranks)
+    # The ranks come from the sample too: each row raises those of the rows above it.
+    mean_rank = replace(mean_rank, influence=mean_rank.influence - means.known(outranked).influence)
+    actual = means.shares()
+    return (mean_rank - actual * actual * 0.5) / (actual - actual * actual)
+
+
+def _mass_below(levels: Array, masses: Array) -> Array:
+    """Give the mass of the rows below each row, and half of that of its ties."""
+    at_level = np.bincount(levels, masses)
+    return (np.cumsum(at_level) - at_level / 2)[levels]
+
+
+def _confusion_matrix(means: RowMeans, predicted: Array, confidence: float) -> Estimate:
+    columns = []
+    for is_called in predicted.T:
+        column = bounded(means, means.of(is_called[:, None]), confidence, means.n_rows)
+        columns.append(astuple(column))
+    fields = np.transpose(columns, (1, 2, 0)) * means.n_rows
+    whole = np.rint(fields)
+    return Estimate(*np.where(np.isclose(fields, whole, rtol=1e-9, atol=1e-12), whole, fields))
