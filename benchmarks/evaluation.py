@@ -10,7 +10,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks import common
-from sklearn_llp import BagLikelihoodClassifier, bag_targets
+from sklearn_llp import BagLikelihoodClassifier, NoisyLabelClassifier, bag_targets
 from sklearn_llp.datasets import flip_labels, make_bags
 from sklearn_llp.diagnostics import check_random_bags
 from sklearn_llp.exceptions import BagWarning
@@ -107,20 +107,23 @@ def metric_coverage(repeats: int) -> None:
 
 
 def coefficient_coverage(repeats: int) -> Iterator[list[str]]:
-    settings = {name: each for name, each in SETTINGS.items() if name != "flips"}
-    settings["k=32, bag effects"] = {"sizes": [32], "bag_effect": 0.4}
+    settings = SETTINGS | {"k=32, bag effects": {"sizes": [32], "bag_effect": 0.4}}
     for seed, (name, setting) in enumerate(settings.items()):
         rng, n_classes = np.random.default_rng(seed), setting.get("n_classes", 2)
         truth = np.column_stack([COEF[n_classes], INTERCEPT[n_classes]])[int(n_classes == 2) :]
         hits, dispersions = [], []
+        # One fit will do: coef_intervals solves afresh for the bags that it is given.
+        rates = setting.get("noise_rates")
+        classifier = NoisyLabelClassifier(noise_rates=rates) if rates else BagLikelihoodClassifier()
+        classifier.fit(*simulate(rng, **setting)[::2])
         for _ in range(repeats):
             X, _, y = simulate(rng, **setting)
-            result = BagLikelihoodClassifier().fit(X, y).coef_intervals(X, y)
+            result = classifier.coef_intervals(X, y)
             parts = covers(result.coef, truth[:, :-1]), covers(result.intercept, truth[:, -1])
             hits.append(np.column_stack(parts))
             dispersions.append(result.dispersion)
-        rates = 100 * np.mean(hits, axis=0)
-        cells = (rates.min(), rates.mean(), rates.max())
+        coverage = 100 * np.mean(hits, axis=0)
+        cells = (coverage.min(), coverage.mean(), coverage.max())
         yield [name, *(f"{cell:.1f}" for cell in cells), f"{np.mean(dispersions):.2f}"]
 
 
@@ -148,7 +151,7 @@ def posterior_accuracy(data: common.Split) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = common.parser(__doc__)
-    parser.add_argument("--repeats", type=int, default=1000, help="samples for each simulation")
+    parser.add_argument("--repeats", type=int, default=500, help="samples for each simulation")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", BagWarning)
     adult = common.adult(arguments.data)

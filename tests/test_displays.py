@@ -149,3 +149,5 @@ def test_the_history_is_drawn_from_inside_a_pipeline():
     assert display.ax_.get_xlabel() == "Epoch"
     assert {key: list(line.get_ydata()) for key, line in display.lines_.items()} == model.history_
     assert display.lines_["validation_loss"].get_markevery() == [1]
+    display.plot(display.ax_, name="again")
+    assert len(display.figure_.axes) == 2 and len(legend(display)) == 6

@@ -27,6 +27,9 @@ from sklearn_llp.models._linear import products
 _PRIOR_DEVIATION = 10.0
 #: A coefficient is undetermined if the data leave it this share of that prior's variance.
 _UNDETERMINED = 0.1
+#: The sandwich collapses for a feature that few bags have, so it is kept above this share of the
+#: model's variance. A share of one would often bind by chance, and make every interval too wide.
+_FLOOR = 0.8
 _MAX_STEPS = 200
 _BLOCK = 2**22
 
@@ -198,7 +201,7 @@ def margins(
 ) -> tuple[Array, Array, float]:
     """Give the flat coefficients' standard errors and half-widths, and the counts' dispersion.
 
-    The variance is the larger of the model's and the leverage-corrected sandwich over bags.
+    The variance is the leverage-corrected sandwich over bags.
     """
     equations = replace(equations, with_rates=with_rates)
     bags, basis, copies = equations.bags, equations.basis, equations.copies
@@ -220,10 +223,10 @@ def margins(
 
     width = bags.n_classes - 1
     freedom = bags.total_bags - len(inverse) / width
-    errors = np.sqrt(np.maximum(expected, sandwich))
+    ratio = dispersion(proba @ equations.noise_matrix, bags).value * bags.total_bags / freedom
+    errors = np.sqrt(np.maximum(sandwich, _FLOOR * np.fmax(ratio, 1) * expected))
     scales = np.repeat(np.append(basis.scales, 0.0), bags.n_outputs)
     unknown = expected * scales**2 > _UNDETERMINED * _PRIOR_DEVIATION**2
     errors[unknown | np.repeat(np.append(basis.is_constant, False), bags.n_outputs)] = np.inf
     reach = errors * t_quantile(confidence, sandwich, fourth, bags.total_bags, freedom)
-    ratio = dispersion(proba @ equations.noise_matrix, bags).value
-    return errors, reach, float(ratio * bags.total_bags / freedom)
+    return errors, reach, float(ratio)

@@ -80,7 +80,7 @@ class BagCalibrationDisplay:
         self.ax_, self.figure_ = ax, ax.figure
         name = self.name if name is None else name
         label = (name or "Estimate") + (
-            "" if self.is_valid else ": NOT VALID, the bags are not random"
+            "" if self.is_valid else "\nNOT VALID: the bags are not random"
         )
         look = style({"marker": "o", "label": label}, kwargs)
         (self.line_,) = ax.plot(self.prob_pred, self.prob_true, **look)

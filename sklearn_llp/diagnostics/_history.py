@@ -26,7 +26,8 @@ class TrainingHistoryDisplay:
     Parameters
     ----------
     history : dict of lists
-        An estimator's ``history_``. A point marks the lowest "validation_loss".
+        An estimator's ``history_``. The "validation_loss" has the right-hand scale, and a point
+        at its lowest.
     step : str, default="Epoch"
         What the horizontal axis counts.
     name : str, default=None
@@ -69,15 +70,22 @@ class TrainingHistoryDisplay:
             if not np.isfinite(losses).any():
                 continue
             label = _LABELS.get(key, key)
-            look: dict[str, Any] = {"label": f"{name}: {label}" if name else label.capitalize()}
-            if key == "validation_loss" or len(losses) == 1:
+            look: dict[str, Any] = {
+                "color": f"C{len(_lines(ax))}",
+                "label": f"{name}: {label}" if name else label.capitalize(),
+            }
+            is_held_out = key == "validation_loss"
+            if is_held_out or len(losses) == 1:
                 look |= {"marker": "o", "markevery": [int(np.nanargmin(losses))]}
+            if is_held_out:
+                look["linestyle"] = "--"
+            side = (_right_side(ax) or _add_right_side(ax)) if is_held_out else ax
             steps = np.arange(1, len(losses) + 1)
-            (self.lines_[key],) = ax.plot(steps, losses, **style(look, kwargs))
-        ax.set(xlabel=self.step, ylabel="Loss")
+            (self.lines_[key],) = side.plot(steps, losses, **style(look, kwargs))
+        ax.set(xlabel=self.step, ylabel="Training loss")
         ax.locator_params(axis="x", integer=True)
         if self.lines_:
-            ax.legend(fontsize="small")
+            ax.legend(handles=_lines(ax), loc="upper center", fontsize="small")
         return self
 
     @classmethod
@@ -111,3 +119,20 @@ class TrainingHistoryDisplay:
             )
         step = "Epoch" if "row_loss" in estimator.history_ else "Round"
         return cls(estimator.history_, step, name).plot(ax, **kwargs)
+
+
+def _right_side(ax: Any) -> Any:
+    """Find the axes of the held-out loss, which is on a scale of its own, or give None."""
+    siblings = ax.get_shared_x_axes().get_siblings(ax)
+    return next((each for each in siblings if each.get_label() == f"right of {id(ax)}"), None)
+
+
+def _add_right_side(ax: Any) -> Any:
+    twin = ax.twinx()
+    twin.set(label=f"right of {id(ax)}", ylabel="Held-out loss (dashed)")
+    return twin
+
+
+def _lines(ax: Any) -> list[Any]:
+    twin = _right_side(ax)
+    return [*ax.lines, *(twin.lines if twin else [])]

@@ -91,7 +91,7 @@ class BagRocCurveDisplay:
         area = self.roc_auc
         label = f"AUC {area.value:.3f} ({area.low:.3f} to {area.high:.3f})"
         label = label if self.is_valid else "NOT VALID: the bags are not random"
-        look = style({"label": f"{name}: {label}" if name else label}, kwargs)
+        look = style({"label": f"{name}\n{label}" if name else label}, kwargs)
         (self.line_,) = ax.plot(self.fpr, self.tpr, **look)
         outline = np.hstack([self.band[0], self.band[1, :, ::-1]])
         (self.band_,) = ax.fill(*outline, color=self.line_.get_color(), alpha=0.2, linewidth=0)

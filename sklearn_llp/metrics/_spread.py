@@ -179,8 +179,8 @@ def _lone_rows(
 def _upper_tail(z: Array, skew: Array, jump: Array) -> Array:
     """Give the tail of the gamma distribution with a statistic's first three moments.
 
-    A statistic that hangs on a few extreme rows moves in jumps. They add their size to its skewness, and
-    half of one is the continuity correction.
+    A statistic that hangs on a few extreme rows moves in jumps. They add their size to its
+    skewness, and half of one is the continuity correction.
     """
     shape = 4 / np.maximum(skew + jump, 1e-3) ** 2
     return special.gammaincc(shape, np.maximum(shape + (z - jump / 2) * np.sqrt(shape), 0))
