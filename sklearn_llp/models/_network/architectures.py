@@ -21,7 +21,7 @@ def mlp(x: Any, hidden: Sequence[int] = (100,)) -> Any:
 def small_convnet(x: Any) -> Any:
     x = _as_image(x, smallest=10)
     for filters in (32, 64):
-        x = _pool(_convolve(x, filters, activation="relu"))
+        x = _pool(_convolve(x, filters))
     return layers.Dropout(0.5)(layers.Flatten()(x))
 
 
@@ -29,7 +29,7 @@ def large_convnet(x: Any) -> Any:
     x = _as_image(x, smallest=10)
     for filters in (32, 64):
         x = _convolve(x, filters, activation="relu", padding="same")
-        x = layers.Dropout(0.25)(_pool(_convolve(x, filters, activation="relu")))
+        x = layers.Dropout(0.25)(_pool(_convolve(x, filters)))
     return layers.Dropout(0.5)(mlp(x, (512,)))
 
 
@@ -71,7 +71,8 @@ def _convolve(x: Any, filters: int, size: int = 3, **options: Any) -> Any:
 
 
 def _pool(x: Any) -> Any:
-    return layers.MaxPooling2D(2, data_format="channels_last")(x)
+    # The same function as a ReLU and then pooling, but the ReLU has a quarter of the work.
+    return layers.ReLU()(layers.MaxPooling2D(2, data_format="channels_last")(x))
 
 
 def _activate(x: Any) -> Any:

@@ -55,19 +55,20 @@ class Blueprint:
             network = self._users_network(self.architecture)
             return network if x is inputs else keras.Model(inputs, network(x))
 
-    def with_offset(self, network: Any, offset: Array) -> Any:
-        """Add `offset` to the logits: through the output bias, or else in one more layer."""
+    def calibrated(self, network: Any, scale: float, offset: Array) -> Any:
+        """Scale and shift the logits: within the output layer, or else in one more layer."""
         import keras
 
-        if not offset.any():
+        if scale == 1 and not offset.any():
             return network
         last = _last_layer(network)
         if type(last) is keras.layers.Dense and _can_shift(last, self.n_outputs):
-            last.bias.assign_add(offset.astype(last.bias.dtype))
+            last.kernel.assign(scale * last.kernel.numpy())
+            last.bias.assign((scale * last.bias.numpy() + offset).astype(last.bias.dtype))
             return network
         with building(self.seed, self.dtype):
             inputs = keras.Input(self.input_shape)
-            return keras.Model(inputs, keras.layers.Rescaling(1.0, offset)(network(inputs)))
+            return keras.Model(inputs, keras.layers.Rescaling(scale, offset)(network(inputs)))
 
     def rows_per_pass(self, network: Any) -> int:
         """Give the number of rows whose activations fit comfortably in memory."""

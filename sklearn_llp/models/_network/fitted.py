@@ -23,6 +23,7 @@ class FittedNetwork(Fitted):
 
     blueprint: Blueprint
     weights: list[Array]
+    scale: float
     offset: Array
     device: str
     chunk_size: int
@@ -35,7 +36,7 @@ class FittedNetwork(Fitted):
         with load_tensorflow().device(find_device(self.device, or_any=True)):
             network = self.blueprint.build()
             network.set_weights(self.weights)
-            return self.blueprint.with_offset(network, self.offset)
+            return self.blueprint.calibrated(network, self.scale, self.offset)
 
     def logits(self, X: Any) -> Array:
         check_rows(X, self.blueprint.input_shape)

@@ -77,12 +77,15 @@ class Training:
             finally:
                 bar.close()
                 self.stepper.graphs.clear()  # they refer back to it, and so to the rows
-            best_epoch, weights = self.kept or (0, self.network.get_weights())
+            best_epoch, weights, scale = self.kept or (0, self.network.get_weights(), 1.0)
             self.network.set_weights(weights)
-            offset = self._output_bias()
+            if not self.objective.gives_probabilities(self.part.bags):
+                scale = 1.0  # a margin keeps its own scale, and the estimator calibrates it
+            offset = self._output_bias(scale)
         return FittedNetwork(
             self.blueprint,
             weights,
+            scale,
             offset,
             self.model.device,
             self.chunk_size,
@@ -96,7 +99,7 @@ class Training:
         with (strategy or tf.distribute.get_strategy()).scope():
             self.network = self.blueprint.build()
             adam = Adam(self.network.trainable_variables, plan.weight_decay)
-        self.kept: tuple[int, list[Array]] | None = None
+        self.kept: tuple[int, list[Array], float] | None = None
         self.chunk_size = self.model.chunk_size
         if self.chunk_size == "auto":
             self.chunk_size = self.blueprint.rows_per_pass(self.network)
@@ -123,9 +126,9 @@ class Training:
 
     def _train(self, bar: Any) -> None:
         for epoch in range(1, self.plan.epochs + 1):
-            entries, accepted = self._epoch(epoch, bar), True
+            entries, accepted, scale = self._epoch(epoch, bar), True, 1.0
             if self.judge is not None:
-                losses = self.judge.losses(self._logits(self.judge.rows))
+                losses, scale = self.judge.losses(self._logits(self.judge.rows))
                 entries["validation_loss"] = losses.sum()
                 if epoch * self.plan.n_batches > self.starter_steps:
                     accepted = self.judge.accepts(losses)
@@ -133,7 +136,7 @@ class Training:
                 self.history[name].append(float(value))
             bar.set_postfix({"epoch": epoch, **entries}, refresh=False)
             if accepted:
-                self.kept = epoch, self.network.get_weights()
+                self.kept = epoch, self.network.get_weights(), scale
             elif self.kept is not None and epoch - self.kept[0] >= self.plan.patience:
                 break
 
@@ -166,12 +169,12 @@ class Training:
         self._require_finite(logits.sum(), None)
         return logits
 
-    def _output_bias(self) -> Array:
+    def _output_bias(self, scale: float) -> Array:
         offset, (rows, bags) = np.zeros(self.blueprint.n_outputs), self.everything
         if not self.sets_bias:
             self._logits(rows[:32])  # the very last step may have been the one to diverge
             return offset
-        logits = self._logits(rows)
+        logits = scale * self._logits(rows)
         if self.centres:
             totals = centring.class_totals(self.objective, bags)
             offset = centring.solve_offset(logits, bags, totals)[1]

@@ -46,15 +46,22 @@ class Judge:
         self.objective, self.centres = objective, centres
         self.best: Array | None = None
 
-    def losses(self, logits: Array) -> Array:
-        """Give each bag's share of the loss for a row."""
+    def losses(self, logits: Array) -> tuple[Array, float]:
+        """Give each bag's share of the loss for a row, at the best scale, and that scale.
+
+        A network grows overconfident long before it starts to rank rows worse.
+        """
         bags, likelihood = self.bags, self.objective.likelihood
-        if self.centres:
-            totals = centring.class_totals(self.objective, bags)
-            logits = logits + centring.solve_offset(logits, bags, totals)[1]
-        if not self.objective.gives_probabilities(bags):
-            logits = logits * best_scale(lambda scale: likelihood(scale * logits, bags)[0])[0]
-        return bags.by_weight(likelihood.evaluate(logits, bags)[0]) / bags.total_size
+        totals = centring.class_totals(self.objective, bags)
+
+        def losses_at(scale: float) -> Array:
+            scaled = scale * logits
+            if self.centres:
+                scaled += centring.solve_offset(scaled, bags, totals)[1]
+            return bags.by_weight(likelihood.evaluate(scaled, bags)[0])
+
+        scale = best_scale(lambda scale: losses_at(scale).sum())[0]
+        return losses_at(scale) / bags.total_size, scale
 
     def accepts(self, losses: Array) -> bool:
         """Tell whether these losses are within one standard error of the best so far."""
