@@ -77,8 +77,11 @@ class NumPy:
 
     @staticmethod
     def argsort(values: Array) -> Array:
-        """Sort a vector, keeping ties in order."""
-        return np.argsort(values, kind="stable")
+        """Sort a vector. Equal whole numbers stay in order."""
+        if values.dtype.kind == "f":
+            return np.argsort(values)
+        # NumPy has a radix sort for 16 bits.
+        return np.argsort(values.astype(np.min_scalar_type(values.max())), kind="stable")
 
     @staticmethod
     def segment_sum(values: Array, index: Array, n_segments: int) -> Array:

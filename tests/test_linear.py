@@ -154,6 +154,18 @@ def test_evidence_recovers_the_spread_of_the_true_coefficients(spread):
     assert estimator.l2_ == pytest.approx(1 / np.mean(coef**2), rel=0.35)
 
 
+def test_evidence_does_not_overfit_with_more_features_than_bags():
+    rng = np.random.default_rng(0)
+    columns = (3000 ** rng.random(16000 * 20)).astype(int)
+    X = sparse.csr_array((np.ones(len(columns)), (np.arange(len(columns)) // 20, columns)))
+    labels = (rng.random(16000) < expit(X @ rng.normal(0, 0.3, X.shape[1]))).astype(int)
+    ids = np.arange(12000) // 24
+    estimator = BagLikelihoodClassifier().fit(X[:12000], ids, shares(ids, labels[:12000]))
+    assert 4 < estimator.l2_ < 40  # the truth is 11
+    prior = log_loss(labels[12000:], np.full(4000, labels.mean()))
+    assert log_loss(labels[12000:], estimator.predict_proba(X[12000:])) < prior
+
+
 @pytest.mark.parametrize("cls", [BagLikelihoodClassifier, EasyLLPClassifier])
 @pytest.mark.parametrize("factor", [1e-4, 1e5])
 def test_automatic_penalty_follows_the_features_units(cls, factor):

@@ -86,10 +86,12 @@ def test_finite_at_huge_logits(objective, n_classes, seed):
     assert np.isfinite(gradient).all()
 
 
-@pytest.mark.parametrize("scale", [1, 30, 1000])
+@pytest.mark.parametrize("scale", [1, 5, 12, 30, 1000])
 def test_likelihood_posterior_sums_to_the_counts(n_classes, scale):
-    logits, bags = random_bags(np.random.default_rng(2), n_classes, np.arange(1, 40), scale)
-    gradient = BagLikelihood()(logits, bags)[1]
+    sizes = np.tile(np.arange(1, 20), 200 if n_classes == 2 else 20)
+    logits, bags = random_bags(np.random.default_rng(2), n_classes, sizes, scale)
+    losses, gradient = BagLikelihood().evaluate(logits, bags)
+    assert losses.min() > -0.01
     posterior = link.outputs(link.probabilities(NumPy, logits)) - gradient
     assert_allclose(bags.total(posterior), link.outputs(bags.counts), atol=1e-5)
 

@@ -39,6 +39,8 @@ class Aligned(NamedTuple):
 
 def align(values: Any, grouping: Grouping, name: str) -> Aligned:
     """Give each bag its finite values. Bags of size zero need none, and get zeros."""
+    if comes_from(values, "dask"):
+        values = values.compute()
     if isinstance(values, Mapping):
         table, names, names_are_classes = _from_mapping(values, grouping, name)
     elif hasattr(values, "columns"):

@@ -2,8 +2,9 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -34,6 +35,13 @@ def _learns_in_batches(estimator: "BagClassifier") -> bool:
     if not hasattr(estimator.model, "_partial_fit"):
         raise AttributeError("partial_fit needs model=OnlineLinear().")
     return True
+
+
+def _loss_by_scale(
+    bags: Bags, X: Any, fitted: Fitted, likelihood: Objective
+) -> Callable[[float], float]:
+    logits = fitted.logits(X)
+    return lambda scale: likelihood(scale * logits, bags)[0]
 
 
 class BagClassifier(InferenceMixin, ClassifierMixin, BaseEstimator, ABC):
@@ -323,15 +331,18 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BaseEstimator, ABC):
 
     def _keep(self, fitted: Fitted, objective: Objective, X: Any, bags: Bags) -> None:
         """Store a trained function, calibrated if its logits are not log-odds."""
-        self._fitted, self._logit_scale = fitted, 1.0
+        self._fitted = fitted
+        scale, earlier = getattr(self, "_logit_scale", 1.0), getattr(self, "_bags_seen", 0.0)
+        self._logit_scale, self._bags_seen = 1.0, earlier + bags.total_bags
         if objective.gives_probabilities(bags):
             return
-        likelihood = objective.likelihood
-        if isinstance(X, Rows):
-            self._logit_scale = best_scale(_dask.loss_by_scale(X, fitted, likelihood))[0]
-        else:
-            logits = fitted.logits(X)
-            self._logit_scale = best_scale(lambda scale: likelihood(scale * logits, bags)[0])[0]
+        loss_by_scale = (
+            _dask.loss_by_scale if isinstance(X, Rows) else partial(_loss_by_scale, bags)
+        )
+        # Earlier batches count, but only so far, since the function has moved on from them.
+        precision = 1 + min(earlier, 2000) / 5
+        loss_at = loss_by_scale(X, fitted, objective.likelihood)
+        self._logit_scale = best_scale(loss_at, scale, precision)[0]
 
     def _seed(self) -> int:
         """Draw a seed without advancing the caller's generator, or NumPy's global one."""
@@ -350,7 +361,9 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BaseEstimator, ABC):
 
     def _fitted_names(self) -> list[str]:
         public = [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
-        return public + [name for name in ("_fitted", "_logit_scale") if name in vars(self)]
+        return public + [
+            name for name in ("_fitted", "_logit_scale", "_bags_seen") if name in vars(self)
+        ]
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:

@@ -79,7 +79,9 @@ def tilt_binary(logits: Array, counts: Array, bags: Bags, odds: Array | None = N
         # The count's log-odds is nearly linear in λ, so Newton's method is faster on it.
         on_odds = (log_odds(expected) - goal) * expected * (1 - expected / sizes)
         newton = offsets - xp.where(exact, on_odds, surplus) / xp.maximum(variance, _TINY)
-        guarded = xp.where((low < newton) & (newton < high), newton, (low + high) / 2)
+        # A longer step than bisection's could bounce between the bracket's ends for ever.
+        trusted = (low < newton) & (newton < high) & (xp.abs(newton - offsets) < (high - low) / 2)
+        guarded = xp.where(trusted & (variance > _TINY), newton, (low + high) / 2)
         offsets = xp.where(xp.abs(surplus) > tolerance, guarded, offsets)
         return offsets, low, high, *moments(offsets)
 
@@ -154,8 +156,8 @@ def tilt_multiclass(logits: Array, bags: Bags, pull: Pull) -> tuple[Tilt, Array]
 
 
 def _tolerance(bags: Bags, counts: Array) -> Array:
-    """Give the error in a count that ends the search: about nine digits in float64."""
-    return bags.xp.eps(counts) ** 0.6 * (1 + bags.xp.abs(counts))
+    """Give the error in a count that ends the search: half of the type's digits."""
+    return bags.xp.eps(counts) ** 0.5 * (1 + bags.xp.abs(counts))
 
 
 def _logit_limit(logits: Array, bags: Bags) -> float:

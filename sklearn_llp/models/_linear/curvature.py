@@ -6,9 +6,10 @@ objectives J has a row for each row of X. Terms between classes are left out.
 """
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
@@ -63,21 +64,19 @@ class FullCurvature(Curvature):
         super().__init__(problem, params, cross, mass)
         self._grams = grams - cross.T[:, :, None] * self.centres.T[:, None, :]
         self._diagonals = np.einsum("kjj->kj", grams).copy()
-        self._l2, self._factors = np.nan, list[Array]()
+        self._l2, self._inverses = np.nan, np.empty(0)
 
     def _solve(self, gradient: Array, l2: float) -> Array:
-        pairs = zip(self._factorised(l2), gradient.T, strict=True)
-        return np.stack([linalg.lapack.dpotrs(factor, g, lower=1)[0] for factor, g in pairs], 1)
+        return (self._inverted(l2) @ gradient.T[:, :, None])[:, :, 0].T
 
     def _trace(self, l2: float) -> float:
-        inverses = (linalg.lapack.dtrtri(factor, lower=1)[0] for factor in self._factorised(l2))
-        return sum(len(inverse) - l2 * np.sum(inverse**2) for inverse in inverses)
+        return float(np.sum(1 - l2 * np.einsum("kjj->kj", self._inverted(l2))))
 
-    def _factorised(self, l2: float) -> list[Array]:
+    def _inverted(self, l2: float) -> Array:
         if l2 != self._l2:
             pairs = zip(self._grams, self._diagonals, strict=True)
-            self._l2, self._factors = l2, [_cholesky(*pair, l2) for pair in pairs]
-        return self._factors
+            self._l2, self._inverses = l2, np.stack([_inverse(*pair, l2) for pair in pairs])
+        return self._inverses
 
 
 class DiagonalCurvature(Curvature):
@@ -132,13 +131,16 @@ def curvature_at(problem: Problem, params: Array) -> Curvature:
     return (FullCurvature if affordable and fits else DiagonalCurvature)(problem, params)
 
 
-def _cholesky(gram: Array, scales: Array, l2: float) -> Array:
-    """Factorise gram + l2·I, with as much more on the diagonal as its rounding errors need."""
-    floor = l2 or 1e-14 * scales.mean() + _TINY
-    for jitter in (1e-13, 1e-10, 1e-7, 1e-4, 1e-1):
-        factor, failed = linalg.lapack.dpotrf(gram + np.diag(floor + jitter * scales), lower=1)
-        if not failed and np.isfinite(np.diag(factor)).all():
-            return factor
+def _inverse(gram: Array, squares: Array, l2: float) -> Array:
+    """Invert gram + l2·I, with as much more on the diagonal as its rounding errors need."""
+    # Not SciPy's LAPACK: its threads and NumPy's spin against each other when calls alternate.
+    floor = l2 or 1e-14 * squares.mean() + _TINY
+    units = np.outer(*[1 / np.sqrt(squares + floor)] * 2)
+    for jitter in (1e-12, 1e-9, 1e-6, 1e-3, 1.0) if np.isfinite(gram).all() else ():
+        scaled = (gram + np.diag(floor + jitter * squares)) * units
+        with suppress(np.linalg.LinAlgError):
+            np.linalg.cholesky(scaled)
+            return np.linalg.inv(scaled) * units
     raise ValueError("The features are too large to square. Scale them, as StandardScaler does.")
 
 

@@ -57,8 +57,8 @@ class Linear(Model):
         cross-validates over bags. Neither uses a row's label.
     max_iter : int, default=1000
         The most steps to take. Reaching it gives a ``ConvergenceWarning``.
-    tol : float, default=1e-5
-        Stop when the next step would lower the loss by less than ``tol**2`` for each bag.
+    tol : float, default=1e-4
+        Roughly the error that may remain in a coefficient, times its feature's standard deviation.
 
     Examples
     --------
@@ -69,7 +69,7 @@ class Linear(Model):
     """
 
     def __init__(
-        self, l2: float | Literal["auto"] = "auto", *, max_iter: int = 1000, tol: float = 1e-5
+        self, l2: float | Literal["auto"] = "auto", *, max_iter: int = 1000, tol: float = 1e-4
     ) -> None:
         self.l2 = l2
         self.max_iter = max_iter

@@ -4,7 +4,7 @@ Parameters are a (d + 1, K) array: the coefficients, then the logits at the mean
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,15 @@ from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp.models._linear import products
 from sklearn_llp.models._linear.rows import Rows
+
+
+class Evaluation(NamedTuple):
+    """The unpenalised loss at some parameters."""
+
+    loss: float
+    gradient: Array
+    #: For a likelihood of counts, the sum of squares of the bags' gradients by the intercepts.
+    scatter: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +56,8 @@ class Problem:
             params[-1] = link.logits_of(log_prior[None] - log_prior.mean())[0]
         return params
 
-    def loss_and_gradient(self, params: Array) -> tuple[float, Array]:
-        """Give the unpenalised loss and its gradient."""
-        loss, gradient = self.rows.sum(_loss_and_gradient, self.objective, params, self.mean)
-        return float(loss), gradient
+    def evaluate(self, params: Array) -> Evaluation:
+        return Evaluation(*self.rows.sum(_evaluate, self.objective, params, self.mean))
 
     def logit_size(self, params: Array) -> float:
         """Estimate the root mean square of the logits, without a pass over the rows."""
@@ -74,11 +81,13 @@ def by_params(X: Array, by_logits: Array, mean: Array) -> Array:
     return np.vstack([by_coef, by_intercept])
 
 
-def _loss_and_gradient(
-    X: Array, bags: Bags, objective: Objective, params: Array, mean: Array
-) -> tuple[Array, Array]:
-    loss, gradient = objective(logits_at(X, params, mean), bags)
-    return loss, by_params(X, gradient, mean)
+def _evaluate(X: Array, bags: Bags, objective: Objective, params: Array, mean: Array) -> Evaluation:
+    losses, gradient = objective.by_bag(logits_at(X, params, mean), bags)
+    scatter = 0.0
+    if objective.is_likelihood and not bags.are_labels:
+        scatter = bags.by_weight(bags.total(gradient) ** 2).sum()
+    gradient = by_params(X, bags.by_row_weight(gradient), mean)
+    return Evaluation(bags.by_weight(losses).sum(), gradient, scatter)
 
 
 def _feature_sums(X: Array, bags: Bags) -> tuple[Array]:

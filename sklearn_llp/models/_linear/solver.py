@@ -17,14 +17,17 @@ class Solver:
     Attributes
     ----------
     params : array of shape (d + 1, K)
+    here : Evaluation
+        The loss at `params`.
     n_iter : int
         The steps taken, for all penalties together.
     """
 
     def __init__(self, problem: Problem, params: Array, *, max_iter: int, tol: float) -> None:
         self.problem, self.params, self.max_iter, self.n_iter = problem, params, max_iter, 0
-        self._threshold = tol**2 * problem.rows.bags.total_bags
-        self._loss, self._gradient = problem.loss_and_gradient(params)
+        # About what is lost if each standardised coefficient is off by `tol`.
+        self._threshold = tol**2 * problem.rows.bags.total_bags * min(params.size, 100) / 10
+        self.here = problem.evaluate(params)
         self._curvature: Curvature | None = None
         # Steps, and the changes that they made to the unpenalised gradient.
         self._history: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
@@ -35,7 +38,7 @@ class Solver:
         `slack` allows a rougher answer: what may be left, as a share of the penalty.
         """
         while True:
-            gradient = self._gradient + _penalty_gradient(self.params, l2)
+            gradient = self.here.gradient + _penalty_gradient(self.params, l2)
             direction = self._direction(gradient, l2)
             gain = -np.vdot(gradient, direction) / 2
             if gain <= max(self._threshold, slack * _penalty(self.params, l2)):
@@ -47,7 +50,7 @@ class Solver:
                 continue
             if not self._history:
                 # Not even a plain step helps. That is fine if rounding hides what is left.
-                return gain <= 1e-5 * max(abs(self._loss), self.problem.rows.bags.total_bags)
+                return gain <= 1e-5 * max(abs(self.here.loss), self.problem.rows.bags.total_bags)
             self._history.clear()
 
     @property
@@ -83,17 +86,17 @@ class Solver:
     def _search_line(self, direction: Array, gain: float, l2: float) -> bool:
         """Backtrack until the loss falls enough, and move there. Say whether it did."""
         size = self.problem.logit_size
-        current = self._loss + _penalty(self.params, l2)
+        current = self.here.loss + _penalty(self.params, l2)
         # A leap into saturated probabilities would leave no gradient to come back by.
         length = min(1.0, (4 + size(self.params)) / max(size(direction), 1e-30))
         for _ in range(12):
             params = self.params + length * direction
-            loss, gradient = self.problem.loss_and_gradient(params)
-            fall = current - loss - _penalty(params, l2)
+            there = self.problem.evaluate(params)
+            fall = current - there.loss - _penalty(params, l2)
             expected = 2 * gain * length
             if fall >= 1e-4 * expected:
-                self._history.append((params - self.params, gradient - self._gradient))
-                self.params, self._loss, self._gradient = params, loss, gradient
+                self._history.append((params - self.params, there.gradient - self.here.gradient))
+                self.params, self.here = params, there
                 return True
             parabola = expected / (2 * (expected - fall)) if np.isfinite(fall) else 0
             length *= np.clip(parabola, 0.1, 0.5)
