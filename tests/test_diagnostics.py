@@ -100,6 +100,7 @@ def test_every_kind_of_feature_is_read(form):
     X, grouped = FORMS[form](values), np.arange(1200) // 10
     result = check_random_bags(X, grouped, shares(grouped, labels))
     assert result.features_p_value < 1e-12 < 0.01 < result.counts_p_value
+    assert check_random_bags(X, bag_ids=grouped).p_value == result.features_p_value
     assert not result.looks_random and "BagLikelihoodClassifier" in repr(result)
     with pytest.warns(NonRandomBagsWarning, match="^This needs"):
         warn_if_not_random(X, bag_table(grouped, labels, 2), "This")

@@ -48,7 +48,7 @@ def test_two_classes_are_exact(counts, scale):
     assert_allclose(posterior(logits, one_bag(counts)), truth, atol=1e-7)
 
 
-@pytest.mark.parametrize("count", [1, 20, 150, 399])
+@pytest.mark.parametrize("count", [1, 7, 12, 20, 150, 399])
 def test_large_bags_of_collapsed_rows_are_exact(count):
     logits, copies = np.array([[-1.0], [1.5]]), np.array([250.0, 150.0])
     bags = Bags(np.zeros(2, int), np.array([[400.0 - count, count]]), np.array([400.0]), copies)

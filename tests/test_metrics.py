@@ -198,16 +198,20 @@ def test_natural_bags_get_a_warning_and_the_metrics_that_hold():
     assert right["prior_bag_log_loss"].value == pytest.approx(prior)
 
 
-def test_few_bags_warn_and_widen():
+def test_few_bags_warn_and_widen_enough_to_cover():
     proba, labels = rows(np.random.default_rng(7), 600)
-    widths = []
-    for size in (300, 60, 24):
-        with pytest.warns(UninformativeBagsWarning, match="only"):
-            report = estimate_metrics(bag_targets(*make_bags(labels, size, random_state=0)), proba)
-        widths.append(report["accuracy"].high - report["accuracy"].low)
-    assert 1 == widths[0] > widths[1] > widths[2]
+
+    def accuracy(size, seed):
+        y = bag_targets(*make_bags(labels, size, random_state=seed))
+        return estimate_metrics(y, proba)["accuracy"]
+
+    with pytest.warns(UninformativeBagsWarning, match="only"):
+        of_two, of_ten = accuracy(300, 0), [accuracy(60, seed) for seed in range(150)]
+    assert (of_two.low, of_two.high) == (0, 1)
+    true = np.mean(proba.argmax(axis=1) == labels)
+    assert np.mean([each.low <= true <= each.high for each in of_ten]) > 0.9
     with pytest.raises(ValueError, match="single bag"):
-        estimate_metrics(bag_targets(*make_bags(labels, 600)), proba)
+        accuracy(600, 0)
 
 
 def test_the_report_prints_pickles_and_takes_one_column():

@@ -9,7 +9,7 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link, tilt
 from sklearn_llp._objectives.likelihood import BagLikelihood
 
-_N_FREQUENCIES = 12
+_N_FREQUENCIES = 16
 
 
 def posterior(logits: Array, bags: Bags, noise_matrix: Array | None = None) -> Array:
@@ -46,7 +46,7 @@ def _by_fourier_inversion(logits: Array, bags: Bags) -> Array:
     """Give the exact answer for two classes and whole counts, at a cost of O(k).
 
     Tilting leaves the answer as it is, and centres the count's distribution on the observed
-    count. A dozen values of its characteristic function then give every probability needed.
+    count. A few values of its characteristic function then give every probability needed.
     """
     counts = bags.counts[:, 1]
     _, tilted, variance = tilt.tilt_binary(logits[:, 0], counts, bags)

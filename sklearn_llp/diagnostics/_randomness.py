@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.reading import read_supervision
+from sklearn_llp._bags.columns import factorize
+from sklearn_llp._bags.reading import is_bag_targets, read_supervision
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._bags.warn import warn
 from sklearn_llp.diagnostics._columns import as_table, numeric_columns, row_width
@@ -82,7 +83,8 @@ def check_random_bags(
         are blended into 128, and of very many rows a fixed sample is read. With None, only the
         counts are tested.
     y, proportions, bag_ids, sample_weight
-        As in an estimator's ``fit``: bag targets, or bag ids and proportions.
+        As in an estimator's ``fit``: bag targets, or bag ids and proportions. With `bag_ids`
+        alone, only the features are tested.
 
     Returns
     -------
@@ -101,6 +103,9 @@ def check_random_bags(
     """
     X = None if X is None else as_table(X)
     given = y if bag_ids is None else bag_ids
+    if y is None and proportions is None and bag_ids is not None and not is_bag_targets(bag_ids):
+        # Counts that never vary give no evidence, which leaves that of the features.
+        proportions = dict.fromkeys(factorize(bag_ids, "bag_ids").values, 0.0)
     bags, _, rows = read_supervision(
         y,
         proportions,
@@ -173,16 +178,20 @@ def _sample(bags: Bags, n_rows: int) -> tuple[Array, Bags]:
 def _explain(finding: Finding, bags: Bags) -> str:
     p_value = "p < 1e-12" if finding.p_value < 1e-12 else f"p = {finding.p_value:.2g}"
     if bags.sizes.max() < 2:
-        return "Every bag is a single row, so no method depends on how the bags were formed."
+        return (
+            "Every bag is a single row, as labels are, so there is nothing to test. If y holds bag "
+            "ids, pass their proportions too, or pass them as bag_ids= to test the features alone."
+        )
     if not finding.words:
         return f"There are too few bags, or too little varies, to tell. {_WHAT_HOLDS}"
     if finding.p_value >= _DOUBTFUL:
-        return (
-            f"The bags look random ({p_value}), so every estimator and metric applies. No test "
-            "can prove it: bags may still differ in something that was not recorded."
-        )
+        caveat = "No test can prove it: bags may still differ in something that was not recorded."
+        if np.count_nonzero(bags.sizes >= 2) < 10:
+            caveat = "But with so few bags, only a large departure would show."
+        return f"The bags look random ({p_value}), so every estimator and metric applies. {caveat}"
+    verdict = "are not" if finding.is_clear else "may not be"
     return (
-        f"The bags {'are' if finding.is_clear else 'may'} not {'' if finding.is_clear else 'be '}"
-        f"random ({p_value}): {finding.words}. That biases EasyLLPClassifier, the unbiased and "
-        f"weighted noise corrections, and the row-level values of estimate_metrics. {_WHAT_HOLDS}"
+        f"The bags {verdict} random ({p_value}): {finding.words}. That biases EasyLLPClassifier, "
+        "the unbiased and weighted noise corrections, and the row-level values of "
+        f"estimate_metrics. {_WHAT_HOLDS}"
     )

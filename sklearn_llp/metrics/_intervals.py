@@ -135,7 +135,7 @@ def as_estimate(*fields: Array) -> Estimate:
 def warn_if_few(n_bags: float, what: str) -> None:
     if n_bags < _FEW_BAGS:
         warn(
-            f"{what} on only {n_bags:g} bags or labelled rows, so even their wide intervals may "
-            f"be too narrow. Use at least {_FEW_BAGS}.",
+            f"{what} on only {n_bags:g} bags or labelled rows, counting weights as copies, so "
+            f"even their wide intervals may be too narrow. Use at least {_FEW_BAGS}.",
             UninformativeBagsWarning,
         )

@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._bags.columns import show_some
+from sklearn_llp._bags.labels import USE_TARGETS
 from sklearn_llp._bags.reading import Supervision, read_supervision
 from sklearn_llp._objectives import link
 
@@ -37,8 +39,8 @@ def read_predictions(
     if len(supervision.classes) != table.shape[1] or n_named not in (None, n_columns):
         raise ValueError(
             f"proba is for {table.shape[1]} classes, but y has {len(supervision.classes)}: "
-            f"{supervision.classes.tolist()}. Give proba a column for each class, and name the "
-            "columns with classes=."
+            f"{show_some(supervision.classes)}. Give proba a column for each class, and name the "
+            f"columns with classes=. {USE_TARGETS}"
         )
     table = table if supervision.rows is None else table[supervision.rows]
     table = np.clip(table, 0, 1)

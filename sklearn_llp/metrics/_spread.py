@@ -147,7 +147,7 @@ def _between_bags(
                 f"{names[column]} varies {ratios[column]:.2f} times as much between bags as it "
                 "would by chance",
             )
-            for column in np.flatnonzero(varies)
+            for column in np.flatnonzero(varies).tolist()
         ]
     )
 
@@ -171,7 +171,7 @@ def _lone_rows(
                 f"{names[column]} differs by {abs(surplus[column]) / spread:.2f} standard "
                 "deviations between the bags of one, such as labelled rows, and the other bags",
             )
-            for column in np.flatnonzero(varies)
+            for column in np.flatnonzero(varies).tolist()
         ]
     )
 
