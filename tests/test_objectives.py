@@ -18,7 +18,7 @@ from sklearn_llp._objectives import da, link
 from sklearn_llp._objectives.base import pick_one
 from sklearn_llp._objectives.da import DA
 from sklearn_llp._objectives.easy_llp import EasyLLP
-from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._objectives.likelihood import BagLikelihood, UnbiasedLikelihood
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._objectives.noisy import Forward, unbiased
 from sklearn_llp._objectives.prop_match import PROP_MATCH
@@ -67,13 +67,14 @@ def test_gradient_matches_finite_differences(objective, n_classes):
     assert_gradient(objective, *random_bags(np.random.default_rng(0), n_classes, (1, 2, 5, 7)))
 
 
-def test_gradient_of_the_likelihood_of_noisy_counts(n_classes):
+@pytest.mark.parametrize("likelihood", [BagLikelihood(), UnbiasedLikelihood(), PROP_MATCH["log"]])
+def test_gradient_with_noisy_counts(likelihood, n_classes):
     rng = np.random.default_rng(1)
     logits, bags = random_bags(rng, n_classes, (1, 2, 5, 7))
     noise = np.array([4.0, 0.0, 0.3, 9.0])
     errors = rng.normal(size=bags.counts.shape) * np.sqrt(noise)[:, None]
     counts = bags.counts + errors - errors.mean(axis=1, keepdims=True)
-    assert_gradient(BagLikelihood(), logits, replace(bags, counts=counts, noise=noise))
+    assert_gradient(likelihood, logits, replace(bags, counts=counts, noise=noise))
 
 
 @pytest.mark.parametrize("seed", range(3))

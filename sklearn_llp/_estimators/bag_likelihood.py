@@ -6,7 +6,7 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._objectives.likelihood import UnbiasedLikelihood
 
 
 @with_shared_docs
@@ -47,4 +47,4 @@ class BagLikelihoodClassifier(BagClassifier):
         self.verbose = verbose
 
     def _objective(self, bags: Bags) -> Objective:
-        return BagLikelihood()
+        return UnbiasedLikelihood()

@@ -1,16 +1,17 @@
 """The likelihood of a bag's counts."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sklearn_llp._arrays import Array
+from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link, tilt
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.lattice import lattice_correction
 from sklearn_llp._objectives.losses import LogLoss
+from sklearn_llp._objectives.prop_match import LogPropMatch
 
 
 @dataclass(frozen=True)
@@ -93,3 +94,33 @@ def _multiclass(logits: Array, bags: Bags) -> tuple[Array, Array]:
     ridge = xp.eps(logits) ** 0.7 * bags.sizes[:, None, None] * identity
     by_offsets = bags.spread(xp.solve(hessian + ridge, bags.total(direct)))
     return losses, proba - tilted + direct - link.pull_back(xp, tilted, tilted * by_offsets)
+
+
+@dataclass(frozen=True)
+class UnbiasedLikelihood(BagLikelihood):
+    """What to train on: the likelihood of exact counts, and `LogPropMatch` of noisy ones.
+
+    Only the noise's variance is known, and only a loss that is linear in the count is unbiased
+    for every shape. The saddlepoint in effect clips a negative count when few events are expected.
+    """
+
+    def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
+        if bags.noise is None:
+            return super().evaluate(logits, bags)
+        xp, noisy = bags.xp, bags.noise > 0
+        losses, gradient = LogPropMatch().evaluate(logits, bags)
+        if xp is NumPy and noisy.all():
+            return losses, gradient
+        # Noisy bags stand in as pure ones, which cost the tilt nothing.
+        pure = bags.sizes[:, None] * xp.cast(np.eye(bags.n_classes)[:1], logits)
+        exact = replace(bags, counts=xp.where(noisy[:, None], pure, bags.counts), noise=None)
+        exact_losses, exact_gradient = super().evaluate(logits, exact)
+        in_noisy = bags.spread(bags.noise)[:, None] > 0
+        return xp.where(noisy, losses, exact_losses), xp.where(in_noisy, gradient, exact_gradient)
+
+    def count_sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
+        slopes, variances = super().count_sensitivity(logits, bags)
+        if bags.noise is None:
+            return slopes, variances
+        matched = LogPropMatch().count_sensitivity(logits, bags)[1]
+        return slopes, bags.xp.where(bags.noise[:, None] > 0, matched, variances)

@@ -11,7 +11,12 @@ from sklearn_llp._objectives.losses import SquaredLoss
 
 @dataclass(frozen=True)
 class LogPropMatch(Objective):
-    """−Σ_j c_j · log(mean p_j): the likelihood of the counts if a bag's rows were alike."""
+    """−Σ_j c_j · log(mean p_j): the likelihood of the counts if a bag's rows were alike.
+
+    Noise is met by adding a cushion to every count, both observed and expected, of the size that
+    has the noise's variance. The loss stays linear in the counts, so the fit is unbiased whatever
+    the noise's shape, and a negative count cannot drag it down without end.
+    """
 
     is_likelihood = True
 
@@ -25,14 +30,35 @@ class LogPropMatch(Objective):
         top = xp.segment_max(counted, bags.index, bags.n_bags)
         relative = xp.exp(counted - bags.spread(top))
         totals = bags.total(relative)
-        losses = -xp.sum(bags.counts * (top + xp.log(totals / bags.sizes[:, None])), axis=1)
-        by_log_proba = -relative * bags.spread(bags.counts / totals)
+        log_shares, counts = top + xp.log(totals / bags.sizes[:, None]), bags.counts
+        pulls = counts
+        if bags.noise is not None:
+            cushion = _cushion(bags)[:, None]
+            inflation = 1 + bags.n_classes * cushion
+            counts = (counts + cushion * bags.sizes[:, None]) / inflation
+            lift = xp.softplus(xp.log(xp.maximum(cushion, 1e-30)) - log_shares)
+            lift = lift * xp.cast(cushion > 0, lift)
+            log_shares, pulls = log_shares + lift - xp.log(inflation), counts * xp.exp(-lift)
+        losses = -xp.sum(counts * log_shares, axis=1)
+        by_log_proba = -relative * bags.spread(pulls / totals)
         return losses, link.pull_back(xp, xp.exp(log_proba), by_log_proba)
 
     def count_sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         proba = link.outputs(link.probabilities(bags.xp, logits))
         expected = bags.total(proba)
-        return proba * (1 - proba), expected * (1 - expected / bags.sizes[:, None])
+        variance = expected * (1 - expected / bags.sizes[:, None])
+        return proba * (1 - proba), variance + _noise_variance(bags)[:, None]
+
+
+def _noise_variance(bags: Bags) -> Array:
+    """Give the variance of the noise on one class's count, once the counts sum to the size."""
+    return tilt.count_noise(bags) * (1 if bags.n_classes == 2 else 1 - 1 / bags.n_classes)
+
+
+def _cushion(bags: Bags) -> Array:
+    """Give the share a of a bag for which a + (C − 1)a² is the noise's variance for each row."""
+    variance = _noise_variance(bags) / bags.sizes
+    return 2 * variance / (1 + bags.xp.sqrt(1 + 4 * (bags.n_classes - 1) * variance))
 
 
 @dataclass(frozen=True)

@@ -22,19 +22,33 @@ def maximise_evidence(solver: Solver) -> float:
     by growing sure of wrong labels. So the search starts high, at logits of unit variance. It is
     not so high that a few features on large scales could shut out all the others.
     """
-    weak = weak_penalty(solver.problem)
-    position, gap = np.log(np.clip(solver.problem.variance.sum(), weak, 300 * weak)), 2.0
+    weak, floor = weak_penalty(solver.problem), _least_penalty(solver.problem)
+    start = max(np.clip(solver.problem.variance.sum(), weak, 300 * weak), 2 * floor)
+    position, gap = np.log(start), 2.0
     previous: tuple[float, float] | None = None
     for _ in range(30):
         if not solver.minimise(np.exp(position), slack=np.clip(0.005 * gap**2, 2e-4, 0.02)):
             break
-        gap = np.log(_updated(solver, np.exp(position))) - position
+        gap = np.log(max(_updated(solver, np.exp(position)), floor)) - position
         if abs(gap) < _CLOSE:
             break
         slope = -1.0 if previous is None else (gap - previous[1]) / (position - previous[0])
         previous = position, gap
         position += np.clip(gap / np.clip(-slope, 0.4, 3), *_JUMPS)
+        position = np.log(max(np.exp(position), floor))
     return float(np.exp(position))
+
+
+def _least_penalty(problem: Problem) -> float:
+    """Give a floor for a long tail of rare features in large bags, and otherwise zero.
+
+    There, a weak penalty lets a few rows' own features make them certain, and so explain the
+    counts exactly. The curvature vanishes at those rows, so the update takes this for a good fit.
+    """
+    bags, small_features = problem.rows.bags, np.minimum(problem.variance, 0.1).sum()
+    if small_features < 5 * weak_penalty(problem):
+        return 0.0
+    return float(small_features / 2 * min(1, (bags.total_size / bags.total_bags - 1) / 200))
 
 
 def _updated(solver: Solver, l2: float) -> float:

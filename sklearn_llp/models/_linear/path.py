@@ -16,31 +16,38 @@ from sklearn_llp.models._linear.solver import Solver
 
 _N_FOLDS = 5
 _ENOUGH_HELD_OUT = 1500  # bags; more would not change the choice
-_RATIO = 10**0.5
 
 
 def cross_validate_penalty(
     problem: Problem, start: Callable[[Problem], Array], *, seed: int, max_iter: int
 ) -> float:
     """Lower the penalty until the held-out bags get clearly less likely, and give the best."""
-    floor = weak_penalty(problem)
+    weak = weak_penalty(problem)
     folds = [_Fold(problem, *fold, start, max_iter) for fold in _split(problem, seed)]
     if not folds:
-        return 10 * floor * problem.rows.bags.total_size / problem.rows.bags.total_bags
+        return 10 * weak * problem.rows.bags.total_size / problem.rows.bags.total_bags
 
-    l2 = max(problem.rows.bags.total_size * problem.variance.sum() / 4, floor)
-    penalties, losses = [], []
-    while l2 > floor / 300 and not _has_turned(losses):
+    bags, spread = problem.rows.bags, max(problem.variance.sum(), weak)
+    # An objective with local minima may get worse and then better, so all of a coarser path is run.
+    rugged = problem.objective.starter is not None
+    l2, lowest, ratio = (
+        (100 * spread, weak / 3, 10)
+        if rugged
+        else (bags.total_size * spread / 4, weak / 300, 10**0.5)
+    )
+    penalties: list[float] = []
+    losses: list[float] = []
+    while l2 > lowest and (rugged or not _has_turned(losses)):
         for fold in folds:
             fold.fit(l2)
         penalties.append(l2)
         losses.append(_held_out_loss(folds, problem))
-        l2 /= _RATIO
+        l2 /= ratio
     best = int(np.argmin(losses))
     if not 0 < best < len(losses) - 1:
         return penalties[best]
     above, at, below = losses[best - 1 : best + 2]
-    return penalties[best] * _RATIO ** ((below - above) / (2 * (above - 2 * at + below)))
+    return penalties[best] * ratio ** ((below - above) / (2 * (above - 2 * at + below)))
 
 
 class _Fold:
