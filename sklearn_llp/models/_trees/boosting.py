@@ -76,8 +76,7 @@ class Boosting:
             self._point = self._evaluate(self._point.logits)
         point = self._point
         hessian = point.curvature * self._shares
-        self._booster.update(fobj=lambda *_: (_flat(point.gradient), _flat(hessian)))
-        if self._booster.current_iteration() == len(self._scales):
+        if self._booster.update(fobj=lambda *_: (_flat(point.gradient), _flat(hessian))):
             return None
 
         raw = raw_scores(self._booster.eval_train)
@@ -96,7 +95,10 @@ class Boosting:
             for scale, shifts in zip(self._scales, self._shifts, strict=True)
             for shift in shifts
         ]
-        head, *trees = re.split(r"(?m)^(?=Tree=\d+$)", self._booster.model_to_string())
+        # LightGBM keeps its first round even if nothing was split.
+        n_blank = self._booster.current_iteration() - len(self._scales)
+        text = self._booster.model_to_string(start_iteration=n_blank)
+        head, *trees = re.split(r"(?m)^(?=Tree=\d+$)", text)
         edited = [_rescaled(tree, *change) for tree, change in zip(trees, changes, strict=True)]
         # The sizes, in characters, are an optional index.
         return re.sub(r"(?m)^tree_sizes=.*\n", "", head) + "".join(edited)
@@ -111,7 +113,7 @@ class Boosting:
             self._point = self._evaluate(start.logits + (scale * direction + start.offset))
             new_slope = _dots(self._point.gradient, direction).sum()
             stiffness = (new_slope - slope) / max(scale * expected_bend, _TINY)
-            if slope >= 0 or new_slope <= slope * (1 - 3 * self._learning_rate):
+            if slope >= 0 or new_slope <= slope * (1 - min(3 * self._learning_rate, 1.5)):
                 self._stiffness += 0.3 * (max(stiffness, _LEAST_STIFFNESS) - self._stiffness)
                 break
             self._stiffness = max(stiffness, 2 * self._stiffness)

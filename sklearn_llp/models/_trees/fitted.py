@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 from scipy import sparse
 
 from sklearn_llp._arrays import Array
@@ -23,9 +24,11 @@ def import_lightgbm() -> ModuleType:
     return require("lightgbm", extra="trees", purpose="BoostedTrees")
 
 
-def threads_for(values: Array, n_threads: int) -> int:
+def threads_for(values: Array, n_jobs: int | None, passes: float = 1) -> int:
     """Give LightGBM's `num_threads`, where zero means OpenMP's current limit."""
-    return n_threads or int(values.size < _WORTH_THREADS)
+    if n_jobs is not None:
+        return effective_n_jobs(n_jobs)
+    return int(values.size * passes < _WORTH_THREADS)
 
 
 @dataclass(eq=False)
@@ -38,7 +41,7 @@ class FittedTrees(Fitted):
     design: Design
     start: FittedLinear
     model_string: str
-    n_threads: int
+    n_jobs: int | None
     n_estimators_: int
     history_: dict[str, list[float]]
     feature_importances_: Array = None
@@ -83,7 +86,7 @@ class FittedTrees(Fitted):
         return [sparse.csr_matrix(part) for part in (parts if isinstance(parts, list) else [parts])]
 
     def _predict(self, values: Array, **what: bool) -> Any:
-        threads = threads_for(values, self.n_threads)
+        threads = threads_for(values, self.n_jobs, self.n_estimators_ / 10)
         return self.booster_.predict(values, num_threads=threads, verbosity=-1, **what)
 
     def __getstate__(self) -> dict[str, Any]:

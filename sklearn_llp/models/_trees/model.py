@@ -3,22 +3,77 @@
 from typing import Any, Literal
 
 import numpy as np
-from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp._parameters import check_number
+from sklearn_llp._parameters import check_flag, check_number
 from sklearn_llp.models._base import Model
 from sklearn_llp.models._trees import stopping
-from sklearn_llp.models._trees.fitted import FittedTrees
+from sklearn_llp.models._trees.fitted import FittedTrees, threads_for
 from sklearn_llp.models._trees.table import Table, read_table
 from sklearn_llp.models._trees.training import Training
 
 
 class BoostedTrees(Model):
-    """Gradient-boosted trees on top of a linear fit. It needs the ``trees`` extra."""
+    """Gradient-boosted trees on top of a linear fit. It needs the ``trees`` extra.
+
+    It takes a pandas or polars DataFrame as it is, with text, categories, booleans, dates and
+    missing values, and also arrays with NaN and sparse matrices. A category that training saw
+    once or never counts as missing. The number of rounds is chosen on held-out bags, and then
+    the trees are grown again on all bags.
+
+    The fitted estimator has
+
+    - ``n_estimators_``, the number of rounds, which is zero if trees did not help;
+    - ``feature_importances_``, each column's share of the mean absolute Shapley value, for the
+      linear start and the trees together;
+    - ``history_``, a dict of two lists whose entry r holds the value after r rounds: "objective",
+      for each training row, and "validation_loss", for each held-out bag;
+    - ``booster_``, the ``lightgbm.Booster``, whose raw score is added to the linear start;
+    - ``categories_``, for each column None, or the categories whose positions ``booster_`` takes.
+
+    Parameters
+    ----------
+    n_estimators : int, default=1000
+        The most rounds. A round grows one tree for two classes, and otherwise one for each class.
+    learning_rate : float, default=0.1
+        The share of a Newton step that each round takes, for bags of any size.
+    num_leaves : int or "auto", default="auto"
+        The most leaves in a tree. "auto" is ``sqrt(n_bags) / 4``, from 6 to 63.
+    max_depth : int, default=None
+        The greatest depth of a tree.
+    min_child_samples : int, default=20
+        The fewest rows in a leaf, counting multiplicity. As in LightGBM it is judged from the
+        curvature, so rows whose class is nearly certain count for less.
+    l2 : float, default=5.0
+        The penalty on a leaf's value. With plain labels it is LightGBM's ``lambda_l2``. A row in
+        a bag of k counts 1/k as much against it.
+    colsample_bynode : float, default=1.0
+        The share of the columns, drawn at random, that each split may choose from.
+    extra_trees : bool, default=False
+        Whether to try one random threshold for each column. It helps with large bags when the
+        features act smoothly, and hurts when exact values matter.
+    max_bin : int, default=255
+        The most bins that a column is cut into.
+    validation_fraction : float or None, default=0.2
+        The share of the bags to hold out, rounded to 1/2, 1/3, and so on. With few bags, up to
+        five such folds are pooled. None grows all `n_estimators` rounds.
+    n_iter_no_change : int or "auto", default="auto"
+        The rounds to wait for the held-out bags to get more likely. "auto" is
+        ``3 / learning_rate``.
+    n_jobs : int, default=None
+        LightGBM's threads, where -1 means all cores. None follows OpenMP's limit, as set by
+        joblib, threadpoolctl or ``OMP_NUM_THREADS``, and uses one thread for a small table.
+
+    Examples
+    --------
+    >>> from sklearn_llp import BagLikelihoodClassifier
+    >>> from sklearn_llp.models import BoostedTrees
+    >>> BagLikelihoodClassifier(model=BoostedTrees(num_leaves=8))
+    BagLikelihoodClassifier(model=BoostedTrees(num_leaves=8))
+    """
 
     def __init__(
         self,
@@ -30,6 +85,7 @@ class BoostedTrees(Model):
         min_child_samples: int = 20,
         l2: float = 5.0,
         colsample_bynode: float = 1.0,
+        extra_trees: bool = False,
         max_bin: int = 255,
         validation_fraction: float | None = 0.2,
         n_iter_no_change: int | Literal["auto"] = "auto",
@@ -42,6 +98,7 @@ class BoostedTrees(Model):
         self.min_child_samples = min_child_samples
         self.l2 = l2
         self.colsample_bynode = colsample_bynode
+        self.extra_trees = extra_trees
         self.max_bin = max_bin
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
@@ -58,8 +115,41 @@ class BoostedTrees(Model):
         self, X: Table, bags: Bags, objective: Objective, *, seed: int, verbose: int
     ) -> FittedTrees:
         self._check_parameters()
-        params = self._tree_parameters(bags)
-        training = Training(
+        training = self._training(X, bags, objective, seed)
+        n_rounds, held_out_losses = self._choose_rounds(training, bags, objective)
+        run = training.whole()
+        losses = [run.loss]
+        for _ in range(n_rounds):
+            if run.grow() is not None:
+                losses.append(run.loss)
+        if verbose:
+            print(f"[BoostedTrees] {len(losses) - 1} rounds, objective {losses[-1]:.5g}")
+        fitted = FittedTrees(
+            training.levels,
+            training.design,
+            training.start,
+            run.model_string(),
+            self.n_jobs,
+            n_estimators_=len(losses) - 1,
+            history_={"objective": losses, "validation_loss": held_out_losses},
+        )
+        fitted.feature_importances_ = fitted.importances(*training.sample())
+        return fitted
+
+    def _training(self, X: Table, bags: Bags, objective: Objective, seed: int) -> Training:
+        num_leaves = self.num_leaves
+        if num_leaves == "auto":
+            num_leaves = int(np.clip(np.sqrt(bags.total_bags) / 4, 6, 63))
+        params = {
+            "num_leaves": num_leaves,
+            "max_depth": self.max_depth or -1,
+            "lambda_l2": self.l2,
+            "feature_fraction_bynode": self.colsample_bynode,
+            "extra_trees": bool(self.extra_trees),
+            "max_bin": self.max_bin,
+            "num_threads": threads_for(X.values, self.n_jobs),
+        }
+        return Training(
             X,
             bags,
             objective,
@@ -68,39 +158,28 @@ class BoostedTrees(Model):
             min_child_samples=self.min_child_samples,
             seed=seed,
         )
-        n_rounds, held_out_losses = self.n_estimators if training.can_split else 0, []
-        if n_rounds and self.validation_fraction is not None:
-            parts = stopping.split(bags, training.hashes, self.validation_fraction)
-            folds = [training.fold(*pair) for pair in parts]
-            if folds:
-                held_out_losses = stopping.held_out_losses(
-                    folds,
-                    objective,
-                    calibrate=not objective.gives_probabilities(bags),
-                    most=n_rounds,
-                    patience=30 if self.n_iter_no_change == "auto" else self.n_iter_no_change,
-                )
-            n_rounds = stopping.best_round(held_out_losses) if folds else 0
-            del folds
 
-        run = training.whole()
-        losses = [run.loss]
-        for _ in range(n_rounds):
-            if run.grow() is not None:
-                losses.append(run.loss)
-        if verbose:
-            print(f"[BoostedTrees] {len(losses) - 1} rounds of up to {params['num_leaves']} leaves")
-        fitted = FittedTrees(
-            training.levels,
-            training.design,
-            training.start,
-            run.model_string(),
-            params["num_threads"],
-            n_estimators_=len(losses) - 1,
-            history_={"objective": losses, "validation_loss": held_out_losses},
+    def _choose_rounds(
+        self, training: Training, bags: Bags, objective: Objective
+    ) -> tuple[int, list[float]]:
+        """Give the number of rounds, and the held-out losses that it was chosen by."""
+        if not training.can_split:
+            return 0, []
+        if self.validation_fraction is None:
+            return self.n_estimators, []
+        parts = stopping.split(bags, training.hashes, self.validation_fraction)
+        folds = [training.fold(*pair) for pair in parts]
+        if not folds:
+            return 0, []
+        patience = self.n_iter_no_change
+        losses = stopping.held_out_losses(
+            folds,
+            objective,
+            calibrate=not objective.gives_probabilities(bags),
+            most=self.n_estimators,
+            patience=round(3 / self.learning_rate) if patience == "auto" else patience,
         )
-        fitted.feature_importances_ = fitted.importances(*training.sample())
-        return fitted
+        return stopping.best_round(losses), losses
 
     def _check_parameters(self) -> None:
         check_number("n_estimators", self.n_estimators, at_least=1, whole=True)
@@ -112,6 +191,7 @@ class BoostedTrees(Model):
         check_number("min_child_samples", self.min_child_samples, at_least=1, whole=True)
         check_number("l2", self.l2, at_least=0)
         check_number("colsample_bynode", self.colsample_bynode, above=0, at_most=1)
+        check_flag("extra_trees", self.extra_trees)
         check_number("max_bin", self.max_bin, at_least=2, whole=True)
         check_number(
             "validation_fraction", self.validation_fraction, above=0, at_most=0.5, also=(None,)
@@ -125,16 +205,5 @@ class BoostedTrees(Model):
                 "fraction, or leave n_iter_no_change at 'auto'."
             )
         check_number("n_jobs", self.n_jobs, whole=True, also=(None,))
-
-    def _tree_parameters(self, bags: Bags) -> dict[str, Any]:
-        num_leaves = self.num_leaves
-        if num_leaves == "auto":
-            num_leaves = int(np.clip(np.sqrt(bags.total_bags) / 4, 6, 63))
-        return {
-            "num_leaves": num_leaves,
-            "max_depth": self.max_depth or -1,
-            "lambda_l2": self.l2,
-            "feature_fraction_bynode": self.colsample_bynode,
-            "max_bin": self.max_bin,
-            "num_threads": 0 if self.n_jobs is None else effective_n_jobs(self.n_jobs),
-        }
+        if self.n_jobs == 0:
+            raise ValueError("n_jobs cannot be 0. Give None, a number of threads, or -1 for all.")

@@ -10,15 +10,15 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.holdout import row_hashes
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp.models._linear.model import FittedLinear
 from sklearn_llp.models._trees.boosting import Boosting, information_shares
-from sklearn_llp.models._trees.fitted import import_lightgbm, threads_for
+from sklearn_llp.models._trees.fitted import import_lightgbm
 from sklearn_llp.models._trees.start import Design, fit_start
 from sklearn_llp.models._trees.stopping import Fold, Part
 from sklearn_llp.models._trees.table import Table
 
 _SAMPLE_SIZE = 500
-EXTRA: dict = {}
+#: The trees get as many sparse columns as there are bags, within these bounds.
+_SPARSE_COLUMNS = (256, 2048)
 
 
 class Training:
@@ -48,28 +48,23 @@ class Training:
         self.start = fit_start(self._features, bags, objective, seed)
         self._logits = self.start.logits(self._features)
 
-        self._params = (
-            params
-            | {
-                "objective": "none",
-                "metric": "none",
-                "num_class": bags.n_outputs,
-                "learning_rate": 1.0,
-                # LightGBM's own counts of rows know nothing of multiplicity.
-                "min_data_in_leaf": 0,
-                "min_data_in_bin": 1,
-                "min_sum_hessian_in_leaf": min_child_samples * self._typical_hessian(),
-                "max_cat_to_onehot": 2**30,
-                "num_threads": threads_for(values, params["num_threads"]),
-                "seed": seed,
-                "deterministic": True,
-                "force_col_wise": True,
-                "verbosity": -1,
-            }
-            | EXTRA
-        )
+        self._params = params | {
+            "objective": "none",
+            "metric": "none",
+            "num_class": bags.n_outputs,
+            "learning_rate": 1.0,
+            # LightGBM's own counts of rows know nothing of multiplicity.
+            "min_data_in_leaf": 0,
+            "min_data_in_bin": 1,
+            "min_sum_hessian_in_leaf": min_child_samples * self._typical_hessian(),
+            "max_cat_to_onehot": 2**30,
+            "seed": seed,
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
         self._dataset = self._lightgbm.Dataset(
-            values,
+            self._without_rare_columns(min_child_samples) if sparse.issparse(values) else values,
             feature_name=_plain_names(table.names),
             categorical_feature=sorted(self.levels),
             params=self._params,
@@ -107,6 +102,17 @@ class Training:
         return Boosting(
             booster, start, bags, self._objective, learning_rate=self._learning_rate, hashes=hashes
         )
+
+    def _without_rare_columns(self, least: float) -> Array:
+        """Leave rare sparse columns to the linear start. Each costs LightGBM a pass over rows."""
+        values = self._values.copy()
+        totals = (values != 0).T @ self._weights
+        n_kept = int(np.clip(self._bags.total_bags, *_SPARSE_COLUMNS))
+        is_rare = totals < least
+        is_rare[np.argsort(-totals, kind="stable")[n_kept:]] = True
+        values.data[is_rare[values.indices]] = 0
+        values.eliminate_zeros()
+        return values
 
     def _typical_hessian(self) -> float:
         bags = self._bags
