@@ -54,8 +54,8 @@ class FittedTrees(Fitted):
     def categories_(self) -> list[list[str] | None]:
         return [self.levels.get(column) for column in range(len(self.feature_importances_))]
 
-    def logits(self, X: Table) -> Array:
-        values = X.coded(self.levels)
+    def logits(self, X: Any) -> Array:
+        values = Table.of(X).coded(self.levels)
         logits = self.start.logits(self.design.features(values))
         if self.n_estimators_:
             logits += self._predict(values, raw_score=True).reshape(logits.shape)

@@ -12,7 +12,7 @@ from sklearn_llp._parameters import check_flag, check_number
 from sklearn_llp.models._base import Model
 from sklearn_llp.models._trees import stopping
 from sklearn_llp.models._trees.fitted import FittedTrees, threads_for
-from sklearn_llp.models._trees.table import Table, read_table
+from sklearn_llp.models._trees.table import Table, read_rows
 from sklearn_llp.models._trees.training import Training
 
 
@@ -104,18 +104,18 @@ class BoostedTrees(Model):
         self.n_iter_no_change = n_iter_no_change
         self.n_jobs = n_jobs
 
-    def _check_X(self, estimator: BaseEstimator, X: Any, *, reset: bool) -> Table:
-        return read_table(estimator, X, reset=reset)
+    def _check_X(self, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
+        return read_rows(estimator, X, reset=reset)
 
     def _update_tags(self, tags: Tags) -> None:
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = True
 
     def _fit(
-        self, X: Table, bags: Bags, objective: Objective, *, seed: int, verbose: int
+        self, X: Any, bags: Bags, objective: Objective, *, seed: int, verbose: int
     ) -> FittedTrees:
         self._check_parameters()
-        training = self._training(X, bags, objective, seed)
+        training = self._training(Table.of(X), bags, objective, seed)
         n_rounds, held_out_losses = self._choose_rounds(training, bags, objective)
         run = training.whole()
         losses = [run.loss]

@@ -37,6 +37,15 @@ class Table:
     levels: dict[int, list[str]]
     names: list[str] | None = None
 
+    @classmethod
+    def of(cls, X: Any) -> Self:
+        """Wrap whatever `read_rows` gave."""
+        return X if isinstance(X, cls) else cls(X, {})
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        values = self.coded(self.common_levels(np.ones(self.shape[0])))
+        return np.array(values, dtype=dtype) if copy else np.asarray(values, dtype=dtype)
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.values.shape
@@ -85,8 +94,8 @@ class Table:
             ) from None
 
 
-def read_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Table:
-    """Validate rows, recording or checking the estimator's feature names."""
+def read_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
+    """Validate rows, and record or check the feature names. Numeric matrices need no table."""
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
         X = np.array(X, dtype=object)  # or else its numbers would become text
     is_frame = hasattr(X, "columns") and hasattr(X, "dtypes") and 0 not in X.shape
@@ -94,23 +103,22 @@ def read_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Table:
         if not is_frame:
             check_array(np.broadcast_to(0.0, X.shape), estimator=estimator)
         validate_data(estimator, X, reset=reset, skip_check_array=True)
-        values, levels = _read_columns(X)
-    else:
-        levels = {}
-        values = validate_data(
-            estimator,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            accept_large_sparse=False,
-            dtype=[np.float64, np.float32],
-            ensure_all_finite="allow-nan",
-        )
-    if sparse.issparse(values):
-        values = sparse.csr_matrix(values, copy=not values.has_canonical_format)
-        values.sum_duplicates()
-    names = getattr(estimator, "feature_names_in_", None)
-    return Table(values, levels, None if names is None else names.tolist())
+        names = getattr(estimator, "feature_names_in_", None)
+        return Table(*_read_columns(X), None if names is None else names.tolist())
+
+    X = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse="csr",
+        accept_large_sparse=False,
+        dtype=[np.float64, np.float32],
+        ensure_all_finite="allow-nan",
+    )
+    if sparse.issparse(X):
+        X = sparse.csr_matrix(X, copy=not X.has_canonical_format)
+        X.sum_duplicates()
+    return X
 
 
 def _read_columns(X: Any) -> tuple[Array, dict[int, list[str]]]:
@@ -151,7 +159,7 @@ def _read_column(pandas: Any, column: Any, name: Any) -> tuple[Array, list[str] 
     if kind != "categorical" and all(isinstance(value, _NUMBERS) for value in uniques):
         return np.array([*uniques, np.nan], dtype=float)[codes], None
     # Different values, such as 1 and "1", can have one name.
-    merged, names = pandas.factorize(np.array([_name(value) for value in uniques], dtype=object))
+    merged, names = pandas.factorize(np.array([*map(_name, uniques)], dtype=object), sort=True)
     return np.append(merged, np.nan)[codes], names.tolist()
 
 
