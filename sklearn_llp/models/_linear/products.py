@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import gen_batches
+from sklearn.utils import gen_batches, gen_even_slices
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
@@ -60,17 +60,22 @@ def squares_about(X: Array, weights: Array, centre: Array, scales: Array | None 
 
 def pooled(X: Array, weights: Array, bags: Bags) -> Array:
     """Give the weighted sum of each bag's rows, (B, d), sparse if X is."""
-    order, edges = bags.members
     # In X's own type, or SciPy would convert all of X.
-    data = weights.astype(X.dtype)[order]
-    pooling = sparse.csr_array((data, order, edges), (bags.n_bags, bags.n_rows))
-    if not sparse.issparse(X) and not X.flags.c_contiguous:  # SciPy would copy it
-        pooling = pooling.tocsc()
+    columns = (weights.astype(X.dtype), bags.index, np.arange(bags.n_rows + 1))
+    pooling = sparse.csc_array(columns, (bags.n_bags, bags.n_rows))
+    if sparse.issparse(X):
+        pooling = pooling.tocsr()
+        shares = list(gen_batches(bags.n_bags, _share(X.nnz // bags.n_bags)))
+        return sparse.vstack(map_in_threads(lambda share: pooling[share] @ X, shares), "csr")
+    if not X.flags.c_contiguous:  # SciPy would copy it
         return np.stack(map_in_threads(lambda column: pooling @ column, list(X.T))).T
-    entries = X.nnz if sparse.issparse(X) else X.size
-    shares = gen_batches(bags.n_bags, _share(entries // bags.n_bags))
-    parts = map_in_threads(lambda share: pooling[share] @ X, list(shares))
-    return sparse.vstack(parts, format="csr") if sparse.issparse(X) else np.concatenate(parts)
+    # Reading X in order is twice as fast as bag by bag, but each share needs its own (B, d).
+    n_shares = np.clip(min(bags.n_rows // bags.n_bags // 16, X.size // (32 * PIECE)), 1, 4)
+    shares = list(gen_even_slices(bags.n_rows, int(n_shares)))
+    first, *others = map_in_threads(lambda share: pooling[:, share] @ X[share], shares)
+    for other in others:
+        first += other
+    return first
 
 
 def _share(width: int) -> int:

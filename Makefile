@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --no-compile
+# The tests run side by side, so each keeps to one thread.
+ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MPLBACKEND=Agg
+
+.PHONY: demo test lint doc
+
+demo: $(VENV)/.core
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.everything
+	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+lint: $(VENV)/.everything
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+doc: $(VENV)/.everything
+	$(BIN)/python -m sphinx -W --keep-going -q -b html doc doc/_build/html
+
+$(VENV)/.core: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) -e .
+	touch $@
+
+$(VENV)/.everything: $(VENV)/.core
+	$(INSTALL) -e ".[trees,dask,plot,test,lint,doc]"
+	$(INSTALL) -e ".[tensorflow]" || echo "TensorFlow did not install, so its tests will skip."
+	touch $@

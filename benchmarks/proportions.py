@@ -1,0 +1,124 @@
+"""Accuracy of the linear estimators with default settings, beside LogisticRegression and llp-learn.
+
+llp-learn is left out unless it is installed: pip install --no-deps llp-learn==1.6.0
+"""
+
+import warnings
+from importlib.util import find_spec
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.common import Split, adult, chem97, median_seconds, mnist, parser, print_table
+from sklearn_llp import (
+    BagLikelihoodClassifier,
+    DAClassifier,
+    EasyLLPClassifier,
+    PropMatchClassifier,
+)
+from sklearn_llp.datasets import make_bags
+
+SEEDS = (0, 1, 2)
+ADULT_TARGETS = {
+    BagLikelihoodClassifier: {8: "AUC .902", 32: "AUC .893", 128: "AUC .877"},
+    PropMatchClassifier: {32: "AUC .891"},
+    EasyLLPClassifier: {32: "AUC .880"},
+    DAClassifier: {8: "AUC .895"},
+}
+
+
+def llp_learn():
+    from llp_learn.em import EM
+
+    return EM(LogisticRegression(max_iter=1000), init_y="majority", random_state=0)
+
+
+def measure(estimator, split):
+    """Give the test accuracy and, for two classes, the AUC."""
+    fitted = getattr(estimator, "model", None) or estimator  # llp-learn wraps a classifier
+    proba = fitted.predict_proba(split.X_test)
+    auc = roc_auc_score(split.y_test, proba[:, 1]) if proba.shape[1] == 2 else np.nan
+    return np.mean(proba.argmax(axis=1) == split.y_test), auc
+
+
+def row(data, bags, make, split, supervisions, target=""):
+    results = []
+    for supervision in supervisions:
+        estimator = make()
+        with warnings.catch_warnings(action="ignore" if make is llp_learn else "default"):
+            estimator.fit(split.X, *supervision)
+        results.append(measure(estimator, split))
+    figures = [f"{mean:.4f}".replace("nan", "") for mean in np.mean(results, axis=0)]
+    name = "llp-learn EM" if make is llp_learn else type(estimator).__name__
+    return [data, bags, name.removesuffix("Classifier"), *figures, target]
+
+
+def supervised(data, split):
+    return row(data, "labels", lambda: LogisticRegression(max_iter=1000), split, [[split.y]])
+
+
+def random_bags(split, size):
+    return [make_bags(split.y, size, random_state=seed) for seed in SEEDS]
+
+
+def rivals():
+    return [llp_learn] if find_spec("llp_learn") else []
+
+
+def on_adult(folder):
+    split = adult(folder)
+    yield supervised("Adult", split)
+    for size in (8, 32, 128):
+        for make in [*ADULT_TARGETS, *rivals()]:
+            target = ADULT_TARGETS.get(make, {}).get(size, "")
+            yield row("Adult", f"k={size}", make, split, random_bags(split, size), target)
+
+
+def on_chem97(folder):
+    X, y, table = chem97(folder)
+    split = Split(X, y, X, y)
+    yield supervised("chem97", split)
+    for column in ("school", "lea"):
+        ids = np.unique(table[column], return_inverse=True)[1]
+        bags = [(ids, np.bincount(ids, y) / np.bincount(ids))]
+        yield row("chem97", column, BagLikelihoodClassifier, split, bags, "accuracy .772")
+        for make in rivals():
+            yield row("chem97", column, make, split, bags)
+
+
+def on_mnist(folder):
+    split = mnist(folder)
+    yield supervised("MNIST", split)
+    bags = random_bags(split, 32)
+    yield row("MNIST", "k=32", BagLikelihoodClassifier, split, bags, "accuracy .91")
+
+
+def time_on_adult(folder):
+    X, y, _, _ = adult(folder)
+    bags = make_bags(y, 32, random_state=0)
+    fits = {
+        "LogisticRegression": lambda: LogisticRegression(max_iter=1000).fit(X, y),
+        "BagLikelihood": lambda: BagLikelihoodClassifier().fit(X, *bags),
+        **{"llp-learn EM": lambda make=make: make().fit(X, *bags) for make in rivals()},
+    }
+    seconds = median_seconds(*fits.values(), repeats=3)
+    rows = zip(fits, seconds, strict=True)
+    rows = [[name, f"{time:.2f}", f"{time / seconds[0]:.2f}"] for name, time in rows]
+    print_table(["Fit on Adult, k=32", "Seconds", "Ratio"], rows)
+
+
+def main():
+    parts = {"adult": on_adult, "chem97": on_chem97, "mnist": on_mnist}
+    options = parser(__doc__)
+    options.add_argument("--parts", nargs="+", choices=[*parts, "time"], default=[*parts, "time"])
+    arguments = options.parse_args()
+    rows = [row for name in parts if name in arguments.parts for row in parts[name](arguments.data)]
+    if rows:
+        print_table(["Data", "Bags", "Estimator", "Accuracy", "AUC", "Target"], rows)
+    if "time" in arguments.parts:
+        time_on_adult(arguments.data)
+
+
+if __name__ == "__main__":
+    main()
