@@ -22,8 +22,7 @@ from sklearn_llp import (
     bag_targets,
 )
 from sklearn_llp.exceptions import BagWarning
-from sklearn_llp.models import Linear
-from sklearn_llp.models._online.model import OnlineLinear
+from sklearn_llp.models import Linear, OnlineLinear
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -324,10 +323,10 @@ def spoilt(array, value, at=450):
     ],
 )
 def test_errors_are_those_of_memory(rows, y, proportions, weights):
-    with pytest.raises(ValueError, match=".") as expected:
+    with pytest.raises(ValueError, match=r".") as expected:
         fit(rows, y, proportions, sample_weight=weights)
     estimator = BagLikelihoodClassifier()
-    with pytest.raises(ValueError, match=".") as actual:
+    with pytest.raises(ValueError, match=r".") as actual:
         estimator.fit(
             chunked(rows), None if y is None else chunked(y), proportions, sample_weight=weights
         )
@@ -361,6 +360,7 @@ BAD_CALLS = {
         SHARES,
     ),
     "Expected a 2D X": lambda: (partitioned().a, partitioned().label),
+    "Bag targets cannot be spread": lambda: (chunked(X), chunked(bag_targets(IDS, SHARES))),
     "0 rows": lambda: (chunked(X)[:0], chunked(IDS)[:0], SHARES),
     "must be a Dask DataFrame": lambda: (dask.delayed(X), LABELS),
 }

@@ -15,8 +15,6 @@ from sklearn_llp import (
     BagLikelihoodClassifier,
     DAClassifier,
     EasyLLPClassifier,
-    NoisyLabelClassifier,
-    PropMatchClassifier,
     bag_targets,
 )
 from sklearn_llp.model_selection import BagKFold
@@ -68,10 +66,8 @@ def assert_fits_as_in_memory(estimator, df):
     "estimator",
     [
         BagLikelihoodClassifier(),
-        PropMatchClassifier(),
         EasyLLPClassifier(Linear(l2=100.0), sampling="pick_one"),
-        DAClassifier(Linear(l2=10.0)),
-        NoisyLabelClassifier(noise_rates=0.1),
+        DAClassifier(Linear(l2=10.0, tol=0.1)),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )

@@ -12,6 +12,7 @@ from sklearn_llp._bags.columns import as_numbers, as_weights, factorize
 from sklearn_llp._bags.grouping import Grouping, refuse_missing_ids
 from sklearn_llp._bags.labels import read_labels
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.targets import is_bag_targets
 from sklearn_llp._dask.partitions import naming_partition
 from sklearn_llp._dask.shuffle import Parcel
 
@@ -76,6 +77,11 @@ def block_of_labels(prepare: Prepare, partition: dict[str, Any], number: int) ->
     """Check a partition of labelled rows, which is a block as it stands."""
     if not partition["X"].shape[0]:
         return Block()
+    if is_bag_targets(partition["y"]):
+        raise ValueError(
+            "Bag targets cannot be spread over Dask partitions. Pass them as they are, in memory, "
+            "or call fit(X, bag_ids, proportions) with a Dask column of ids."
+        )
     with naming_partition(number):
         return _block(prepare(partition["X"]), *read_labels(partition["y"]), _weights(partition))
 

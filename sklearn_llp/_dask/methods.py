@@ -34,7 +34,7 @@ def read_training(
     """Check the input and record its features. Give blocks of whole bags, and the classes."""
     if not isinstance(model, Linear):
         raise ValueError(
-            f"Only model=Linear() trains on a Dask X, but the model is {type(model).__name__}. "
+            f"Only model=Linear() trains on a Dask X, and not {type(estimator.model).__name__}. "
             "Use Linear, or bring whole bags into memory with compute(). Any fitted model can "
             "predict on Dask."
         )

@@ -17,9 +17,7 @@ from sklearn_llp._dask import is_dask
 
 def task(function: Callable[..., Any], *args: Any) -> Delayed:
     """Delay a call. Dask would otherwise take dataclasses apart to look for collections."""
-    opaque = (
-        arg if isinstance(arg, Delayed) else dask.delayed(arg, traverse=False) for arg in args
-    )
+    opaque = (a if isinstance(a, Delayed | int) else dask.delayed(a, traverse=False) for a in args)
     return dask.delayed(function, pure=False)(*opaque)
 
 

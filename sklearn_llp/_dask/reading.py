@@ -101,7 +101,7 @@ def _keep(parts: list[Delayed]) -> _Blocks:
         raise ValueError("Found a Dask X with 0 rows, while a minimum of 1 is required.")
     ids, *others = zip(*(census for _, census in found), strict=True)
     joined = (None if field[0] is None else np.concatenate(field) for field in others)
-    whole = Census(join_ids(list(ids)), *joined)  # type: ignore[arg-type]
+    whole = Census(join_ids(list(ids)), *joined)
     result, start = _Blocks(store, [], [], whole, []), 0
     for at, census in found:
         if census.sizes.any():

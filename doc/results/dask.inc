@@ -1,0 +1,46 @@
+Data larger than memory, on Dask
+--------------------------------
+
+``python -m benchmarks.dask_parquet`` fits a default ``BagLikelihoodClassifier`` from simulated
+Parquet files: 6,016,000 rows of 100 float32 features, in 188 files of 2.46 GB together. Each bag of
+32 rows is scattered over the files. The local cluster has two workers of one thread and 600 MB each.
+
+This is one run, on a two-core machine that was busy with other work, so times are given as
+processor time, for the client, scheduler and workers together.
+
+========================================  ======  ================
+Measure                                   Result  Target
+========================================  ======  ================
+Files over the workers' combined memory   2.05    at least 2
+Largest gap to in-memory coefficients     4e-07   at most 1e-3
+Accuracy on new rows                      0.7735  0.7735 in memory
+Peak memory of a worker                   458 MB  under 600 MB
+Growth of the client and scheduler        71 MB
+Reading and shuffling, once               150 s
+12 passes over the blocks                 197 s
+Total over reading and fitting in memory  13.9
+========================================  ======  ================
+
+=====================================  =====  ==============
+Bytes, by the workers' own counters    GB     Over the files
+=====================================  =====  ==============
+Shuffled                               2.47   1.00
+Fetched from the other worker, later   1.29   0.52
+Spilled to disk                        35.90  14.6
+Read back from disk                    31.50  12.8
+=====================================  =====  ==============
+
+These workers are so small that nearly every block is read from disk in every pass, and Dask writes
+it out again each time. Workers that can hold the blocks do neither. A block's statistics are small,
+80 kB for a curvature matrix and under 1 kB for a gradient. What is fetched is mostly whole blocks,
+which Dask's scheduler moves to an idle worker.
+
+**An estimate for a billion such rows**, scaled in proportion and not measured:
+
+- The 410 GB of files are read once and shuffled once.
+- A dozen passes go over 400 GB each: about 5 TB, from memory if the workers hold the blocks. If not,
+  that much is read from their disks, and a little more is written.
+- The fit takes about 16 hours of processor time, or ten minutes on 100 cores if the disks and the
+  network keep up. This assumes about 2,000 partitions, since the shuffle's overhead grows with the
+  square of their number.
+- The client keeps a table of 31 million bags, of 1 GB, and may need ten times that to build it.
