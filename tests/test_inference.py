@@ -235,3 +235,11 @@ def test_what_cannot_be_inferred_is_refused():
         classifier.coef_intervals(X, *make_bags(labels, 8, random_state=0))
     with pytest.raises(ValueError, match="confidence"):
         classifier.coef_intervals(X, labels, confidence=1)
+
+
+@pytest.mark.parametrize("method", ["posterior_proba", "coef_intervals"])
+def test_dask_rows_are_refused(method):
+    X, labels = linear_data(100)
+    lazy = pytest.importorskip("dask.array").from_array(X)
+    with pytest.raises(ValueError, match=f"{method} needs rows in memory"):
+        getattr(BagLikelihoodClassifier().fit(X, labels), method)(lazy, labels)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_llp import _dask
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.columns import show_some
 from sklearn_llp._bags.reading import read_supervision
@@ -103,6 +104,7 @@ class InferenceMixin:
         -----
         It is exact for two classes and whole counts, and a saddlepoint approximation otherwise.
         """
+        _refuse_dask(X, "posterior_proba")
         logits = self._logits(X) * self._logit_scale
         bags, rows = self._bags_of(len(logits), y, proportions, bag_ids, sample_weight)
         result = link.probabilities(NumPy, logits)
@@ -141,6 +143,7 @@ class InferenceMixin:
             zero. A coefficient that the bags do not determine has an infinite interval.
         """
         check_is_fitted(self)
+        _refuse_dask(X, "coef_intervals")
         check_number("confidence", confidence, above=0, below=1)
         if not hasattr(self, "coef_"):
             raise ValueError("coef_intervals needs coefficients. Fit with model=Linear().")
@@ -170,6 +173,11 @@ class InferenceMixin:
             classes=self.classes_,
         )
         return bags, slice(None) if rows is None else rows
+
+
+def _refuse_dask(X: Any, method: str) -> None:
+    if _dask.is_dask(X):
+        raise ValueError(f"{method} needs rows in memory. Compute some whole bags, and pass those.")
 
 
 def _coef_intervals(
