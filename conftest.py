@@ -6,7 +6,7 @@ NEEDS = {
     "tensorflow": ["sklearn_llp/models/_network/*", "doc/networks.rst"],
     "lightgbm": ["sklearn_llp/models/_trees/*", "doc/trees.rst", "doc/aggregates.rst"],
     "dask": ["sklearn_llp/_dask/*", "doc/dask.rst"],
-    "matplotlib": ["sklearn_llp/diagnostics/*", "doc/evaluation.rst"],
+    "matplotlib": ["sklearn_llp/diagnostics/*", "doc/evaluation.rst", "doc/getting_started.rst"],
 }
 
 collect_ignore_glob = [

@@ -100,8 +100,9 @@ def time_on_adult(folder):
     fits = {
         "LogisticRegression": lambda: LogisticRegression(max_iter=1000).fit(X, y),
         "BagLikelihood": lambda: BagLikelihoodClassifier().fit(X, *bags),
-        **{"llp-learn EM": lambda make=make: make().fit(X, *bags) for make in rivals()},
     }
+    if rivals():
+        fits["llp-learn EM"] = lambda: llp_learn().fit(X, *bags)
     seconds = median_seconds(*fits.values(), repeats=3)
     rows = zip(fits, seconds, strict=True)
     rows = [[name, f"{time:.2f}", f"{time / seconds[0]:.2f}"] for name, time in rows]

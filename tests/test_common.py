@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -23,8 +24,15 @@ CLASSES = [
     sklearn_llp.DAClassifier,
     sklearn_llp.NoisyLabelClassifier,
 ]
-MODELS = [None]
+# Small settings, since each is fitted about a hundred times. A missing package drops its model.
+MODELS = [None, models.OnlineLinear()]
+if find_spec("lightgbm"):
+    MODELS.append(models.BoostedTrees(20, n_iter_no_change=3))
+if find_spec("tensorflow"):
+    MODELS.append(models.Network(hidden=8, epochs=30, learning_rate=0.05, dtype="float64"))
 ESTIMATORS = [cls(model=model) for model in MODELS for cls in CLASSES]
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn_llp.exceptions.NoiseRatesWarning")
 
 
 def is_stochastic(estimator):

@@ -1,5 +1,6 @@
 """The linear model against scikit-learn and SciPy, and its automatic penalty."""
 
+import threading
 import warnings
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from threadpoolctl import threadpool_limits
 
 from sklearn_llp import (
     BagLikelihoodClassifier,
@@ -24,8 +26,10 @@ from sklearn_llp import (
 from sklearn_llp._bags import holdout
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._threads import map_in_threads
 from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.models import Linear
+from sklearn_llp.models._linear import products
 from sklearn_llp.models._linear.curvature import DiagonalCurvature, FullCurvature
 from sklearn_llp.models._linear.problem import Problem
 from sklearn_llp.models._linear.rows import RowsInMemory
@@ -209,6 +213,37 @@ def test_folds_deal_a_weight_as_repeated_bags():
     repeated = folds(X[source], Bags.from_labels(source % 2, 2))
     assert_allclose(weighted, [np.bincount(source, fold) for fold in repeated])
     assert_allclose(weighted.sum(axis=1), 9)
+
+
+def test_a_fit_that_cannot_be_held_in_memory_is_refused():
+    X = sparse.eye_array(2000, 2**30, format="csr")
+    with pytest.raises(ValueError, match=r"1,073,741,824 features and 20 classes.* GiB"):
+        BagLikelihoodClassifier().fit(X, np.arange(2000) % 20)
+
+
+def test_threads_follow_the_limit_on_blas():
+    def workers():
+        return set(map_in_threads(lambda _: threading.get_ident(), range(4)))
+
+    with threadpool_limits(1):
+        assert workers() == {threading.get_ident()}
+    with threadpool_limits(2):
+        assert threading.get_ident() not in workers()
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sparse.csr_array])
+def test_products_in_pieces_match_whole_ones(container, monkeypatch):
+    monkeypatch.setattr(products, "PIECE", 8)
+    rng = np.random.default_rng(0)
+    X, weights, ids = rng.normal(size=(400, 3)), rng.random(400), rng.permutation(400) // 50
+    bags = bag_table(ids, ids % 2, 2)
+    with threadpool_limits(2):
+        sums = products.pooled(container(X), weights, bags)
+        squares = products.squares_about(container(X), weights, X[0])
+    assert_allclose(
+        sums.toarray() if sparse.issparse(sums) else sums, bags.total(weights[:, None] * X)
+    )
+    assert_allclose(squares, weights @ (X - X[0]) ** 2)
 
 
 def test_stopping_early_warns():

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_llp._arrays import Array, Namespace, NumPy
+from sklearn_llp._memory import check_memory
 
 #: The logits in a block: enough to hide the interpreter's overhead, few enough for the cache.
 _BLOCK_LOGITS = 2**16
@@ -61,6 +62,8 @@ class Bags:
     def from_labels(cls, codes: Array, n_classes: int, weights: Array | None = None) -> Self:
         """Make bags of one from class numbers."""
         n_rows = len(codes)
+        task = f"A table of {n_rows:,} labels in {n_classes:,} classes"
+        check_memory(n_rows * n_classes, task, "Merge rare classes, or take the rows in batches.")
         counts = np.zeros((n_rows, n_classes), order="F")
         counts[np.arange(n_rows), codes] = 1.0
         return cls(np.arange(n_rows), counts, np.ones(n_rows), weights=weights, are_labels=True)

@@ -24,6 +24,7 @@ from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.calibration import best_scale
 from sklearn_llp._parameters import check_number
+from sklearn_llp._storage import StoredMixin
 from sklearn_llp.diagnostics._randomness import warn_if_not_random
 from sklearn_llp.metrics._count_accuracy import accuracy_from_counts
 from sklearn_llp.models import Linear
@@ -44,7 +45,7 @@ def _loss_by_scale(
     return lambda scale: likelihood(scale * logits, bags)[0]
 
 
-class BagClassifier(InferenceMixin, ClassifierMixin, BaseEstimator, ABC):
+class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator, ABC):
     """A classifier that minimises some objective of bags, with any model.
 
     A subclass stores its parameters and writes `_objective`.

@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._bags.warn import warn
+from sklearn_llp._memory import check_memory
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_number
 from sklearn_llp.models._base import Fitted, Model
@@ -81,7 +82,7 @@ class Linear(Model):
         check_number("l2", self.l2, at_least=0, also=("auto",))
         check_number("max_iter", self.max_iter, at_least=1, whole=True)
         check_number("tol", self.tol, above=0)
-        rows = X if isinstance(X, Rows) else RowsInMemory(X, bags)
+        rows = X if isinstance(X, Rows) else _in_memory(X, bags, objective, self.l2)
         problem = Problem.of(rows, objective.smoothed(_WIDTHS[0]))
         l2 = self.l2
         if l2 == "auto" and not objective.is_likelihood:
@@ -121,3 +122,15 @@ class Linear(Model):
         solver = self._solver(problem.changed(objective=starter), problem.start())
         maximise_evidence(solver)
         return solver.params
+
+
+def _in_memory(X: Any, bags: Bags, objective: Objective, l2: float | str) -> RowsInMemory:
+    n_rows, n_features = X.shape
+    # A descent keeps some forty arrays like the coefficients, and cross-validation runs five.
+    copies = 200 if l2 == "auto" and not objective.is_likelihood else 40
+    check_memory(
+        bags.n_outputs * (copies * n_features + 6 * n_rows + 20 * bags.n_outputs),
+        f"Fitting {n_rows:,} rows with {n_features:,} features and {bags.n_classes:,} classes",
+        "Use fewer features (a smaller hash) or classes, or model=OnlineLinear() with partial_fit.",
+    )
+    return RowsInMemory(X, bags)
