@@ -72,7 +72,7 @@ def hashed_clicks(
 
 
 def rare_events() -> None:
-    n_rows, n_new, rows = 600_000, 300_000, []
+    n_rows, n_new, rows = 400_000, 200_000, []
     for name, model, rate, natural, laplace in [
         ("Linear", Linear(), 0.001, False, 0),
         ("Linear", Linear(), 0.001, True, 0),

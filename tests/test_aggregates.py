@@ -56,6 +56,7 @@ def test_laplace_noise_on_small_counts_leaves_the_rates_unbiased(estimator, scal
     np.testing.assert_allclose(1000 * rates, exact.mean(axis=1), rtol=0.01)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn_llp.exceptions.NonRandomBagsWarning")
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("estimator", TAKE_NOISE, ids=repr)
 def test_noise_and_its_opposite_cancel(estimator, n_classes):
@@ -144,13 +145,24 @@ def census(n_districts, n_people, *, spread=0.0, natural=True):
     return X, district, people, np.bincount(district, positives), expit(logits)
 
 
-@pytest.mark.parametrize(("spread", "tolerance"), [(0.0, 0.002), (0.3, 0.04)])
-def test_twenty_million_people_in_two_thousand_rows(spread, tolerance):
+def error_on_census(estimator, spread):
     X, district, people, counts, chances = census(100, 20_000_000, spread=spread)
-    y = bag_targets(district, counts=counts, multiplicity=people)
-    for estimator in (BagLikelihoodClassifier(), PropMatchClassifier()):
-        errors = estimator.fit(X, y).predict_proba(X)[:, 1] - chances
-        assert np.abs(errors).mean() < tolerance
+    estimator.fit(X, bag_targets(district, counts=counts, multiplicity=people))
+    return np.abs(estimator.predict_proba(X)[:, 1] - chances).mean()
+
+
+@pytest.mark.parametrize("estimator", [BagLikelihoodClassifier, PropMatchClassifier])
+def test_twenty_million_people_in_two_thousand_rows(estimator):
+    assert error_on_census(estimator(), spread=0) < 0.002
+
+
+def test_districts_that_differ_for_unseen_reasons():
+    # The error is now that of a regression on 100 districts, which two coefficients leave
+    # no room to overfit. So the larger penalty must cost next to nothing.
+    automatic, unpenalised = BagLikelihoodClassifier(), BagLikelihoodClassifier(model=Linear(l2=0))
+    assert error_on_census(automatic, 0.3) < 1.2 * error_on_census(unpenalised, 0.3)
+    assert automatic.l2_ > 100
+    np.testing.assert_allclose(automatic.coef_, [[0.5, -0.7]], atol=0.25)
 
 
 @pytest.fixture(scope="module")

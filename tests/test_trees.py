@@ -152,6 +152,15 @@ def test_large_bags_descend_steadily(natural):
     assert estimator.predict_proba(X)[:, 1].mean() == pytest.approx(labels.mean(), abs=0.01)
 
 
+@pytest.mark.parametrize("size", [1, 8, 500])
+def test_single_precision_for_many_rows_changes_little(size, monkeypatch):
+    X, labels = rings(10000)
+    y = in_bags(labels, size)
+    expected = fixed(3).fit(X, y).predict_proba(X)
+    monkeypatch.setattr("sklearn_llp.models._trees.boosting._MANY_ROWS", 0)
+    assert 0 < np.abs(fixed(3).fit(X, y).predict_proba(X) - expected).mean() < 0.005
+
+
 def test_a_raw_frame(on_people):
     frame, labels = people(seed=1)
     assert on_people.score(frame, labels) > 0.99

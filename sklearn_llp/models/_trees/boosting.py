@@ -8,7 +8,7 @@ For other objectives and natural bags, the change in the gradient shows by what 
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ _TINY = 1e-30
 #: The most that one round may move a logit, beyond which the curvature says little.
 _LONGEST_STEP = 1.0
 _LEAST_STIFFNESS = 0.2
+#: From this many rows, the objective is worth evaluating in single precision.
+_MANY_ROWS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +54,10 @@ class Boosting:
         learning_rate: float,
         hashes: Array,
     ) -> None:
-        self._booster, self._all_bags, self._bags = booster, bags, bags
+        self._booster = booster
+        self._all_bags = self._bags = _in_fast_precision(bags)
         self._objective, self._learning_rate = objective.adapted(bags), learning_rate
-        self._hashes, self._n_rounds = hashes, 0
+        self._hashes, self._n_rounds, self._total_size = hashes, 0, bags.total_size
         self._shares = bags.spread(information_shares(bags))[:, None]
         self._point = self._evaluate(start)
         self._raw = np.zeros_like(start)
@@ -65,7 +68,7 @@ class Boosting:
     @property
     def loss(self) -> float:
         """The objective for each training row."""
-        return self._point.loss / self._bags.total_size
+        return self._point.loss / self._total_size
 
     def grow(self) -> tuple[float, Array] | None:
         """Add a tree for each logit. Give their scale and shifts, or None if nothing was split."""
@@ -121,7 +124,7 @@ class Boosting:
 
     def _evaluate(self, logits: Array) -> _Point:
         bags = self._bags
-        loss, gradient = self._objective(logits, bags)
+        loss, gradient = self._objective(logits.astype(bags.counts.dtype, copy=False), bags)
         curvature = bags.by_row_weight(self._objective.curvature(logits, bags) + 1e-12)
         newton = -gradient.sum(axis=0) / curvature.sum(axis=0)
         # Half a step is safe although the curvature leaves out terms between classes.
@@ -148,6 +151,14 @@ def raw_scores(evaluate: Any) -> Array:
 
     evaluate(metric)
     return seen[0]
+
+
+def _in_fast_precision(bags: Bags) -> Bags:
+    """Give a large two-class table in float32, as LightGBM's gradients are, if its counts allow."""
+    if bags.n_rows < _MANY_ROWS or bags.n_classes > 2 or bags.sizes.max() > 10_000:
+        return bags
+    names = [name for name in ("counts", "sizes", "noise") if getattr(bags, name) is not None]
+    return replace(bags, **{name: getattr(bags, name).astype(np.float32) for name in names})
 
 
 def _dots(left: Array, right: Array) -> Array:

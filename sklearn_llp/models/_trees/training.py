@@ -48,6 +48,7 @@ class Training:
         self.start = fit_start(self._features, bags, objective, seed)
         self._logits = self.start.logits(self._features)
 
+        is_tall = not sparse.issparse(values) and values.shape[0] > 2000 * values.shape[1]
         self._params = params | {
             "objective": "none",
             "metric": "none",
@@ -60,7 +61,8 @@ class Training:
             "max_cat_to_onehot": 2**30,
             "seed": seed,
             "deterministic": True,
-            "force_col_wise": True,
+            # Left to itself, LightGBM would choose by timing both, which is not repeatable.
+            "force_row_wise" if is_tall else "force_col_wise": True,
             "verbosity": -1,
         }
         self._dataset = self._lightgbm.Dataset(
