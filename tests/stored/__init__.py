@@ -1,0 +1,1 @@
+"""What every later release must still honour: stored models, and the public signatures."""
