@@ -144,7 +144,7 @@ class NoisyLabelClassifier(BagClassifier):
         return self._corrected(self._method(), self.noise_matrix_)
 
     def _likelihood(self) -> Objective:
-        return noisy.forward(self.noise_matrix_)
+        return noisy.forward(self.noise_matrix_).likelihood
 
     def _needs_random_bags(self) -> str | None:
         method = self._method()

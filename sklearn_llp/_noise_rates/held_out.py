@@ -10,6 +10,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags import holdout
 from sklearn_llp._bags.table import Bags
 from sklearn_llp.models._base import Fitted
+from sklearn_llp.models._trees.table import Table
 
 _ENOUGH_HELD_OUT = 10_000  # bags
 
@@ -37,6 +38,8 @@ def _lacks_a_class(weights: list[Array], bags: Bags) -> bool:
 
 
 def _row_hashes(X: Any, seed: int) -> Array:
+    if isinstance(X, Table):  # whose own codes for categories depend on the order of the rows
+        X = X.coded(X.common_levels(np.ones(X.shape[0])))
     if not hasattr(X, "iloc"):
         return holdout.row_hashes(X, seed)
     import pandas as pd  # X is a DataFrame, so it is installed

@@ -57,7 +57,7 @@ def estimate_noise(train: Train, X: Any, bags: Bags, *, is_linear: bool, seed: i
             ceilings = ceilings or Ceilings.find(X, bags, fits[0].coef_, seed)
             found = ceilings.applied(found)
         if np.abs(np.diag(found - matrix)).max() < _SETTLED:
-            # Any noise at all is worth one more fit: without it no label could be doubted.
+            # The first trace of noise is kept, since without it no label could be doubted.
             if is_clean(found) or not is_clean(matrix):
                 return Estimate(
                     matrix, pins_rates(plateaus, *scored), fits[0] if in_sample else None

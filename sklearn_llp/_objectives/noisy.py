@@ -3,27 +3,28 @@
 A noise matrix T, (C, C), holds the chance that a row of true class i is recorded as class j.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives import link, tilt
+from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.easy_llp import EasyLLP
-from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._objectives.likelihood import BagLikelihood, UnbiasedLikelihood
 from sklearn_llp._objectives.losses import LogLoss, RowLoss
 
 
 @dataclass(frozen=True, eq=False)
 class Forward(Objective):
-    """The bag likelihood of the noisy probabilities pT."""
+    """The bag likelihood of the noisy probabilities pT. `of_counts` is its form without noise."""
 
     is_likelihood = True
 
     matrix: Array
+    of_counts: Objective = field(default_factory=BagLikelihood)
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         return self.evaluate_in_full(logits, bags)[:2]
@@ -36,7 +37,7 @@ class Forward(Objective):
             losses = -xp.log(xp.sum(bags.counts * noisy, axis=1))
             by_noisy = -bags.counts / noisy
         else:
-            losses, gradient = BagLikelihood().evaluate(link.logits_of(xp.log(noisy)), bags)
+            losses, gradient = self.of_counts.evaluate(link.logits_of(xp.log(noisy)), bags)
             if link.is_binary(logits):
                 gradient = xp.columns([-gradient[:, 0], gradient[:, 0]])
             by_noisy = gradient / noisy
@@ -46,12 +47,15 @@ class Forward(Objective):
     def count_sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         proba, noisy = self._probabilities(logits, bags)
         kept = bags.xp.cast(np.diag(self.matrix), logits)
-        variance = bags.total(link.outputs(noisy * (1 - noisy))) + tilt.count_noise(bags)[:, None]
+        if bags.noise is None:
+            variance = bags.total(link.outputs(noisy * (1 - noisy)))
+        else:
+            variance = self.of_counts.count_sensitivity(link.logits_of(bags.xp.log(noisy)), bags)[1]
         return link.outputs(proba * (kept - noisy)), variance
 
     @property
     def likelihood(self) -> Objective:
-        return self
+        return replace(self, of_counts=self.of_counts.likelihood)
 
     def true_counts(self, counts: Array) -> Array:
         return counts @ np.linalg.pinv(self.matrix)
@@ -93,12 +97,12 @@ class NoiseCorrected(EasyLLP):
 
     @property
     def likelihood(self) -> Objective:
-        return forward(self.matrix)
+        return forward(self.matrix).likelihood
 
 
 def forward(matrix: Array) -> Objective:
-    """Give the likelihood of noisy counts, which without noise is exact at any logits."""
-    return BagLikelihood() if is_clean(matrix) else Forward(matrix)
+    """Give the likelihood to train on. With no flips it is the bag method itself."""
+    return UnbiasedLikelihood() if is_clean(matrix) else Forward(matrix, UnbiasedLikelihood())
 
 
 def unbiased(loss: RowLoss, matrix: Array) -> NoiseCorrected:

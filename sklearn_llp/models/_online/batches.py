@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import gen_even_slices
 
 from sklearn_llp._arrays import Array
@@ -73,7 +74,7 @@ class Seen:
 
     Attributes
     ----------
-    mean, variance : arrays of shape (d,)
+    mean, variance, lowest, highest : arrays of shape (d,)
         Those of the features.
     sizes, n_bags, counts : arrays of shape (S,), (S,) and (S, C)
         For each size of bag, how many there were, and their summed counts.
@@ -81,6 +82,8 @@ class Seen:
 
     mean: Array
     variance: Array
+    lowest: Array
+    highest: Array
     sizes: Array
     n_bags: Array
     counts: Array
@@ -88,7 +91,15 @@ class Seen:
     @classmethod
     def nothing(cls, n_features: int, n_classes: int) -> Self:
         features, none = np.zeros(n_features), np.zeros(0)
-        return cls(features, features, none, none, np.zeros((0, n_classes)))
+        return cls(
+            features,
+            features,
+            features + np.inf,
+            features - np.inf,
+            none,
+            none,
+            np.zeros((0, n_classes)),
+        )
 
     def plus(self, X: Array, bags: Bags) -> Self:
         weights, before = bags.by_row_weight(np.ones(bags.n_rows)), self.sizes @ self.n_bags
@@ -96,18 +107,26 @@ class Seen:
         mean = (before * self.mean + products.transposed_times(X, weights)) / total
         squares = before * (self.variance + (self.mean - mean) ** 2)
         variance = (squares + products.squares_about(X, weights, mean)) / total
+        lowest = np.minimum(self.lowest, _flat(X.min(axis=0)))
+        highest = np.maximum(self.highest, _flat(X.max(axis=0)))
 
         sizes, kinds = np.unique(np.concatenate([self.sizes, bags.sizes]), return_inverse=True)
         copies = np.concatenate([self.n_bags, bags.by_weight(np.ones(bags.n_bags))])
         counts = np.vstack([self.counts, bags.by_weight(bags.counts)])
         counts = np.column_stack([np.bincount(kinds, column) for column in counts.T])
-        return type(self)(mean, variance, sizes, np.bincount(kinds, copies), counts)
+        return type(self)(
+            mean, variance, lowest, highest, sizes, np.bincount(kinds, copies), counts
+        )
 
     @property
     def bags(self) -> Bags:
         """One average bag of each size, from which an objective can estimate the prior."""
         counts = self.counts / self.n_bags[:, None]
         return Bags(np.arange(len(counts)), counts, self.sizes, self.sizes, self.n_bags)
+
+
+def _flat(values: Array) -> Array:
+    return np.ravel(values.toarray() if sparse.issparse(values) else values)
 
 
 def _part(bags: Bags, some: Array | slice, rows: Array | slice, index: Array) -> Bags:

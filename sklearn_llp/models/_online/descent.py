@@ -60,9 +60,12 @@ class Stepper:
         if fit_intercept:
             self._centre = seen.mean
         spread = seen.variance + (seen.mean - self._centre) ** 2
-        varying = spread[spread > 1e-10 * seen.mean**2]
-        # Rare features would be overfitted if they were scaled up in full.
-        self._metric = (spread + (np.median(varying) if len(varying) else 1.0))[:, None]
+        varies = spread > 1e-12 * seen.mean**2
+        # A rare feature, whose range is far above its spread, would be overfitted if it were
+        # scaled up in full.
+        typical = np.median(spread[varies]) if varies.any() else 0.0
+        cushion = np.minimum(typical, ((seen.highest - seen.lowest) / 6) ** 2)
+        self._metric = np.where(varies, spread + cushion, 1 + seen.mean**2)[:, None]
 
     def run(
         self, descent: Descent, objective: Objective, batches: Iterable[tuple[Array, Bags]]

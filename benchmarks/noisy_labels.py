@@ -1,0 +1,251 @@
+"""Noisy labels: the experiments of Natarajan et al. (2013), and Adult with unknown rates."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cleanlab.classification import CleanLearning
+from sklearn.base import clone
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from benchmarks.common import Split, adult, median_seconds, parser, print_table, standard_split
+from sklearn_llp import NoisyLabelClassifier
+from sklearn_llp.datasets import flip_labels
+from sklearn_llp.exceptions import NoiseRatesWarning
+from sklearn_llp.metrics import noisy_accuracy_scorer, noisy_likelihood_scorer
+from sklearn_llp.model_selection import noise_rate_grid
+from sklearn_llp.models import OnlineLinear
+
+TRAINING_ROWS = {
+    "breast_cancer": 200,
+    "diabetes": 468,
+    "thyroid": 140,
+    "german": 700,
+    "heart": 170,
+    "image": 1300,
+    "banana": 400,
+}
+TABLE_SETS = list(TRAINING_ROWS)[:-1]
+TABLE_RATES = [{1: 0.2, 0: 0.2}, {1: 0.3, 0: 0.1}, {1: 0.4, 0: 0.4}]
+ADULT_RATES = {1: 0.3, 0: 0.1}
+TARGETS = {
+    "forward": "75.0",
+    "unbiased": "73.0",
+    "kernel": "78.2",
+    "kernel, auto": "78.2",
+}
+
+
+def noisy_splits(folder: Path, name: str, rates: Any, n_splits: int) -> Iterator[Split]:
+    """Give random standardised splits, with noisy training labels and clean test labels."""
+    with np.load(folder / "ida_benchmarks.npz") as data:
+        X, y = data[f"{name}_x"], (data[f"{name}_y"].ravel() > 0).astype(int)
+    for seed in range(n_splits):
+        is_train = np.random.default_rng(seed).permutation(len(y)) < TRAINING_ROWS[name]
+        split = standard_split(StandardScaler().fit(X[is_train]).transform(X), y, is_train)
+        yield split._replace(y=flip_labels(split.y, rates, random_state=seed))
+
+
+def accuracy(estimator: Any, split: Split) -> float:
+    predictions = estimator.fit(split.X, split.y).predict(split.X_test)
+    return 100 * float(np.mean(predictions == split.y_test))
+
+
+def search(estimator: Any, grid: Any, scoring: Any) -> GridSearchCV:
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    return GridSearchCV(estimator, grid, scoring=scoring, cv=folds, error_score="raise")
+
+
+def logistic() -> LogisticRegression:
+    return LogisticRegression(max_iter=1000)
+
+
+def clean_learning() -> CleanLearning:
+    # One process, as for the others. It is also its fastest setting at these sizes.
+    return CleanLearning(logistic(), seed=0, find_label_issues_kwargs={"n_jobs": 1})
+
+
+def linear_or_kernel(rates: Any, split: Split) -> GridSearchCV:
+    n_rows, n_features = split.X.shape
+    kernels = [
+        Nystroem(gamma=width / n_features, n_components=min(200, n_rows // 2), random_state=0)
+        for width in (0.25, 1, 4)
+    ]
+    steps = [("features", "passthrough"), ("noisy", NoisyLabelClassifier(noise_rates=rates))]
+    grid = {"features": ["passthrough", *kernels]}
+    return search(Pipeline(steps), grid, noisy_likelihood_scorer)
+
+
+def table_cell(rates: dict[int, float], split: Split) -> dict[str, float]:
+    grid = noise_rate_grid([0, 1], [0, 0.2, 0.4])
+    # Without the rates, the features are chosen under middling ones.
+    features = linear_or_kernel(0.2, split).set_params(refit=False).fit(split.X, split.y)
+    unknown = clone(features.estimator).set_params(
+        noisy__noise_rates="auto", **features.best_params_
+    )
+    estimators = {
+        "logistic": logistic(),
+        "CleanLearning": clean_learning(),
+        "forward": NoisyLabelClassifier(noise_rates=rates),
+        "unbiased": NoisyLabelClassifier(noise_rates=rates, method="unbiased"),
+        "auto": NoisyLabelClassifier(),
+        "searched": search(NoisyLabelClassifier(), {"noise_rates": grid}, noisy_likelihood_scorer),
+        "kernel": linear_or_kernel(rates, split),
+        "kernel, auto": unknown,
+    }
+    return {name: accuracy(estimator, split) for name, estimator in estimators.items()}
+
+
+def table_1(folder: Path, n_splits: int) -> None:
+    rows, means = [], []
+    for name, rates in product(TABLE_SETS, TABLE_RATES):
+        cells = [table_cell(rates, split) for split in noisy_splits(folder, name, rates, n_splits)]
+        means.append(np.mean([list(cell.values()) for cell in cells], axis=0))
+        rows.append([name, f"{rates[1]}, {rates[0]}", *(f"{mean:.1f}" for mean in means[-1])])
+    rows.append(["mean", "all", *(f"{mean:.2f}" for mean in np.mean(means, axis=0))])
+    rows.append(["target", "all", *(TARGETS.get(name, "") for name in cells[0])])
+    print_table(["Data", "ρ₊, ρ₋", *cells[0]], rows)
+
+
+def banana(folder: Path, n_splits: int) -> None:
+    grid = {"model__C": [0.3, 1, 3, 10], "model__gamma": [0.5, 1, 2]}
+    rows = []
+    for rate, published in {0.0: 90.8, 0.2: 90.6, 0.4: 88.5}.items():
+        svm = NoisyLabelClassifier(SVC(), method="weighted", noise_rates=rate)
+        tuned = search(svm, grid, noisy_accuracy_scorer(rate))
+        scores = [
+            [accuracy(each, split) for each in (logistic(), clean_learning(), tuned)]
+            for split in noisy_splits(folder, "banana", rate, n_splits)
+        ]
+        means = np.mean(scores, axis=0)
+        rows.append([rate, *(f"{mean:.1f}" for mean in means), published])
+    print_table(["ρ", "logistic", "CleanLearning", "C-SVM", "published C-SVM"], rows)
+
+
+def sensitivity_cell(given: tuple[float, float], split: Split) -> dict[str, float]:
+    rates = dict(enumerate(given))
+    batch = NoisyLabelClassifier(noise_rates=rates, method="unbiased")
+    cell = {"batch log": accuracy(batch, split)}
+    X, X_test = (np.column_stack([rows, np.ones(len(rows))]) for rows in (split.X, split.X_test))
+    order = np.random.default_rng(0).permutation(len(X))
+    stream = Split(X[order], split.y[order], X_test, split.y_test)
+    for loss, lipschitz in {"log": 1, "hinge": 1, "huber": 4}.items():
+        model = OnlineLinear.with_regret_bound(
+            radius=3,
+            row_norm=np.linalg.norm(X, axis=1).max(),
+            n_rows=len(X),
+            noise_rates=given,
+            lipschitz=lipschitz,
+        )
+        online = NoisyLabelClassifier(model, noise_rates=rates, method="unbiased", loss=loss)
+        cell[f"online {loss}"] = accuracy(online, stream)
+    return cell
+
+
+def figure_3(folder: Path, n_splits: int) -> None:
+    """Give accuracy with rates that are off by ±ε over that with the true ones."""
+    rows, errors = [], (0, 0.1, 0.2, 0.3, 0.4)
+    for rate in (0.1, 0.2, 0.3, 0.4):
+        scores = defaultdict(list)
+        for name, error in product(TABLE_SETS, errors):
+            wrong = {round(max(rate + sign * error, 0), 2) for sign in (-1, 1)}
+            pairs = [pair for pair in product(wrong, wrong) if sum(pair) < 0.99]
+            splits = noisy_splits(folder, name, rate, max(1, n_splits // 9))
+            cells = [sensitivity_cell(pair, split) for split, pair in product(splits, pairs)]
+            for method in cells[0]:
+                scores[method].append(np.mean([cell[method] for cell in cells]))
+        for method, values in scores.items():
+            table = np.reshape(values, (len(TABLE_SETS), len(errors)))
+            ratios = (table[:, 1:] / table[:, :1]).T
+            rows.append([rate, method, *(f"{r.mean():.2f} ± {r.std():.2f}" for r in ratios)])
+    print_table(["ρ", "Method", *(f"ε = {error}" for error in errors[1:])], rows)
+
+
+def noisy_adult(folder: Path, seed: int = 0) -> Split:
+    split = adult(folder)
+    return split._replace(y=flip_labels(split.y, ADULT_RATES, random_state=seed))
+
+
+def adult_unknown_rates(folder: Path, n_splits: int) -> None:
+    splits = [noisy_adult(folder, seed) for seed in range(max(1, n_splits // 3))]
+    makers = {"logistic": logistic, "CleanLearning": clean_learning, "auto": NoisyLabelClassifier}
+    rows = []
+    for name, make in makers.items():
+        results = []
+        for split in splits:
+            estimator = make()  # CleanLearning would keep the noise matrix of an earlier fit
+            score = accuracy(estimator, split)
+            loss = log_loss(split.y_test, estimator.predict_proba(split.X_test))
+            matrix = getattr(estimator, "noise_matrix_", getattr(estimator, "noise_matrix", None))
+            results.append([score, loss, *(np.ones(2) if matrix is None else np.diag(matrix))])
+        score, loss = np.mean(results, axis=0)[:2]
+        rates = "; ".join(f"{1 - kept[3]:.3f}, {1 - kept[2]:.3f}" for kept in results)
+        rows.append([name, f"{score:.2f}", f"{loss:.3f}", "" if matrix is None else rates])
+    rows.append(["target", "85.00", "", "0.3, 0.1, each within 0.04"])
+    print_table(["Adult", "Accuracy", "Log loss", "ρ₊, ρ₋ found in each draw"], rows)
+
+    clean = adult(folder)
+    scores = (accuracy(each, clean) for each in (logistic(), NoisyLabelClassifier()))
+    print("Clean labels: logistic {:.2f}, auto {:.2f}\n".format(*scores))
+
+
+def adult_searches(folder: Path, _: int) -> None:
+    split = noisy_adult(folder)
+    grid = {"noise_rates": noise_rate_grid([0, 1], [0, 0.1, 0.3])}
+    by_rates = search(NoisyLabelClassifier(), grid, noisy_likelihood_scorer)
+    found = NoisyLabelClassifier().fit(split.X, split.y).noise_matrix_
+    grid_of_alphas = {"alpha": [0.3, 0.35, 0.4, 0.45, 0.5, 0.6]}
+    by_alpha = search(NoisyLabelClassifier(), grid_of_alphas, noisy_accuracy_scorer(found))
+    best = accuracy(NoisyLabelClassifier(method="weighted", noise_rates=ADULT_RATES), split)
+    rows = [
+        [name, f"{accuracy(each, split):.2f}", *each.best_params_.values(), target]
+        for name, each, target in [
+            ("rates", by_rates, "{0: 0.1, 1: 0.3}"),
+            ("α", by_alpha, f"within 1 of {best:.2f}, that of α* = 0.4"),
+        ]
+    ]
+    print_table(["Search", "Accuracy", "Chosen", "Target"], rows)
+
+
+def timing(folder: Path, _: int) -> None:
+    X, y = noisy_adult(folder)[:2]
+    plain, cleanlab, own = median_seconds(
+        lambda: logistic().fit(X, y),
+        lambda: clean_learning().fit(X, y),
+        lambda: NoisyLabelClassifier().fit(X, y),
+        repeats=3,
+    )
+    rows = [
+        ["CleanLearning", f"{cleanlab / plain:.1f}", ""],
+        ["auto", f"{own / plain:.1f}", "less"],
+    ]
+    print_table(["Adult", "Fit time over logistic regression's", "Target"], rows)
+
+
+PARTS = {
+    "table1": table_1,
+    "banana": banana,
+    "figure3": figure_3,
+    "adult": adult_unknown_rates,
+    "searches": adult_searches,
+    "timing": timing,
+}
+
+if __name__ == "__main__":
+    command = parser(__doc__)
+    command.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    command.add_argument("--splits", type=int, default=9)
+    arguments = command.parse_args()
+    warnings.simplefilter("ignore", NoiseRatesWarning)  # the small sets rarely can tell the rates
+    for part in arguments.only:
+        PARTS[part](arguments.data, arguments.splits)

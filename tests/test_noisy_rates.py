@@ -1,0 +1,135 @@
+"""Finding noise rates from the data."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from bag_helpers import linear_data, shares
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.datasets import load_digits, make_classification, make_moons
+from sklearn.svm import SVC
+
+from sklearn_llp import BagLikelihoodClassifier, NoisyLabelClassifier, bag_targets
+from sklearn_llp.datasets import flip_labels
+from sklearn_llp.exceptions import NoiseRatesWarning
+from sklearn_llp.models import BoostedTrees, Network, OnlineLinear
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn_llp.exceptions.NoiseRatesWarning")
+
+RATES, MATRIX = {1: 0.3, 0: 0.1}, [[0.9, 0.1], [0.3, 0.7]]
+X, LABELS = linear_data(6000, strength=6)
+NOISY = flip_labels(LABELS, RATES, random_state=0)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{}, {"method": "weighted"}, {"loss": "huber"}, {"model": OnlineLinear(epochs=8)}],
+    ids=repr,
+)
+def test_finds_two_rates(params):
+    estimator = NoisyLabelClassifier(**params).fit(X, NOISY)
+    assert_allclose(estimator.noise_matrix_, MATRIX, atol=0.03)
+    assert estimator.score(X, LABELS) > 0.89
+
+
+def test_finds_heavy_noise():
+    rows, labels = linear_data(20_000, strength=10)
+    estimator = NoisyLabelClassifier().fit(rows, flip_labels(labels, 0.4, random_state=0))
+    assert_allclose(np.diag(estimator.noise_matrix_), 0.6, atol=0.02)
+
+
+def test_finds_which_classes_are_confused():
+    rows, labels = linear_data(4000, n_classes=3, strength=8)
+    matrix = [[0.7, 0.3, 0], [0, 1, 0], [0.2, 0, 0.8]]
+    estimator = NoisyLabelClassifier().fit(rows, flip_labels(labels, matrix, random_state=0))
+    assert_allclose(estimator.noise_matrix_, matrix, atol=0.04)
+
+
+@pytest.mark.parametrize("count_noise", [0.0, 0.3])
+def test_finds_rates_from_bags(count_noise):
+    rows, labels = linear_data(15_000, strength=12)
+    ids = np.arange(len(rows)) // 3
+    counts = np.bincount(ids, flip_labels(labels, RATES, random_state=0))
+    counts += count_noise * np.random.default_rng(0).normal(size=len(counts))
+    y = bag_targets(ids, counts=counts, count_noise=count_noise)
+    assert_allclose(NoisyLabelClassifier().fit(rows, y).noise_matrix_, MATRIX, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("package", "model"),
+    [
+        ("sklearn", SVC()),
+        ("lightgbm", BoostedTrees(n_jobs=1)),
+        ("tensorflow", Network(hidden=32, epochs=15, learning_rate=0.03)),
+    ],
+)
+def test_finds_rates_with_flexible_models(package, model):
+    pytest.importorskip(package)
+    rows, labels = make_moons(1500, noise=0.1, random_state=0)
+    noisy = flip_labels(labels, RATES, random_state=0)
+    estimator = NoisyLabelClassifier(model).fit(pd.DataFrame(rows), noisy)
+    assert_allclose(estimator.noise_matrix_, MATRIX, atol=0.06)
+    assert estimator.score(rows, labels) > 0.9
+
+
+def band():
+    """Clean labels that a line cannot draw, so that one class looks as if it were flipped."""
+    return X, ((X[:, 0] > 0) & (X[:, 1] ** 2 > 0.2)).astype(int)
+
+
+def ordinal():
+    noise = np.random.default_rng(0).logistic(size=len(X))
+    return X, np.digitize(1.5 * X[:, 0] + noise, [-1.5, -0.5, 0.5, 1.5])
+
+
+def digits():
+    rows, labels = load_digits(n_class=4, return_X_y=True)
+    return rows / 16, labels
+
+
+def clusters():
+    return make_classification(4000, 8, n_informative=5, n_classes=3, flip_y=0, random_state=0)
+
+
+@pytest.mark.parametrize("data", [band, ordinal, digits, clusters, lambda: linear_data(4000)])
+def test_clean_labels_cost_nothing(data):
+    rows, labels = data()
+    plain = BagLikelihoodClassifier().fit(rows[::2], labels[::2])
+    with warnings.catch_warnings(action="ignore", category=NoiseRatesWarning):
+        auto = NoisyLabelClassifier().fit(rows[::2], labels[::2])
+    assert auto.score(rows[1::2], labels[1::2]) > plain.score(rows[1::2], labels[1::2]) - 0.005
+    assert np.diag(auto.noise_matrix_).min() > 0.9
+
+
+def test_weights_row_order_and_sparsity_leave_no_trace():
+    rng = np.random.default_rng(0)
+    weights = rng.integers(3, size=2000)
+    repeats = rng.permutation(np.repeat(np.arange(2000), weights))
+    by_weight = NoisyLabelClassifier().fit(X[:2000], NOISY[:2000], sample_weight=weights)
+    repeated = NoisyLabelClassifier().fit(sparse.csr_array(X[repeats]), NOISY[repeats])
+    assert by_weight.noise_matrix_[1, 0] > 0.2
+    assert_allclose(by_weight.predict_proba(X), repeated.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("case", ["no signal", "few rows", "large bags"])
+def test_warns_where_the_data_cannot_tell(case):
+    ids = np.arange(len(X)) // 100
+    data = {
+        "no signal": (X, NOISY[::-1]),
+        "few rows": (X[:30], NOISY[:30]),
+        "large bags": (X, ids, shares(ids, NOISY)),
+    }
+    with pytest.warns(NoiseRatesWarning, match="cannot tell"):
+        estimator = NoisyLabelClassifier().fit(*data[case])
+    assert_array_equal(estimator.noise_matrix_, np.eye(2))
+
+
+def test_partial_fit_takes_the_rates_from_its_first_batch():
+    estimator = NoisyLabelClassifier(OnlineLinear(epochs=8)).partial_fit(X[:4000], NOISY[:4000])
+    first = estimator.noise_matrix_.copy()
+    assert_allclose(first, MATRIX, atol=0.04)
+    assert_array_equal(estimator.partial_fit(X[4000:], NOISY[4000:]).noise_matrix_, first)
+    with pytest.warns(NoiseRatesWarning, match="first batch"):
+        NoisyLabelClassifier(OnlineLinear()).partial_fit(X[:1], NOISY[:1], classes=[0, 1])
