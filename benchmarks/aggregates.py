@@ -131,7 +131,7 @@ def census() -> None:
     print_table(["Model", "District effects", "Error in points", "CPU seconds"], rows)
 
 
-def round_cost(n_rows: int = 1_000_000, n_rounds: int = 15) -> None:
+def round_cost(n_rows: int = 1_000_000, n_rounds: int = 9) -> None:
     """Time single rounds in turn with LightGBM's, which is given every label."""
     import lightgbm
 
