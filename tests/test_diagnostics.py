@@ -18,7 +18,7 @@ from sklearn_llp import (
 from sklearn_llp._bags.table import Bags
 from sklearn_llp.diagnostics import check_random_bags
 from sklearn_llp.diagnostics._randomness import warn_if_not_random
-from sklearn_llp.exceptions import NonRandomBagsWarning
+from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
 from sklearn_llp.metrics import _spread
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -143,9 +143,12 @@ def test_collapsed_rows_equal_the_expanded_table():
 
 def test_labels_and_a_single_bag_give_no_evidence():
     X, labels = linear_data(50)
-    assert "single row" in repr(check_random_bags(X, labels))
-    result = check_random_bags(X, np.zeros(50, int), {0: 0.5})
-    assert result.p_value == 1 and "too few" in repr(result)
+    with pytest.warns(UninformativeBagsWarning, match="pass their proportions"):
+        assert "single row" in repr(check_random_bags(X, labels))
+    with pytest.warns(UninformativeBagsWarning, match="too few"):
+        assert check_random_bags(X, np.zeros(50, int), {0: 0.5}).p_value == 1
+    with pytest.raises(ValueError, match="None for X"):
+        check_random_bags(labels)
 
 
 def test_only_the_methods_that_need_random_bags_warn():

@@ -119,6 +119,20 @@ def test_collapsed_rows_equal_the_expanded_table(kind):
         assert_allclose(getattr(collapsed, name), getattr(expanded, name), atol=1e-10)
 
 
+@pytest.mark.parametrize("kind", DISPLAYS)
+def test_one_column_is_for_the_class_shown(kind):
+    X, labels = linear_data(400)
+    model, y = (
+        LogisticRegression().fit(X, labels),
+        bag_targets(*make_bags(labels, 4, random_state=0)),
+    )
+    both = kind.from_estimator(model, X, y, pos_label=0, classes=[0, 1])
+    one = kind.from_predictions(y, model.predict_proba(X)[:, 0], pos_label=0)
+    for name, value in vars(both).items():
+        if isinstance(value, np.ndarray):
+            assert_allclose(getattr(one, name), value, atol=1e-9)
+
+
 def test_only_the_curves_of_rows_need_random_bags():
     proba, labels = calibrated(2000)
     ids = np.argsort(np.argsort(proba)) // 20
@@ -140,6 +154,12 @@ def test_what_cannot_be_drawn_is_refused(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match="'plot' extra"):
         BagCalibrationDisplay.from_predictions(labels, proba)
+
+
+@pytest.mark.parametrize(("step", "steps"), [("Epoch", [1, 2]), ("Round", [0, 1])])
+def test_rounds_count_from_the_start_and_epochs_from_one(step, steps):
+    display = TrainingHistoryDisplay({"objective": [2, 1]}, step).plot()
+    assert list(display.lines_["objective"].get_xdata()) == steps
 
 
 def test_the_history_is_drawn_from_inside_a_pipeline():

@@ -221,6 +221,18 @@ def test_separable_labels_give_no_finite_interval():
         assert np.isinf(classifier.coef_intervals(X, X[:, 0] > 0).coef.high).all()
 
 
+@pytest.mark.parametrize(("n_classes", "n_rows"), [(2, 10_000), (3, 900)])
+def test_a_feature_that_rules_out_a_class_is_undetermined_for_all(n_classes, n_rows):
+    X, labels = linear_data(n_rows, n_features=2, n_classes=n_classes, strength=0.5)
+    X[:, 1] = (labels > 0) & (np.arange(n_rows) % 2 == 0)
+    classifier = BagLikelihoodClassifier().fit(X, labels)
+    with pytest.warns(UninformativeBagsWarning, match="x1"):
+        high = classifier.coef_intervals(X, labels).coef.high
+    assert np.isfinite(high[:, 0]).all() and np.isinf(high[:, 1]).all()
+    with pytest.raises(ValueError, match=r"no rows of \[0\]"):
+        classifier.coef_intervals(X[labels > 0], labels[labels > 0])
+
+
 def test_what_cannot_be_inferred_is_refused():
     X, labels = linear_data(200, n_features=2, strength=0.5)
     for method in ("posterior_proba", "coef_intervals"):

@@ -2,11 +2,13 @@
 
 import itertools
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from bag_helpers import draw_labels, shares
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics as sk
 
@@ -76,6 +78,34 @@ def test_a_perfect_score_on_labels_keeps_an_open_interval():
     report = estimate_metrics(labels, 0.1 + 0.8 * labels)
     assert report["accuracy"].low == pytest.approx(40 / (40 + 1.959964**2))
     assert report["roc_auc"].value == pytest.approx(1) and report["roc_auc"].low < 0.95
+
+
+@pytest.mark.parametrize("size", [1, 8])
+def test_two_rows_of_a_class_never_make_its_metrics_certain(size):
+    labels, ids = np.isin(np.arange(1600), [5, 100]).astype(int), np.arange(1600) // size
+    y, proba = bag_targets(ids, shares(ids, labels)), 0.001 + 0.9 * labels
+    with pytest.warns(UninformativeBagsWarning, match="2 rows") if size > 1 else nullcontext():
+        report = estimate_metrics(y, proba)
+    lowest = stats.binomtest(2, 2).proportion_ci(method="wilson").low
+    for name in ("precision", "recall", "roc_auc"):
+        assert report[name].low == pytest.approx(lowest, abs=0.01)
+    assert report["balanced_accuracy"].low == pytest.approx((1 + lowest) / 2, abs=0.01)
+    assert 0.99 < report["accuracy"].low < 0.999 and report["prior_bag_log_loss"].low >= 0
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_columns_named_after_classes_are_matched_by_name(library):
+    frames = pytest.importorskip(library)
+    for names, order in ((["a", "b", "c"], [2, 0, 1]), ([0, 1], [1, 0]), (["no", "yes"], [1, 0])):
+        proba, codes = rows(np.random.default_rng(9), 200, len(names))
+        labels = np.array(names)[codes]
+        table = frames.DataFrame({str(names[j]): proba[:, j] for j in order})
+        assert_same(estimate_metrics(labels, table), estimate_metrics(labels, proba))
+    for column in ("no", "yes"):
+        assert bag_log_loss(labels, table[column]) == pytest.approx(sk.log_loss(labels, proba))
+    unnamed = frames.DataFrame(proba[:, ::-1])
+    loss = bag_log_loss(codes, unnamed, classes=[1, 0])
+    assert loss == pytest.approx(sk.log_loss(codes, proba))
 
 
 def test_a_missing_class_leaves_only_its_own_metrics_undefined():
@@ -233,6 +263,7 @@ def test_the_report_prints_pickles_and_takes_one_column():
     ("proba", "options", "words"),
     [
         ([0.2, 1.7, 0.1, 0.5], {}, "predict_proba"),
+        (["no", "yes"] * 2, {}, "predict_proba"),
         ([0.2, np.nan, 0.1, 0.5], {}, "NaN"),
         ([0.2, 0.1, 0.5], {}, "inconsistent"),
         (np.full((4, 3), 1 / 3), {}, "classes="),

@@ -27,6 +27,9 @@ from sklearn_llp.models._linear import products
 _PRIOR_DEVIATION = 10.0
 #: A coefficient is undetermined if the data leave it this share of that prior's variance.
 _UNDETERMINED = 0.1
+#: So is one that the prior holds back by this many logits. Where a feature rules a class out, one
+#: step without the prior moves the log-odds by nearly one, however many rows there are.
+_HELD_BACK = 0.4
 #: The sandwich collapses for a feature that few bags have, so it is kept above this share of the
 #: model's variance. A share of one would often bind by chance, and make every interval too wide.
 _FLOOR = 0.8
@@ -225,8 +228,13 @@ def margins(
     freedom = bags.total_bags - len(inverse) / width
     ratio = dispersion(proba @ equations.noise_matrix, bags).value * bags.total_bags / freedom
     errors = np.sqrt(np.maximum(sandwich, _FLOOR * np.fmax(ratio, 1) * expected))
-    scales = np.repeat(np.append(basis.scales, 0.0), bags.n_outputs)
-    unknown = expected * scales**2 > _UNDETERMINED * _PRIOR_DEVIATION**2
-    errors[unknown | np.repeat(np.append(basis.is_constant, False), bags.n_outputs)] = np.inf
+    # A feature's coefficients sum to zero over the classes, so one that is unknown moves them all.
+    variances, pulls = (
+        np.abs(each).reshape(-1, bags.n_outputs)[:-1].max(axis=1) / _PRIOR_DEVIATION**2
+        for each in (expected, to_params[:, : len(point)] @ point)
+    )
+    unknown = (variances * basis.scales**2 > _UNDETERMINED) | (pulls * basis.scales > _HELD_BACK)
+    unknown |= basis.is_constant
+    errors[np.repeat(np.append(unknown, False), bags.n_outputs)] = np.inf
     reach = errors * t_quantile(confidence, sandwich, fourth, bags.total_bags, freedom)
     return errors, reach, float(ratio)

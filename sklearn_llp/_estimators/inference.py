@@ -21,7 +21,7 @@ from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.likelihood import BagLikelihood
 from sklearn_llp._parameters import check_number
 from sklearn_llp.exceptions import UninformativeBagsWarning
-from sklearn_llp.metrics._intervals import Estimate, warn_if_few
+from sklearn_llp.metrics._intervals import FEW_BAGS, Estimate, warn_if_few
 from sklearn_llp.metrics._table import PrintsAsTables, Table
 
 _MOST_COEFFICIENTS = 2000
@@ -189,6 +189,11 @@ def _coef_intervals(
             f"coef_intervals handles up to {_MOST_COEFFICIENTS} coefficients, but there are "
             f"{params.size}. Fit a model with only the features of interest."
         )
+    if bags.noise is None and bags.prior.min() <= 0:
+        raise ValueError(
+            f"The bags hold no rows of {show_some(estimator.classes_[bags.prior <= 0])}, so no "
+            "finite coefficients fit them. Fit without that class, or use bags that have it."
+        )
     X = X.astype(float) if sparse.issparse(X) else np.ascontiguousarray(X, dtype=float)
     basis = coefficients.Basis.of(X, bags)
     with_rates = isinstance(getattr(estimator, "noise_rates", None), str)
@@ -224,7 +229,7 @@ def _warn_of_doubts(
     bags: Bags, unknowns: int, names: Array, is_dependent: Array, is_undetermined: Array
 ) -> None:
     warn_if_few(bags.total_bags, "The coefficients rest")
-    if 30 <= bags.total_bags < 10 * unknowns:
+    if FEW_BAGS <= bags.total_bags < 10 * unknowns:
         warn(
             f"There are only {bags.total_bags:g} bags for {unknowns} unknowns, so the intervals "
             "may be off centre. Use at least ten bags for each feature.",

@@ -7,24 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.noise import noise_matrix
 from sklearn_llp._parameters import check_choice, check_number
 from sklearn_llp.diagnostics._plotting import (
+    PredictionsDisplay,
     axes,
-    class_column,
     draw_diagonal,
-    predictions,
     quantile_cuts,
+    read_shown,
     style,
 )
 from sklearn_llp.metrics._estimate import check_assumptions
-from sklearn_llp.metrics._predictions import read_predictions
 from sklearn_llp.metrics._row_means import RowMeans
 from sklearn_llp.metrics._row_metrics import bounded
 
 
 @dataclass(eq=False, repr=False)
-class BagCalibrationDisplay:
+class BagCalibrationDisplay(PredictionsDisplay):
     """The calibration curve of rows, estimated from random bags or noisy labels, with intervals.
 
     Build it with :meth:`from_estimator` or :meth:`from_predictions`. They warn if the bags are
@@ -92,32 +90,6 @@ class BagCalibrationDisplay:
         return self
 
     @classmethod
-    def from_estimator(
-        cls, estimator: Any, X: Any, y: Any, *, name: str | None = None, **kwargs: Any
-    ) -> Self:
-        """Plot a fitted classifier's predictions, best for bags that it was not trained on.
-
-        Parameters
-        ----------
-        estimator : estimator
-            Any fitted classifier or pipeline with ``predict_proba``.
-        X : array-like or sparse matrix of shape (n_rows, n_features)
-            The rows.
-        y : array-like of shape (n_rows,)
-            The result of :func:`~sklearn_llp.bag_targets`, or labels.
-        name : str, default=None
-            The name in the legend. By default it is the estimator's.
-        **kwargs : dict
-            The other parameters of :meth:`from_predictions`, such as ``ax``.
-
-        Returns
-        -------
-        BagCalibrationDisplay
-            The display, already drawn.
-        """
-        return cls.from_predictions(y, **predictions(estimator, X, name), **kwargs)
-
-    @classmethod
     def from_predictions(
         cls,
         y: Any,
@@ -145,7 +117,8 @@ class BagCalibrationDisplay:
         strategy : {"quantile", "uniform"}, default="quantile"
             Whether the bins have equally many rows, or equal widths.
         pos_label : class, default=None
-            The class to show. With two classes it is by default the second.
+            The class to show. With two classes it is by default the second. A 1-D `proba` is
+            taken to be this class's.
         confidence, noise_rates, classes, sample_weight
             As in :func:`~sklearn_llp.metrics.estimate_metrics`.
         name, ax, **kwargs
@@ -157,11 +130,9 @@ class BagCalibrationDisplay:
             The display, already drawn.
         """
         check_number("confidence", confidence, above=0, below=1)
-        (bags, names, _), table = read_predictions(
-            y, proba, classes=classes, sample_weight=sample_weight
+        bags, table, matrix, column, shown = read_shown(
+            y, proba, pos_label, noise_rates, classes, sample_weight
         )
-        column = class_column(names, pos_label)
-        matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
         check_number("n_bins", n_bins, at_least=1, whole=True)
         check_choice("strategy", strategy, ("quantile", "uniform"))
         means, scores = RowMeans(table, bags, matrix), table[:, column]
@@ -178,5 +149,5 @@ class BagCalibrationDisplay:
             predicted = means.known(inside * scores).value / size.value
             points.append((share.value, predicted, share.low, share.high))
         prob_true, prob_pred, low, high = np.transpose(points)
-        display = cls(prob_true, prob_pred, low, high, names[column], name, is_valid)
+        display = cls(prob_true, prob_pred, low, high, shown, name, is_valid)
         return display.plot(ax, **kwargs)

@@ -29,7 +29,7 @@ class TrainingHistoryDisplay:
         An estimator's ``history_``. The "validation_loss" has the right-hand scale, and a point
         at its lowest.
     step : str, default="Epoch"
-        What the horizontal axis counts.
+        What the horizontal axis counts. With "Round", the first entry is that before any round.
     name : str, default=None
         The model's name.
 
@@ -80,7 +80,7 @@ class TrainingHistoryDisplay:
             if is_held_out:
                 look["linestyle"] = "--"
             side = (_right_side(ax) or _add_right_side(ax)) if is_held_out else ax
-            steps = np.arange(1, len(losses) + 1)
+            steps = np.arange(len(losses)) + (0 if self.step == "Round" else 1)
             (self.lines_[key],) = side.plot(steps, losses, **style(look, kwargs))
         ax.set(xlabel=self.step, ylabel="Training loss")
         ax.locator_params(axis="x", integer=True)

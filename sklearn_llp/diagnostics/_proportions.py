@@ -8,21 +8,19 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.noise import noise_matrix
 from sklearn_llp._parameters import check_number
 from sklearn_llp.diagnostics._plotting import (
+    PredictionsDisplay,
     axes,
-    class_column,
     draw_diagonal,
-    predictions,
+    read_shown,
     style,
 )
 from sklearn_llp.metrics._count_metrics import count_variance
-from sklearn_llp.metrics._predictions import read_predictions
 
 
 @dataclass(eq=False, repr=False)
-class ProportionDisplay:
+class ProportionDisplay(PredictionsDisplay):
     """Each bag's observed share of a class against its predicted share. Any bags will do.
 
     The band is where the model expects bags of the median size to fall. Larger bags have larger
@@ -110,32 +108,6 @@ class ProportionDisplay:
         return self
 
     @classmethod
-    def from_estimator(
-        cls, estimator: Any, X: Any, y: Any, *, name: str | None = None, **kwargs: Any
-    ) -> Self:
-        """Plot a fitted classifier's predictions, best for bags that it was not trained on.
-
-        Parameters
-        ----------
-        estimator : estimator
-            Any fitted classifier or pipeline with ``predict_proba``.
-        X : array-like or sparse matrix of shape (n_rows, n_features)
-            The rows.
-        y : array-like of shape (n_rows,)
-            The result of :func:`~sklearn_llp.bag_targets`, or labels.
-        name : str, default=None
-            The name in the legend. By default it is the estimator's.
-        **kwargs : dict
-            The other parameters of :meth:`from_predictions`, such as ``ax``.
-
-        Returns
-        -------
-        ProportionDisplay
-            The display, already drawn.
-        """
-        return cls.from_predictions(y, **predictions(estimator, X, name), **kwargs)
-
-    @classmethod
     def from_predictions(
         cls,
         y: Any,
@@ -157,7 +129,8 @@ class ProportionDisplay:
         y, proba
             As in :func:`~sklearn_llp.metrics.estimate_metrics`.
         pos_label : class, default=None
-            The class to show. With two classes it is by default the second.
+            The class to show. With two classes it is by default the second. A 1-D `proba` is
+            taken to be this class's.
         confidence, noise_rates, classes, sample_weight
             As in :func:`~sklearn_llp.metrics.estimate_metrics`.
         name, ax, **kwargs
@@ -169,11 +142,9 @@ class ProportionDisplay:
             The display, already drawn.
         """
         check_number("confidence", confidence, above=0, below=1)
-        (bags, names, _), table = read_predictions(
-            y, proba, classes=classes, sample_weight=sample_weight
+        bags, table, matrix, column, shown = read_shown(
+            y, proba, pos_label, noise_rates, classes, sample_weight
         )
-        column = class_column(names, pos_label)
-        matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
         if bags.are_labels:
             raise ValueError(
                 "ProportionDisplay needs bags, but y holds labels. Pass y = bag_targets(bag_ids, "
@@ -197,7 +168,5 @@ class ProportionDisplay:
         reach = factor * np.sqrt(narrowing * typical * grid * (1 - grid) + noise) / typical
         band = np.stack([grid, grid - reach, grid + reach])
         band = band.clip(0, 1) if bags.noise is None else band
-        display = cls(
-            predicted, counts / sizes, sizes, is_outside, band, confidence, names[column], name
-        )
+        display = cls(predicted, counts / sizes, sizes, is_outside, band, confidence, shown, name)
         return display.plot(ax, **kwargs)

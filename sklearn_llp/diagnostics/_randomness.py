@@ -13,7 +13,7 @@ from sklearn_llp._bags.reading import is_bag_targets, read_supervision
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._bags.warn import warn
 from sklearn_llp.diagnostics._columns import as_table, numeric_columns, row_width
-from sklearn_llp.exceptions import NonRandomBagsWarning
+from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
 from sklearn_llp.metrics._spread import Finding, spread_of_columns, spread_of_counts, strongest
 
 _DOUBTFUL = 0.01
@@ -89,7 +89,8 @@ def check_random_bags(
     Returns
     -------
     RandomBagsResult
-        It has a ``p_value``, and prints its conclusion.
+        It has a ``p_value``, and prints its conclusion. If nothing could be tested, that is 1, and
+        there is an :class:`~sklearn_llp.exceptions.UninformativeBagsWarning`.
 
     Examples
     --------
@@ -101,8 +102,13 @@ def check_random_bags(
     >>> result.looks_random
     False
     """
-    X = None if X is None else as_table(X)
     given = y if bag_ids is None else bag_ids
+    if given is None:
+        raise ValueError(
+            "check_random_bags needs the bags, as in check_random_bags(X, bag_ids, proportions) "
+            "or check_random_bags(X, y). To test the counts alone, pass None for X."
+        )
+    X = None if X is None else as_table(X)
     if y is None and proportions is None and bag_ids is not None and not is_bag_targets(bag_ids):
         # Counts that never vary give no evidence, which leaves that of the features.
         proportions = dict.fromkeys(factorize(bag_ids, "bag_ids").values, 0.0)
@@ -111,17 +117,16 @@ def check_random_bags(
         proportions,
         bag_ids=bag_ids,
         sample_weight=sample_weight,
-        n_rows=X.shape[0] if X is not None else 0 if given is None else len(given),
+        n_rows=len(given) if X is None else X.shape[0],
         purpose="score",
     )
     features, counts = _findings(X, bags, _THOROUGH, rows)
     overall = strongest([features, counts])
+    message = _explain(overall, bags)
+    if not overall.words:  # a caller who reads only the p-value of 1 would be reassured
+        warn(message, UninformativeBagsWarning)
     return RandomBagsResult(
-        overall.p_value,
-        features.p_value,
-        counts.p_value,
-        overall.p_value >= _DOUBTFUL,
-        _explain(overall, bags),
+        overall.p_value, features.p_value, counts.p_value, overall.p_value >= _DOUBTFUL, message
     )
 
 

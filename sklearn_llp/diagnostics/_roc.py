@@ -8,19 +8,17 @@ from numpy.typing import ArrayLike
 from sklearn.isotonic import isotonic_regression
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.noise import noise_matrix
 from sklearn_llp._parameters import check_number
 from sklearn_llp.diagnostics._plotting import (
+    PredictionsDisplay,
     axes,
-    class_column,
     draw_diagonal,
-    predictions,
     quantile_cuts,
+    read_shown,
     style,
 )
 from sklearn_llp.metrics._estimate import check_assumptions
 from sklearn_llp.metrics._intervals import Estimate
-from sklearn_llp.metrics._predictions import read_predictions
 from sklearn_llp.metrics._row_means import RowMeans
 from sklearn_llp.metrics._row_metrics import bounded, roc_auc
 
@@ -28,7 +26,7 @@ _N_PARTS = 60
 
 
 @dataclass(eq=False, repr=False)
-class BagRocCurveDisplay:
+class BagRocCurveDisplay(PredictionsDisplay):
     """The ROC curve of rows, estimated from random bags or noisy labels, with a pointwise band.
 
     Build it with :meth:`from_estimator` or :meth:`from_predictions`. They warn if the bags are
@@ -103,32 +101,6 @@ class BagRocCurveDisplay:
         return self
 
     @classmethod
-    def from_estimator(
-        cls, estimator: Any, X: Any, y: Any, *, name: str | None = None, **kwargs: Any
-    ) -> Self:
-        """Plot a fitted classifier's predictions, best for bags that it was not trained on.
-
-        Parameters
-        ----------
-        estimator : estimator
-            Any fitted classifier or pipeline with ``predict_proba``.
-        X : array-like or sparse matrix of shape (n_rows, n_features)
-            The rows.
-        y : array-like of shape (n_rows,)
-            The result of :func:`~sklearn_llp.bag_targets`, or labels.
-        name : str, default=None
-            The name in the legend. By default it is the estimator's.
-        **kwargs : dict
-            The other parameters of :meth:`from_predictions`, such as ``ax``.
-
-        Returns
-        -------
-        BagRocCurveDisplay
-            The display, already drawn.
-        """
-        return cls.from_predictions(y, **predictions(estimator, X, name), **kwargs)
-
-    @classmethod
     def from_predictions(
         cls,
         y: Any,
@@ -150,7 +122,8 @@ class BagRocCurveDisplay:
         y, proba
             As in :func:`~sklearn_llp.metrics.estimate_metrics`.
         pos_label : class, default=None
-            The class to show. With two classes it is by default the second.
+            The class to show. With two classes it is by default the second. A 1-D `proba` is
+            taken to be this class's.
         confidence, noise_rates, classes, sample_weight
             As in :func:`~sklearn_llp.metrics.estimate_metrics`.
         name, ax, **kwargs
@@ -162,16 +135,14 @@ class BagRocCurveDisplay:
             The display, already drawn.
         """
         check_number("confidence", confidence, above=0, below=1)
-        (bags, names, _), table = read_predictions(
-            y, proba, classes=classes, sample_weight=sample_weight
+        bags, table, matrix, column, shown = read_shown(
+            y, proba, pos_label, noise_rates, classes, sample_weight
         )
-        column = class_column(names, pos_label)
-        matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
         means, scores = RowMeans(table, bags, matrix), table[:, column]
         actual = means.shares()[column]
         if not 1e-12 < actual.value < 1 - 1e-12:
             raise ValueError(
-                f"An ROC curve needs rows both in and outside class {names[column]}, but its "
+                f"An ROC curve needs rows both in and outside class {shown}, but its "
                 f"share is {actual.value:.3g}. Use more bags."
             )
         is_valid = check_assumptions(table, bags, "The curve's points") is None
@@ -196,5 +167,5 @@ class BagRocCurveDisplay:
         rarer = means.n_rows * min(actual.value, others.value)
         area = bounded(means, roc_auc(means)[column], confidence, rarer)
         thresholds = np.concatenate([[np.inf], cuts, [-np.inf]])
-        display = cls(fpr, tpr, thresholds, band, area, names[column], name, is_valid)
+        display = cls(fpr, tpr, thresholds, band, area, shown, name, is_valid)
         return display.plot(ax, **kwargs)

@@ -20,8 +20,8 @@ def count_metrics(proba: Array, bags: Bags, confidence: float) -> dict[str, Esti
     expected = bags.total(proba)
     bias = Linearised.ratio_of_sums(expected - bags.counts, bags.sizes, bags)
     return {
-        "bag_log_loss": interval(loss, bags, confidence),
-        "prior_bag_log_loss": interval(prior_loss, bags, confidence),
+        "bag_log_loss": interval(loss, bags, confidence, 0),
+        "prior_bag_log_loss": interval(prior_loss, bags, confidence, 0),
         "likelihood_gain": interval(prior_loss - loss, bags, confidence),
         "count_bias": interval(bias[1] if bags.n_classes == 2 else bias, bags, confidence),
         "count_slope": interval(_slope(expected, bags), bags, confidence),

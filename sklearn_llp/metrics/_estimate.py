@@ -12,14 +12,16 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._bags.warn import warn
 from sklearn_llp._objectives import link
 from sklearn_llp._parameters import check_number
-from sklearn_llp.exceptions import NonRandomBagsWarning
+from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
 from sklearn_llp.metrics._count_metrics import count_metrics
-from sklearn_llp.metrics._intervals import Estimate, warn_if_few
+from sklearn_llp.metrics._intervals import FEW_BAGS, Estimate, warn_if_few
 from sklearn_llp.metrics._predictions import read_predictions
 from sklearn_llp.metrics._report import MetricsReport
 from sklearn_llp.metrics._row_means import RowMeans
 from sklearn_llp.metrics._row_metrics import row_metrics
 from sklearn_llp.metrics._spread import spread_of_columns, spread_of_counts, strongest
+
+_FEW_ROWS = 10
 
 
 def estimate_metrics(
@@ -46,7 +48,8 @@ def estimate_metrics(
     y : array-like of shape (n_rows,)
         The result of :func:`~sklearn_llp.bag_targets`, or labels.
     proba : array-like of shape (n_rows, n_classes) or (n_rows,)
-        Predicted probabilities, with classes in sorted order. 1-D is the positive class's.
+        Predicted probabilities, with classes in sorted order. 1-D is for the second of two.
+        Columns, or a Series, that are named after classes are matched by name.
     confidence : float, default=0.95
         The level of each interval.
     noise_rates : float, dict or array-like of shape (n_classes, n_classes), default=None
@@ -106,10 +109,18 @@ def estimate_metrics(
 
 
 def check_assumptions(proba: Array, bags: Bags, what: str) -> str | None:
-    """Warn of bags that are too few, or not random. Give the evidence for the latter."""
+    """Warn of too little data, or of bags that are not random. Give the evidence for the latter."""
     warn_if_few(bags.total_bags, f"{what} rest")
     if bags.are_labels:
         return None
+    in_class = bags.total_size * bags.prior
+    rarest = in_class[in_class > 0].min()
+    if rarest < _FEW_ROWS - 1e-6 and bags.total_bags >= FEW_BAGS:
+        warn(
+            f"{what} rest on only {rarest:.2g} rows of the rarest class, so their intervals may "
+            f"be too narrow. Use enough bags to hold at least {_FEW_ROWS} such rows.",
+            UninformativeBagsWarning,
+        )
     columns = link.outputs(proba)
     names = ["the predicted probability"] * columns.shape[1]
     finding = strongest([spread_of_columns(columns, bags, names), spread_of_counts(bags)])

@@ -11,7 +11,7 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._bags.warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
 
-_FEW_BAGS = 30
+FEW_BAGS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +79,6 @@ class Linearised:
     def sum(self) -> "Linearised":
         return Linearised(self.value.sum(), self.influence.sum(axis=1))
 
-    def mean(self) -> "Linearised":
-        return self.sum() * (1 / len(self.value) if len(self.value) else np.nan)
-
 
 def interval(
     statistic: Linearised, bags: Bags, confidence: float, low: float = -np.inf, high: float = np.inf
@@ -128,14 +125,33 @@ def wilson(statistic: Linearised, bags: Bags, confidence: float, n_trials: Array
     return as_estimate(value, np.fmax(low, 0), np.fmin(high, 1), np.sqrt(variance))
 
 
+def kept_open(
+    estimate: Estimate, shares: Array, n_trials: Array, confidence: float, n_parts: int = 1
+) -> Estimate:
+    """Widen an interval to what a few more rows could do to any of the `shares` behind it.
+
+    An error that the sample happens to lack adds nothing to the variance, so without this a
+    recall of two rows out of two would look certain. The reach is Wilson's at 0 and 1. The
+    estimate is either the shares themselves, or their sum over `n_parts`.
+    """
+    imagined = special.ndtri((1 + confidence) / 2) ** 2
+    pull = imagined / (np.maximum(n_trials, 0) + imagined) / n_parts
+    down, up = pull * np.clip(shares, 0, 1), pull * np.clip(1 - shares, 0, 1)
+    if np.ndim(estimate.value) == 0:
+        down, up = np.max(down, initial=0), np.max(up, initial=0)
+    low = np.fmin(estimate.low, np.maximum(estimate.value - down, 0))
+    high = np.fmax(estimate.high, np.minimum(estimate.value + up, 1))
+    return as_estimate(estimate.value, low, high, estimate.standard_error)
+
+
 def as_estimate(*fields: Array) -> Estimate:
     return Estimate(*(float(each) if np.ndim(each) == 0 else each for each in fields))
 
 
 def warn_if_few(n_bags: float, what: str) -> None:
-    if n_bags < _FEW_BAGS:
+    if n_bags < FEW_BAGS:
         warn(
             f"{what} on only {n_bags:g} bags or labelled rows, counting weights as copies, so "
-            f"even their wide intervals may be too narrow. Use at least {_FEW_BAGS}.",
+            f"even their wide intervals may be too narrow. Use at least {FEW_BAGS}.",
             UninformativeBagsWarning,
         )

@@ -26,7 +26,8 @@ def bag_log_loss(
     y : array-like of shape (n_rows,)
         The result of :func:`~sklearn_llp.bag_targets`, or labels.
     proba : array-like of shape (n_rows, n_classes) or (n_rows,)
-        Predicted probabilities, with classes in sorted order. 1-D is the positive class's.
+        Predicted probabilities, with classes in sorted order. 1-D is for the second of two.
+        Columns, or a Series, that are named after classes are matched by name.
     classes : array-like of shape (n_classes,), default=None
         The classes of `proba`'s columns, for when labels in `y` lack one of them.
     sample_weight : array-like of shape (n_rows,), default=None

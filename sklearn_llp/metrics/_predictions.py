@@ -19,16 +19,24 @@ def read_predictions(
     *,
     classes: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    pos_label: Any = None,
 ) -> tuple[Supervision, Array]:
-    """Give the bags in `y`, and the probabilities, (n, C), of the rows that count."""
-    table = check_array(proba, ensure_2d=False, dtype=np.float64, input_name="proba")
+    """Give the bags in `y`, and the probabilities, (n, C), of the rows that count.
+
+    A single column is for the class that it is named after, or `pos_label`, or the second.
+    """
+    try:
+        table = check_array(proba, ensure_2d=False, dtype=np.float64, input_name="proba")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"proba must be the output of predict_proba, after y. {error}") from error
     n_named = None if classes is None else np.size(classes)
-    if table.ndim == 1 or (table.shape[1] == 1 and n_named != 1):
+    is_single = table.ndim == 1 or (table.shape[1] == 1 and n_named != 1)
+    if is_single:
         table = np.column_stack([1 - table, table])
     if table.min() < -1e-6 or np.abs(table.sum(axis=1) - 1).max() > 1e-3:
         raise ValueError(
             "proba must hold probabilities, between 0 and 1, with each row summing to 1. Pass the "
-            "output of predict_proba, not of decision_function."
+            "output of predict_proba, not of predict or decision_function."
         )
     n_columns = table.shape[1]
     supervision = read_supervision(
@@ -42,9 +50,27 @@ def read_predictions(
             f"{show_some(supervision.classes)}. Give proba a column for each class, and name the "
             f"columns with classes=. {USE_TARGETS}"
         )
+    names = [*_column_names(proba), pos_label] if is_single else _column_names(proba)
+    places = _positions(names, supervision.classes)
+    if is_single:
+        places = [1, 0] if places[:1] == [0] else []
+    if sorted(places) == list(range(n_columns)):
+        table = table[:, np.argsort([*places, *range(n_columns, table.shape[1])])]
     table = table if supervision.rows is None else table[supervision.rows]
     table = np.clip(table, 0, 1)
     return supervision, table / table.sum(axis=1, keepdims=True)
+
+
+def _column_names(proba: Any) -> list[Any]:
+    """Give the names of a DataFrame's columns, or of a Series, unless they are just 0, 1, ..."""
+    names = list(getattr(proba, "columns", [getattr(proba, "name", None)]))
+    return [] if names == list(range(len(names))) else names
+
+
+def _positions(names: list[Any], classes: Array) -> list[int]:
+    """Find those of the names that are classes, or classes written as strings."""
+    places = {key: j for j, label in enumerate(classes.tolist()) for key in (label, str(label))}
+    return [places[name] for name in names if name in places]
 
 
 def log_of(proba: Array) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp.metrics._intervals import Estimate, Linearised, interval, wilson
+from sklearn_llp.metrics._intervals import Estimate, Linearised, interval, kept_open, wilson
 from sklearn_llp.metrics._predictions import log_of
 from sklearn_llp.metrics._row_means import RowMeans
 
@@ -19,13 +19,19 @@ def row_metrics(means: RowMeans, confidence: float) -> dict[str, Estimate]:
     present = actual.value > 1e-12
     averaged = np.array([False, True]) if is_binary else present | (called.value > 0)
     ranked = averaged if is_binary else present
+    rarer_side = np.clip(np.minimum(actual.value, 1 - actual.value), 0, None)
 
     def share(above: Linearised, below: Linearised, classes: Array) -> Estimate:
         """Average a ratio over classes. One of no rows counts as zero, as in scikit-learn."""
         defined = classes & (below.value > 1e-12)
-        ratio = (above[defined] / below[defined]).sum() * (1 / classes.sum())
-        result = bounded(means, ratio, confidence, n_rows * below.value[defined].sum())
+        ratios = above[defined] / below[defined]
+        result = average(ratios, below.value[defined], classes.sum())
         return result if defined.any() else replace(result, low=0.0, high=1.0)
+
+    def average(parts: Linearised, among: Array, n_parts: int) -> Estimate:
+        """Average statistics that each rest on the share `among` of the rows."""
+        result = bounded(means, parts.sum() * (1 / n_parts), confidence, n_rows * among.sum())
+        return kept_open(result, parts.value, n_rows * among, confidence, n_parts)
 
     brier_scale = 0.5 if is_binary else 1.0
     squared_errors = brier_scale * (np.sum(proba**2, axis=1, keepdims=True) - 2 * proba + 1)
@@ -35,9 +41,7 @@ def row_metrics(means: RowMeans, confidence: float) -> dict[str, Estimate]:
         "precision": share(hits, called, averaged),
         "recall": share(hits, actual, averaged),
         "f1": share(hits * 2, actual + called, averaged),
-        "roc_auc": bounded(
-            means, roc_auc(means)[ranked].mean(), confidence, n_rows * actual.value[ranked].min()
-        ),
+        "roc_auc": average(roc_auc(means)[ranked], rarer_side[ranked], ranked.sum()),
         "log_loss": interval(means.of(-log_of(proba)).sum(), bags, confidence, 0),
         "brier_score": interval(
             means.of(squared_errors).sum(), bags, confidence, 0, 2 * brier_scale
@@ -49,8 +53,10 @@ def row_metrics(means: RowMeans, confidence: float) -> dict[str, Estimate]:
 def bounded(means: RowMeans, share: Linearised, confidence: float, n_trials: Array) -> Estimate:
     """Give the interval of a statistic that lies in [0, 1] and rests on `n_trials` rows."""
     if means.sees_labels:
-        return wilson(share, means.bags, confidence, n_trials)
-    return interval(share, means.bags, confidence, 0, 1)
+        estimate = wilson(share, means.bags, confidence, n_trials)
+    else:
+        estimate = interval(share, means.bags, confidence, 0, 1)
+    return kept_open(estimate, estimate.value, n_trials, confidence)
 
 
 def roc_auc(means: RowMeans) -> Linearised:
