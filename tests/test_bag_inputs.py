@@ -204,6 +204,29 @@ def test_a_table_of_one_class_is_not_taken_for_the_positive_one():
         read(IDS, named)
 
 
+def test_the_default_column_name_is_not_taken_for_the_class_zero():
+    table = pd.Series(SHARES, NAMES).iloc[MIXED_UP].reset_index()
+    for proportions in [table, table.rename(columns=str)]:
+        assert_clean(read(NAMES[IDS], proportions))
+        assert_clean(read(NAMES[IDS], proportions, classes=[0, 1]))
+    counts = pd.Series(POSITIVES, NAMES).reset_index()
+    assert_clean(read(bag_targets(NAMES[IDS], counts=counts, classes=[0, 1])))
+    only_zeros = pd.get_dummies(0 * IDS).groupby(NAMES[IDS]).mean().reset_index()
+    for proportions in [table.set_index("index"), only_zeros]:
+        with pytest.raises(ValueError, match="one column is named 0"):
+            read(NAMES[IDS], proportions)
+
+
+def test_entries_keyed_by_class():
+    labels = [pd.Series(np.repeat(["no", "yes"], counts)) for counts in COUNTS]
+    entries = [bag.value_counts(normalize=True) for bag in labels]
+    dicts = [entry.to_dict() for entry in entries]
+    for proportions in [entries, dict(enumerate(entries)), dicts, pd.Series(dicts).iloc[MIXED_UP]]:
+        found = read(IDS, proportions)
+        assert_clean(found)
+        assert found.classes.tolist() == ["no", "yes"]
+
+
 def test_known_classes_order_the_columns():
     frame = pd.DataFrame({"b": SHARES, "a": 1 - SHARES, "never": 0.0})
     found = read(IDS, frame, classes=["b", "absent", "a"])
@@ -423,3 +446,23 @@ def test_random_bags_do_not_warn(prior, size, n_bags):
         warn_if_uninformative(read([0, 1]).bags)
         warn_if_uninformative(read([0, 0, 1, 1], [0, 1]).bags)
     assert not caught
+
+
+def test_bags_merged_into_rows_of_small_weight_warn_only_if_alike():
+    shares = np.random.default_rng(0).binomial(100, 0.3, 200) / 100
+    for weight in [1.0, 2.5, 5.0]:
+        warn_if_uninformative(read(np.arange(200), shares, sample_weight=weight).bags)
+        with pytest.warns(UninformativeBagsWarning, match="too little variation"):
+            warn_if_uninformative(read(np.arange(200), [0.3] * 200, sample_weight=weight).bags)
+
+
+@pytest.mark.parametrize("labels", [[-1, 1, 1], [1, 2, 2]])
+def test_scoring_labels_that_are_numbered_in_another_way_warns(labels):
+    with pytest.warns(BagWarning, match="never predicted"):
+        read(labels, classes=[0, 1], purpose="score")
+
+
+def test_weights_that_sum_to_one_warn():
+    bag_ids, shares = make_bags(np.arange(400) % 2, 8, random_state=0)
+    with pytest.warns(UninformativeBagsWarning, match="less than one row"):
+        warn_if_uninformative(read(bag_ids, shares, sample_weight=1 / 400).bags)

@@ -180,3 +180,11 @@ def test_within_scikit_learn(splitter, routing):
     indices = result["indices"]
     assert_whole_and_grouped(ids // 10, indices["train"][0], indices["test"][0])
     assert_array_equal(curve[1].mean(axis=1), [100, 200])
+
+
+def test_a_few_large_bags_passed_as_labels_warn():
+    ids = np.arange(2400) % 12
+    with pytest.warns(UserWarning, match="groups=bag_ids"):
+        bag_train_test_split(ids[:, None], ids)
+    with pytest.warns(UserWarning, match="groups=bag_ids"):
+        next(BagKFold().split(ids, ids))

@@ -46,8 +46,7 @@ def align(values: Any, grouping: Grouping, name: str) -> Aligned:
     elif hasattr(values, "columns"):
         table, names, names_are_classes = _from_frame(values, grouping, name)
     else:
-        table = _as_table(values, name)
-        names = values.classes if isinstance(values, NamedProportions) else None
+        table, names = _from_entries(values, name)
         names_are_classes = names is not None
         table = _by_index_or_position(table, _index_of(values), grouping, name)
     table = np.where(grouping.sizes[:, None] > 0, table, 0.0)
@@ -79,13 +78,25 @@ def _is_default(index: Any) -> bool:
     return index.name is None and (getattr(index, "start", 1), getattr(index, "step", 0)) == (0, 1)
 
 
-def _from_mapping(values: Mapping[Any, Any], grouping: Grouping, name: str) -> Aligned:
-    entries, names = list(values.values()), None
-    if entries and all(isinstance(entry, Mapping) for entry in entries):
+def _from_entries(values: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """Give a table and its classes, which entries that are dicts or Series name by their keys."""
+    dtype = getattr(values, "dtype", None)
+    holds_objects = isinstance(values, list | tuple) or str(dtype) == "object"
+    if holds_objects and getattr(values, "ndim", 1) and all(map(_is_keyed, values)):
+        entries = list(map(dict, values))
         classes = dict.fromkeys(chain.from_iterable(entries))
-        entries = [[entry.get(label, 0.0) for label in classes] for entry in entries]
-        names = narrow(as_objects(classes))
-    table = _by_key(_as_table(entries, name), list(values), grouping, name)
+        table = _as_table([[entry.get(each, 0.0) for each in classes] for entry in entries], name)
+        return table, narrow(as_objects(classes))
+    return _as_table(values, name), values.classes if isinstance(values, NamedProportions) else None
+
+
+def _is_keyed(entry: Any) -> bool:
+    return isinstance(entry, Mapping) or (comes_from(entry, "pandas") and hasattr(entry, "keys"))
+
+
+def _from_mapping(values: Mapping[Any, Any], grouping: Grouping, name: str) -> Aligned:
+    table, names = _from_entries(list(values.values()), name)
+    table = _by_key(table, list(values), grouping, name)
     return Aligned(table, names, names_are_classes=names is not None)
 
 
@@ -111,7 +122,23 @@ def _from_frame(frame: Any, grouping: Grouping, name: str) -> Aligned:
         return Aligned(table, None)
     # A cross-tabulation names its axis of classes.
     is_crosstab = getattr(frame.columns, "name", None) is not None
+    # pandas calls a nameless column 0, as in groupby(...).apply(...).reset_index().
+    if not is_crosstab and len(headers) == 1 and str(headers[0]) == "0":
+        _refuse_if_class_zero(table[:, 0], bool(keys), grouping, name)
+        return Aligned(table, None)
     return Aligned(table, narrow(as_objects(headers)), is_crosstab)
+
+
+def _refuse_if_class_zero(
+    values: np.ndarray, beside_ids: bool, grouping: Grouping, name: str
+) -> None:
+    whole_bag = np.isclose(values, 1 if name == "proportions" else grouping.sizes)
+    if name != "count_noise" and (not beside_ids or whole_bag[grouping.sizes > 0].all()):
+        raise ValueError(
+            f"{name} is ambiguous: its one column is named 0, which could be the class 0 or a "
+            "default name. If it is for the positive class, give it another name. Otherwise add "
+            "a column for each other class."
+        )
 
 
 def _holds_ids(column: Any, header: Any, grouping: Grouping, name: str) -> bool:
@@ -185,6 +212,8 @@ def _by_key(table: np.ndarray, keys: Any, grouping: Grouping, name: str) -> np.n
         fix = "Add each missing bag, with an id of the same type, or drop that bag's rows."
         if getattr(keys, "nlevels", 1) > 1 and not isinstance(grouping.ids[0], tuple):
             fix = "If its last level holds the classes, call .unstack(fill_value=0)."
+        elif hasattr(keys, "nlevels") and len(table) == grouping.n_bags:
+            fix += " If the entries are in the order of the sorted ids, call .to_numpy()."
         raise ValueError(
             f"{name} has no entry for {grouping.name_first(absent)[1]}. Its {len(distinct)} keys "
             f"are {show_some(distinct)}. {fix}"

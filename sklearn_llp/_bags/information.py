@@ -11,6 +11,8 @@ _MIN_BAGS = 10
 # Proportions must vary both much less than those of random bags, and beyond doubt.
 _MIN_DISPERSION = 0.25
 _FALSE_ALARM_RATE = 1e-5
+# Stands in for an unknown size, so that only proportions that are all but equal give a warning.
+_MANY_ROWS = 1e6
 
 
 def warn_if_uninformative(bags: Bags) -> None:
@@ -35,8 +37,17 @@ def _find_problem(bags: Bags) -> str | None:
             f"Too few bags to learn from: there are only {bags.n_bags}, and each gives just one "
             "measurement. Use more, smaller bags."
         )
+    if bags.total_size < 0.99 * bags.total_bags:
+        return (
+            f"The weights of a bag's rows sum to only {bags.total_size / bags.total_bags:.2g} on "
+            "average, so it counts as less than one row. A weight is the number of rows that a "
+            "row stands for: rescale weights that are relative, so that their mean is 1."
+        )
     # Pearson's statistic has a mean of one for each degree of freedom if the bags are random.
     sizes = np.maximum(bags.sizes, np.bincount(bags.index))
+    if bags.n_rows == bags.n_bags and not np.allclose(bags.counts, bags.counts.round(), 0, 1e-6):
+        # Each bag is merged into one row, and its weight need not be a number of rows.
+        sizes = np.maximum(sizes, _MANY_ROWS)
     distances = ((proportions[:, present] - prior[present]) ** 2 / prior[present]).sum(axis=1)
     statistic = bags.by_weight(sizes * distances).sum()
     freedom = (bags.total_bags - 1) * (present.sum() - 1)

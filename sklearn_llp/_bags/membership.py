@@ -6,8 +6,13 @@ import numpy as np
 
 from sklearn_llp._bags.columns import check_length, factorize
 from sklearn_llp._bags.grouping import number_ids
-from sklearn_llp._bags.labels import read_labels, warn_if_ids
+from sklearn_llp._bags.labels import read_labels
 from sklearn_llp._bags.targets import is_bag_targets, read_targets
+from sklearn_llp._bags.warn import warn
+from sklearn_llp.exceptions import BagWarning
+
+# Ids taken for labels get their bags cut, which a direct call to `fit` cannot detect afterwards.
+_MAX_PLAIN_CLASSES = 10
 
 
 def bag_numbers(y: Any, groups: Any = None) -> tuple[np.ndarray, np.ndarray]:
@@ -27,13 +32,19 @@ def bag_numbers(y: Any, groups: Any = None) -> tuple[np.ndarray, np.ndarray]:
             _check_nested(bags, index)
     elif groups is None:
         try:
-            codes = read_labels(y)[1]
+            classes, codes = read_labels(y)
         except ValueError as error:
             raise ValueError(
                 "The bags are unknown, since y holds neither bag targets nor labels. Pass "
                 "y = bag_targets(bag_ids, proportions), or groups=bag_ids."
             ) from error
-        warn_if_ids(np.bincount(codes))
+        if len(classes) > _MAX_PLAIN_CLASSES:
+            warn(
+                f"y has {len(classes)} distinct values, so it looks like bag ids, but it was read "
+                "as labels and split row by row. To keep bags whole, pass groups=bag_ids or "
+                "y = bag_targets(bag_ids, proportions). For labels, use scikit-learn's splitters.",
+                BagWarning,
+            )
         index, weights = np.arange(len(codes)), None
     return index, np.bincount(index, weights)
 
