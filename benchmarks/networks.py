@@ -6,6 +6,7 @@ are not run again.
 
 import json
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from benchmarks.common import Split, parser, print_table, standard_split
 from sklearn_llp import BagLikelihoodClassifier
 from sklearn_llp.datasets import fetch_cifar10, fetch_mnist, make_bags
 from sklearn_llp.models import Network
+from sklearn_llp.models._network.runtime import load_tensorflow
 
 
 class Cell(NamedTuple):
@@ -42,6 +44,13 @@ CELLS = [
     Cell("mnist", "small_convnet", 1000, 14.1),
     Cell("cifar10", "small_convnet", 10, 8.09),
     Cell("cifar10", "small_convnet", 1000, 33.5),
+]
+# Architecture, rows, bag size, batch size (the default for all of MNIST) and epochs.
+TIMINGS = [
+    ("mlp", 60_000, 10, 300, 8),
+    ("mlp", 60_000, 100, 400, 10),
+    ("mlp", 60_000, 1000, 4000, 5),
+    ("small_convnet", 2000, 100, 400, 4),
 ]
 
 
@@ -85,6 +94,45 @@ def print_errors(folder: Path, only: str, seeds: int, record: Path | None, verbo
     print_table(header, sorted(rows))
 
 
+def epoch_seconds(
+    X: Any, y: Any, architecture: str, bag_size: int, batch_size: int, epochs: int, now: Callable[[], float]
+) -> Any:
+    """Time epochs on bags and of supervised Keras in turn, so that both meet the same load."""
+    load_tensorflow()
+    import keras
+
+    twin = BagLikelihoodClassifier(Network(architecture, epochs=1)).fit(X[:32], y[:32]).network_
+    twin.compile("adam", keras.losses.BinaryCrossentropy(from_logits=True))
+    marks = []
+    clock = keras.callbacks.LambdaCallback(
+        on_epoch_begin=lambda *_: marks.append(now()),
+        on_epoch_end=lambda *_: marks.append(now()),
+    )
+
+    class Alternating(Network):
+        def _on_epoch(self, rows: np.ndarray, logits: np.ndarray) -> None:
+            marks.append(now())
+            twin.fit(X, y, batch_size=batch_size, verbose=0, callbacks=[clock])
+            marks.append(now())
+
+    model = Alternating(architecture, epochs=epochs, batch_size=batch_size, validation_fraction=0)
+    BagLikelihoodClassifier(model).fit(X, *make_bags(y, bag_size, random_state=0))
+    # The first epoch of each side, which traces and compiles, is left out.
+    ours_end, keras_begin, keras_end, ours_begin = np.reshape(marks, (-1, 4)).T
+    return np.median(ours_end[1:] - ours_begin[:-1]), np.median((keras_end - keras_begin)[1:])
+
+
+def print_timing(folder: Path, now: Callable[[], float]) -> None:
+    split, rows = images(folder, "mnist"), []
+    for architecture, n_rows, bag_size, batch_size, epochs in TIMINGS:
+        X, y = split.X[:n_rows], split.y[:n_rows]
+        ours, theirs = epoch_seconds(X, y, architecture, bag_size, batch_size, epochs, now)
+        seconds = (f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}")
+        rows.append((architecture, n_rows, bag_size, batch_size, *seconds, 1.15))
+    header = ("Network", "Rows", "k", "Batch", "Epoch, s", "Keras, s", "Ratio", "Target")
+    print_table(header, rows)
+
+
 def main() -> None:
     command = parser(__doc__)
     command.add_argument("--part", choices=["errors", "timing"], help="run only this part")
@@ -92,7 +140,10 @@ def main() -> None:
     command.add_argument("--seeds", type=int, default=3, help="for the MLP; a convnet gets one")
     command.add_argument("--record", type=Path, help="a file of finished cells, to resume from")
     command.add_argument("--verbose", action="store_true", help="show progress")
+    command.add_argument("--cpu-time", action="store_true", help="for a busy machine, one thread")
     options = command.parse_args()
+    if options.part != "errors":
+        print_timing(options.data, time.process_time if options.cpu_time else time.perf_counter)
     if options.part != "timing":
         print_errors(options.data, options.only, options.seeds, options.record, options.verbose)
 

@@ -55,6 +55,16 @@ class Blueprint:
             network = self._users_network(self.architecture)
             return network if x is inputs else keras.Model(inputs, network(x))
 
+    def require_fresh_layers(self, network: Any) -> None:
+        """Refuse a builder whose networks share weights, which one fit would change for all."""
+        if callable(self.architecture):
+            first = {id(variable) for variable in network.trainable_variables}
+            if any(id(variable) in first for variable in self.build().trainable_variables):
+                raise ValueError(
+                    "The architecture must make new layers each time it is called, but it reuses "
+                    "trainable ones. Create or load them inside the function."
+                )
+
     def calibrated(self, network: Any, scale: float, offset: Array) -> Any:
         """Scale and shift the logits: within the output layer, or else in one more layer."""
         import keras

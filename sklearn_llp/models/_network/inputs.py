@@ -39,11 +39,7 @@ def dense_rows(X: Any, rows: Any, dtype: str) -> Array:
 
 
 def location_and_spread(X: Any, weights: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """Measure each feature of a flat row, each channel of an image, or a grey image as a whole.
-
-    The spread is the standard deviation, but at least a quarter of the range. Otherwise a rare
-    category or a pixel that is seldom lit would be blown up until it drowned the rest.
-    """
+    """Measure each feature of a flat row, each channel of an image, or a grey image as a whole."""
     n_features = math.prod(shape)
     total, squares = np.zeros(n_features), np.zeros(n_features)
     low, high = np.full(n_features, np.inf), np.full(n_features, -np.inf)
@@ -64,5 +60,20 @@ def location_and_spread(X: Any, weights: Array, shape: tuple[int, ...]) -> tuple
     deviation = np.sqrt(variance.mean(axis=0) + mean.var(axis=0))
     extent = high.max(axis=0) - low.min(axis=0)
     spread = np.maximum(deviation, extent / 4)
+    if len(shape) == 1:
+        spread = _spread_of_features(mean[0], deviation, low[0], high[0])
     # Training says nothing about a constant feature, so its weights must not act on new rows.
     return mean.mean(axis=0), np.where(extent > 0, spread, np.inf)
+
+
+def _spread_of_features(mean: Array, deviation: Array, low: Array, high: Array) -> Array:
+    """Give the standard deviation, except where it would blow up what is merely rare.
+
+    An indicator goes by its range, and the many features that share one, as pixels do, by a
+    quarter of it. Otherwise a network would tell bags apart by their rare rows.
+    """
+    extent = high - low
+    _, group, members = np.unique(low + 1j * high, return_inverse=True, return_counts=True)
+    has_two_values = np.isclose(deviation**2, (mean - low) * (high - mean), rtol=1e-6, atol=0)
+    others = np.where(members[group] >= 16, extent / 4, np.maximum(deviation, extent / 16))
+    return np.where(has_two_values, extent, others)

@@ -1,5 +1,6 @@
 """The neural network model."""
 
+import math
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any, Literal
@@ -18,6 +19,7 @@ from sklearn_llp.models._network.blueprint import Blueprint
 from sklearn_llp.models._network.fitted import FittedNetwork
 from sklearn_llp.models._network.inputs import location_and_spread, row_shape
 from sklearn_llp.models._network.pickling import portable, restored
+from sklearn_llp.models._network.plan import DENSE
 from sklearn_llp.models._network.runtime import check_device, load_tensorflow
 
 
@@ -105,7 +107,12 @@ class Network(Model):
             raise ValueError(f"dtype must be 'float32' or 'float64'; got {self.dtype!r}.")
         scaling: tuple[Array, ...] = ()
         if standardize:
-            scaling = location_and_spread(X, bags.by_row_weight(np.ones(bags.n_rows)), shape)
+            weights = bags.by_row_weight(np.ones(bags.n_rows))
+            if self.architecture in DENSE:
+                flat = location_and_spread(X, weights, (math.prod(shape),))
+                scaling = tuple(values.reshape(shape) for values in flat)
+            else:
+                scaling = location_and_spread(X, weights, shape)
         return Blueprint(
             self.architecture, hidden, shape, bags.n_outputs, dtypes[0], seed, *scaling
         )

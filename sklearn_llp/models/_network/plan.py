@@ -6,14 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
-#: Epochs and learning rate by kind of network. A builder's weights may be pretrained.
-_DENSE, _CONVOLUTIONAL, _USERS = (30, 1e-2), (20, 3e-3), (20, 1e-3)
-_FEWEST_STEPS, _MOST_EPOCHS = 300, 200
-_BATCHES, _BATCH_ROWS, _BATCH_BAGS = 200, (128, 1024), 4
-#: Over a whole fit, decay alone would divide a weight by e to this power.
-_TOTAL_DECAY = 2.5
-#: Centring spends one bag's information in each batch.
-_FEWEST_CENTRED_BAGS = 4
+from sklearn_llp._arrays import Array
+
+#: The named networks that read a row as a flat vector.
+DENSE = ("mlp", "adult_nn", "higgs_dnn")
+
+_BATCHES, _BATCH_ROWS = 200, (128, 1024)
+#: Centring spends one bag's information in each batch, so a batch needs several.
+_BATCH_BAGS = 4
+_EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 30, 200, 300
+#: Networks that are not dense are costly, so they get fewer epochs if these take enough steps.
+_FEWEST_EPOCHS, _ENOUGH_STEPS = 20, 4000
 _WARM_UP = 0.03
 
 
@@ -25,33 +28,28 @@ class Plan:
     n_batches: int
     learning_rate: float
     weight_decay: float
-    decays: bool
+    anneals: bool
 
     @classmethod
-    def of(cls, model: Any, lengths: Any, *, centred: bool, n_replicas: int) -> Self:
+    def of(
+        cls, model: Any, lengths: Array, total_bags: float, *, centred: bool, n_replicas: int
+    ) -> Self:
         """Plan for bags that pass `lengths` rows each through the network."""
-        n_bags, n_rows = len(lengths), int(np.sum(lengths))
-        fewest_bags = max(_FEWEST_CENTRED_BAGS if centred else 1, n_replicas)
-        batch_size = model.batch_size
-        if batch_size == "auto":
-            fewest_bags = max(fewest_bags, _BATCH_BAGS)
-            batch_size = int(np.clip(n_rows // _BATCHES, *_BATCH_ROWS))
-        n_batches = max(1, min(math.ceil(n_rows / batch_size), n_bags // fewest_bags))
+        is_auto, n_rows = model.batch_size == "auto", int(lengths.sum())
+        batch_size = np.clip(n_rows // _BATCHES, *_BATCH_ROWS) if is_auto else model.batch_size
+        fewest_bags = max(_BATCH_BAGS if centred or is_auto else 1, n_replicas)
+        n_batches = max(1, min(math.ceil(n_rows / batch_size), len(lengths) // fewest_bags))
 
-        is_named = isinstance(model.architecture, str)
-        usual_epochs, usual_rate = _USERS
-        if is_named:
-            is_dense = model.architecture in ("mlp", "adult_nn", "higgs_dnn")
-            usual_epochs, usual_rate = _DENSE if is_dense else _CONVOLUTIONAL
-        epochs = model.epochs
+        epochs, rate, decay = model.epochs, model.learning_rate, model.weight_decay
+        anneals = model.schedule == "cosine"
         if epochs == "auto":
-            epochs = min(max(usual_epochs, math.ceil(_FEWEST_STEPS / n_batches)), _MOST_EPOCHS)
-        rate = usual_rate if model.learning_rate == "auto" else model.learning_rate
-        decays, decay = model.schedule == "cosine", model.weight_decay
+            epochs = _epochs(model, n_batches)
+        if rate == "auto":
+            rate = _learning_rate(model)
         if decay == "auto":
-            summed_rates = rate * max(epochs * n_batches, _FEWEST_STEPS) / (2 if decays else 1)
-            decay = _TOTAL_DECAY / summed_rates if is_named else 0.0
-        return cls(int(epochs), n_batches, float(rate), float(decay), decays)
+            summed_rates = rate * max(epochs * n_batches, _FEWEST_STEPS) / (2 if anneals else 1)
+            decay = _weight_decay(model, total_bags, summed_rates)
+        return cls(int(epochs), n_batches, float(rate), float(decay), anneals)
 
     @property
     def n_steps(self) -> int:
@@ -63,7 +61,30 @@ class Plan:
         return max(10, self.epochs // 3)
 
     def rate(self, step: int) -> float:
-        if not self.decays:
+        if not self.anneals:
             return self.learning_rate
         rise = min(1.0, (step + 1) / (_WARM_UP * self.n_steps))
         return self.learning_rate * rise * (1 + math.cos(math.pi * step / self.n_steps)) / 2
+
+
+def _epochs(model: Any, n_batches: int) -> int:
+    epochs = _EPOCHS
+    if model.architecture not in DENSE:
+        epochs = np.clip(math.ceil(_ENOUGH_STEPS / n_batches), _FEWEST_EPOCHS, _EPOCHS)
+    return min(max(epochs, math.ceil(_FEWEST_STEPS / n_batches)), _MOST_EPOCHS)
+
+
+def _learning_rate(model: Any) -> float:
+    if callable(model.architecture):
+        return 1e-3  # its weights may be pretrained
+    is_shallow = model.architecture in ("mlp", "adult_nn") and np.size(model.hidden) <= 1
+    return 1e-2 if is_shallow else 3e-3
+
+
+def _weight_decay(model: Any, total_bags: float, summed_rates: float) -> float:
+    if callable(model.architecture):
+        return 0.0
+    if model.architecture in DENSE:
+        # Nothing else keeps a dense network from learning a few bags' counts by heart.
+        return min(25 / math.sqrt(total_bags), 2.0)
+    return 2.5 / summed_rates  # over the whole fit, this alone would divide a weight by e^2.5

@@ -58,7 +58,13 @@ class Training:
                 f"The strategy has {n_replicas} replicas, but there are only {len(self.lengths)} "
                 "bags to train on. Use strategy=None."
             )
-        self.plan = Plan.of(model, self.lengths, centred=self.sets_bias, n_replicas=n_replicas)
+        self.plan = Plan.of(
+            model,
+            self.lengths,
+            self.part.bags.total_bags,
+            centred=self.sets_bias,
+            n_replicas=n_replicas,
+        )
         self.starter_steps = 0 if self.starter is None else self.plan.n_steps // 2
         self.history: dict[str, list[float]] = {"objective": [], "row_loss": []}
         if self.judge is not None:
@@ -98,6 +104,7 @@ class Training:
         plan, strategy = self.plan, self.strategy
         with (strategy or tf.distribute.get_strategy()).scope():
             self.network = self.blueprint.build()
+            self.blueprint.require_fresh_layers(self.network)
             adam = Adam(self.network.trainable_variables, plan.weight_decay)
         self.kept: tuple[int, list[Array], float] | None = None
         self.chunk_size = self.model.chunk_size
@@ -122,7 +129,10 @@ class Training:
         if self.strategy is not None:
             return "graph"
         n_steps = self.plan.n_steps
-        return "eager" if n_steps < _GRAPH_STEPS else "graph" if n_steps < _XLA_STEPS else "xla"
+        all_rows = self.plan.epochs * self.lengths.sum()
+        if n_steps < _GRAPH_STEPS and all_rows <= self.blueprint.rows_per_pass(self.network):
+            return "eager"
+        return "graph" if n_steps < _XLA_STEPS else "xla"
 
     def _train(self, bar: Any) -> None:
         for epoch in range(1, self.plan.epochs + 1):
