@@ -82,7 +82,7 @@ def _from_entries(values: Any, name: str) -> tuple[np.ndarray, np.ndarray | None
     """Give a table and its classes, which entries that are dicts or Series name by their keys."""
     dtype = getattr(values, "dtype", None)
     holds_objects = isinstance(values, list | tuple) or str(dtype) == "object"
-    if holds_objects and getattr(values, "ndim", 1) and all(map(_is_keyed, values)):
+    if holds_objects and getattr(values, "shape", None) != () and all(map(_is_keyed, values)):
         entries = list(map(dict, values))
         classes = dict.fromkeys(chain.from_iterable(entries))
         table = _as_table([[entry.get(each, 0.0) for each in classes] for entry in entries], name)
