@@ -246,6 +246,15 @@ def test_products_in_pieces_match_whole_ones(container, monkeypatch):
     assert_allclose(squares, weights @ (X - X[0]) ** 2)
 
 
+def test_a_rough_start_saves_steps_and_ends_at_the_same_fit(monkeypatch):
+    X, _, ids, proportions = bagged(12000)
+    plain = BagLikelihoodClassifier().fit(X, ids, proportions)
+    monkeypatch.setattr("sklearn_llp.models._linear.rows._LARGE", 0)
+    started = BagLikelihoodClassifier().fit(X, ids, proportions)
+    assert started.n_iter_ < plain.n_iter_
+    assert_allclose(started.coef_, plain.coef_, atol=2e-3)
+
+
 def test_stopping_early_warns():
     X, _, ids, proportions = bagged()
     with warnings.catch_warnings(record=True) as caught:

@@ -372,8 +372,7 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def __getattr__(self, name: str) -> Any:

@@ -44,7 +44,7 @@ def _binary(logits: Array, bags: Bags) -> tuple[Array, Array]:
     negatives, positives = bags.counts[:, 0], bags.counts[:, 1]
     signs = bags.spread(1 - 2 * xp.cast(negatives < positives, logits))
     logits, counts, noise = signs * logits, xp.minimum(negatives, positives), tilt.count_noise(bags)
-    inside = tilt.bounded(logits, bags)
+    inside = link.bounded(xp, logits)
     odds = xp.exp(inside)
     offsets, tilted, variance = tilt.tilt_binary(inside, counts, bags, odds)
     normalisers = 1 + odds

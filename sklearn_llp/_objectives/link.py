@@ -12,6 +12,16 @@ def outputs(by_class: Array) -> Array:
     return by_class[:, 1:] if by_class.shape[1] == 2 else by_class
 
 
+def logit_limit(xp: Namespace, like: Array) -> float:
+    """Give a logit far beyond certainty, at which a product of two odds cannot overflow."""
+    return 300.0 if xp.eps(like) < 1e-10 else 36.0
+
+
+def bounded(xp: Namespace, logits: Array) -> Array:
+    limit = logit_limit(xp, logits)
+    return xp.clip(logits, -limit, limit)
+
+
 def softmax(xp: Namespace, scores: Array) -> tuple[Array, Array]:
     """Give the softmax of each row, and the log of its normaliser."""
     top = xp.max(scores, axis=1)
@@ -22,7 +32,10 @@ def softmax(xp: Namespace, scores: Array) -> tuple[Array, Array]:
 
 def probabilities(xp: Namespace, logits: Array) -> Array:
     if is_binary(logits):
-        return xp.columns([xp.sigmoid(-logits[:, 0]), xp.sigmoid(logits[:, 0])])
+        # Precise in both tails, for one exponential.
+        odds = xp.exp(bounded(xp, logits[:, 0]))
+        negative = 1 / (1 + odds)
+        return xp.columns([negative, odds * negative])
     return softmax(xp, logits)[0]
 
 

@@ -36,20 +36,14 @@ def count_noise(bags: Bags) -> Array:
     return bags.xp.zeros_like(bags.sizes) if bags.noise is None else bags.noise
 
 
-def bounded(logits: Array, bags: Bags) -> Array:
-    """Clip logits, far beyond certainty, so that a product of two odds cannot overflow."""
-    limit = _logit_limit(logits, bags)
-    return bags.xp.clip(logits, -limit, limit)
-
-
 def tilt_binary(logits: Array, counts: Array, bags: Bags, odds: Array | None = None) -> Tilt:
     """Solve Σσ(z + λ) + s²λ = c by Newton's method, inside a shrinking bracket.
 
     `logits`, (n,), and `counts`, (B,), are those of each bag's rarer class. A caller that has the
-    `odds` of logits that are already `bounded` can save their cost.
+    `odds` of logits that are already `link.bounded` can save their cost.
     """
     if odds is None:
-        logits = bounded(logits, bags)
+        logits = link.bounded(bags.xp, logits)
         odds = bags.xp.exp(logits)
     xp, sizes, noise = bags.xp, bags.sizes, count_noise(bags)
     exact = noise <= 0
@@ -89,7 +83,7 @@ def tilt_binary(logits: Array, counts: Array, bags: Bags, odds: Array | None = N
     some_noise = xp.where(exact, xp.ones_like(noise), noise)
     low = xp.where(exact, goal - xp.max(logits), (counts - sizes) / some_noise) - 1
     high = xp.where(exact, goal - xp.min(logits), counts / some_noise) + 1
-    high = xp.minimum(high, 1.3 * _logit_limit(logits, bags))
+    high = xp.minimum(high, 1.3 * link.logit_limit(xp, logits))
     start = xp.where(empty, RULED_OUT + xp.zeros_like(low), xp.clip(xp.zeros_like(low), low, high))
     state = xp.while_loop(unfinished, step, (start, low, high, *moments(start)), _MAX_STEPS)
     return Tilt(state[0], state[3], state[5])
@@ -158,7 +152,3 @@ def tilt_multiclass(logits: Array, bags: Bags, pull: Pull) -> tuple[Tilt, Array]
 def _tolerance(bags: Bags, counts: Array) -> Array:
     """Give the error in a count that ends the search: half of the type's digits."""
     return bags.xp.eps(counts) ** 0.5 * (1 + bags.xp.abs(counts))
-
-
-def _logit_limit(logits: Array, bags: Bags) -> float:
-    return 300.0 if bags.xp.eps(logits) < 1e-10 else 36.0

@@ -105,7 +105,7 @@ class DiagonalCurvature(Curvature):
         estimate, direction, previous = float(residual.size), np.zeros_like(residual), 1.0
         for _ in range(100):
             scaled = self._solve(residual, l2)
-            alignment = np.vdot(residual, scaled)
+            alignment = float(np.vdot(residual, scaled))
             direction = scaled + alignment / previous * direction
             image = self._times(direction) + l2 * direction
             step = alignment / (np.vdot(direction, image) + _TINY)

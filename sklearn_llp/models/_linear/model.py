@@ -13,7 +13,7 @@ from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_number
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._linear import products
-from sklearn_llp.models._linear.evidence import maximise_evidence
+from sklearn_llp.models._linear.evidence import maximise_evidence, weak_penalty
 from sklearn_llp.models._linear.path import cross_validate_penalty
 from sklearn_llp.models._linear.problem import Problem, intercept_of
 from sklearn_llp.models._linear.rows import Rows, RowsInMemory
@@ -90,7 +90,7 @@ class Linear(Model):
         if objective.picks_one:
             problem = problem.changed(rows=rows.picked(seed))
 
-        solver = self._solver(problem, self._start(problem))
+        solver = self._begin(problem)
         l2 = maximise_evidence(solver) if l2 == "auto" else float(l2)
         converged, n_iter = solver.minimise(l2), solver.n_iter
         for width in _WIDTHS[1:] if objective.smoothed(1.0) is not objective else ():
@@ -119,9 +119,21 @@ class Linear(Model):
         starter = problem.objective.starter
         if starter is None:
             return problem.start()
-        solver = self._solver(problem.changed(objective=starter), problem.start())
+        solver = self._begin(problem.changed(objective=starter))
         maximise_evidence(solver)
         return solver.params
+
+    def _begin(self, problem: Problem) -> Solver:
+        """Begin on an eighth of the bags, if that is plenty, to save the first steps on all."""
+        bags, params = problem.rows.bags, self._start(problem)
+        measurements = min(bags.n_bags, bags.total_size * bags.prior.min())
+        plenty = problem.objective.is_likelihood and measurements > 160 * params.size
+        sample = problem.rows.thinned(8) if plenty and bags.weights is None else None
+        if sample is None:
+            return self._solver(problem, params)
+        rough = Solver(problem.changed(rows=sample), params, max_iter=self.max_iter, tol=5e-4)
+        rough.minimise(weak_penalty(problem))
+        return self._solver(problem, rough.params).informed_by(rough)
 
 
 def _in_memory(X: Any, bags: Bags, objective: Objective, l2: float | str) -> RowsInMemory:

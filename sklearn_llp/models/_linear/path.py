@@ -68,7 +68,7 @@ class _Fold:
     def fit(self, l2: float) -> None:
         # An objective that needs a starter would keep what a strong penalty made it believe.
         if self._solver is None or self._problem.objective.starter is not None:
-            self._solver = Solver(self._problem, self._start, max_iter=0, tol=1e-3)
+            self._solver = Solver(self._problem, self._start, max_iter=0, tol=5e-4)
         self._solver.max_iter = self._solver.n_iter + min(self._max_iter, 50)
         self._solver.minimise(l2, slack=1e-3)
         self.params = self._solver.params

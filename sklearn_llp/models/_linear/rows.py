@@ -5,12 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags import holdout
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import pick_one
 
 Statistic = Callable[..., tuple[Array, ...]]
+_LARGE = 2**24  # stored entries of X
 
 
 class Rows(ABC):
@@ -35,6 +38,10 @@ class Rows(ABC):
     def picked(self, seed: int) -> Self:
         """Give the same rows, with a random one standing for each bag."""
 
+    def thinned(self, step: int) -> "Rows | None":
+        """Give every `step`-th bag, if the rows are so many that a rough fit on those pays."""
+        return None
+
     def itemised(self) -> Self:
         """Give the same rows with an entry in `bags` for each bag, where like ones were merged."""
         return self
@@ -49,6 +56,12 @@ class RowsInMemory(Rows):
 
     def sum(self, statistic: Statistic, *args: Any) -> tuple[Array, ...]:
         return statistic(self.X, self.bags, *args)
+
+    def thinned(self, step: int) -> Rows | None:
+        if self.X.size < _LARGE:
+            return None
+        rows, bags = self.bags.select(np.arange(self.bags.n_bags) % step == 0)
+        return RowsInMemory(self.X[rows], bags)
 
     def bag_hashes(self, seed: int) -> Array:
         return holdout.bag_hashes(holdout.row_hashes(self.X, seed), self.bags)

@@ -1,6 +1,7 @@
 """Minimising a linear problem: Newton steps on its curvature, corrected as in L-BFGS."""
 
 from collections import deque
+from typing import Self
 
 import numpy as np
 
@@ -25,12 +26,26 @@ class Solver:
 
     def __init__(self, problem: Problem, params: Array, *, max_iter: int, tol: float) -> None:
         self.problem, self.params, self.max_iter, self.n_iter = problem, params, max_iter, 0
-        # About what is lost if each standardised coefficient is off by `tol`.
-        self._threshold = tol**2 * problem.rows.bags.total_bags * min(params.size, 100) / 10
+        # About what the rows would lose if each standardised coefficient were off by `tol`. A
+        # large bag tells no more than a few dozen rows.
+        bags = problem.rows.bags
+        rows = min(bags.total_size, 32 * bags.total_bags)
+        self._threshold = tol**2 * rows * min(params.size, 100) / 10
         self.here = problem.evaluate(params)
         self._curvature: Curvature | None = None
         # Steps, and the changes that they made to the unpenalised gradient.
         self._history: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
+
+    def informed_by(self, rough: "Solver") -> Self:
+        """Learn the curvature along the parameters from a fit to some of the same bags.
+
+        That is the direction which the Fisher information of the expected counts misjudges.
+        """
+        step = -0.05 * rough.params
+        change = rough.problem.evaluate(rough.params + step).gradient - rough.here.gradient
+        share = rough.problem.rows.bags.total_bags / self.problem.rows.bags.total_bags
+        self._history.append((step, change / share))
+        return self
 
     def minimise(self, l2: float, slack: float = 0.0) -> bool:
         """Descend until little is left to gain, and say whether that point was reached.
@@ -60,9 +75,9 @@ class Solver:
         if self._curvature is None or (
             size(self.params - self._curvature.params) > 0.2 + 0.15 * size(self.params)
         ):
-            self._curvature = curvature_at(self.problem, self.params)
-            if self._curvature.is_complete:
+            if self._curvature is not None and self._curvature.is_complete:
                 self._history.clear()
+            self._curvature = curvature_at(self.problem, self.params)
         return self._curvature
 
     def _direction(self, gradient: Array, l2: float) -> Array:
