@@ -178,6 +178,16 @@ def test_automatic_penalty_follows_the_features_units(cls, factor):
     assert_allclose(moved.predict_proba(factor * (X + 50)), plain.predict_proba(X), atol=0.05)
 
 
+@pytest.mark.parametrize("estimator", [*LOG_LOSS[:3], DAClassifier()], ids=repr)
+@pytest.mark.parametrize(("scales", "offset"), [([1, 2e4, 300], 5e4), ([0.01] * 3, 1e7)])
+def test_a_small_feature_is_not_shut_out_by_large_ones(estimator, scales, offset):
+    rng = np.random.default_rng(0)
+    X, ids = rng.normal(size=(800, 3)), np.arange(800) // 8
+    labels = (3 * X[:, 0] + rng.logistic(size=800) > 0).astype(int)
+    X = X * scales + offset
+    assert clone(estimator).fit(X, ids, shares(ids, labels)).score(X, labels) > 0.8
+
+
 def test_unscaled_real_features():
     X, labels = load_breast_cancer(return_X_y=True)
     ids = np.random.default_rng(0).permutation(len(X)) // 4

@@ -11,8 +11,10 @@ _JUMPS = np.log([1 / 5, 30])
 
 def weak_penalty(problem: Problem) -> float:
     """Give a penalty that lets typical features move the logits by about three."""
-    varying = problem.variance[problem.variance > 1e-12 * problem.mean**2]
-    return float(len(varying) * np.median(varying) / 10) if len(varying) else 1.0
+    varying = problem.variance[problem.varying]
+    if not len(varying):
+        return 1.0
+    return float(len(varying) * (problem.small_signal or np.median(varying)) / 10)
 
 
 def maximise_evidence(solver: Solver) -> float:
@@ -23,7 +25,8 @@ def maximise_evidence(solver: Solver) -> float:
     not so high that a few features on large scales could shut out all the others.
     """
     weak, floor = weak_penalty(solver.problem), _least_penalty(solver.problem)
-    start = max(np.clip(solver.problem.variance.sum(), weak, 300 * weak), 2 * floor)
+    highest = weak if solver.problem.small_signal else 300 * weak
+    start = max(np.clip(solver.problem.variance.sum(), weak, highest), 2 * floor)
     position, gap = np.log(start), 2.0
     previous: tuple[float, float] | None = None
     for _ in range(30):

@@ -35,9 +35,11 @@ def cross_validate_penalty(
         if rugged
         else (bags.total_size * spread / 4, weak / 300, 10**0.5)
     )
+    # Above this, typical features are still shut out, so a turn says nothing about them.
+    felt = bags.total_size * weak if problem.small_signal else np.inf
     penalties: list[float] = []
     losses: list[float] = []
-    while l2 > lowest and (rugged or not _has_turned(losses)):
+    while l2 > lowest and (rugged or l2 > felt or not _has_turned(losses)):
         for fold in folds:
             fold.fit(l2)
         penalties.append(l2)

@@ -4,6 +4,7 @@ Parameters are a (d + 1, K) array: the coefficients, then the logits at the mean
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -44,6 +45,24 @@ class Problem:
         """Give a problem on the same features, whose parameters mean the same."""
         rows, objective = rows or self.rows, objective or self.objective
         return replace(self, rows=rows, objective=objective.adapted(rows.bags))
+
+    @property
+    def varying(self) -> Array:
+        """Mark the features that vary by more than rounding."""
+        clearly = self.variance > 1e-12 * self.mean**2
+        return clearly if clearly.any() else self.variance > 1e-24 * self.mean**2
+
+    @cached_property
+    def small_signal(self) -> float | None:
+        """The variance of the feature that the counts follow best, if most features dwarf it."""
+        variance = self.variance[self.varying]
+        if not len(variance) or variance.min() >= (small := np.median(variance) / 100):
+            return None
+        pulls, spread = self.rows.sum(_pulls, self.rows.bags.prior, self.mean)
+        z_squared = np.max(pulls[self.varying] ** 2 / (spread + 1e-30), axis=1) / variance
+        best = z_squared.argmax()
+        is_clear = z_squared[best] > 4 + 2 * np.log(len(variance))
+        return float(variance[best]) if is_clear and variance[best] < small else None
 
     def start(self) -> Array:
         """Give the parameters that predict the prior for every row."""
@@ -88,6 +107,13 @@ def _evaluate(X: Array, bags: Bags, objective: Objective, params: Array, mean: A
         scatter = bags.by_weight(bags.total(gradient) ** 2).sum()
     gradient = by_params(X, bags.by_row_weight(gradient), mean)
     return Evaluation(bags.by_weight(losses).sum(), gradient, scatter)
+
+
+def _pulls(X: Array, bags: Bags, prior: Array, mean: Array) -> tuple[Array, Array]:
+    """Give each feature's covariance with the bags' shares, and its variance by chance."""
+    excess = link.outputs(bags.proportions - prior)
+    pulls = by_params(X, bags.by_row_weight(bags.spread(excess)), mean)[:-1]
+    return pulls, bags.by_weight(bags.sizes) @ excess**2
 
 
 def _feature_sums(X: Array, bags: Bags) -> tuple[Array]:
