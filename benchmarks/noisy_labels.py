@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -86,35 +86,41 @@ def linear_or_kernel(rates: Any, split: Split) -> GridSearchCV:
     return search(Pipeline(steps), grid, noisy_likelihood_scorer)
 
 
-def table_cell(rates: dict[int, float], split: Split) -> dict[str, float]:
-    grid = noise_rate_grid([0, 1], [0, 0.2, 0.4])
-    # Without the rates, the features are chosen under middling ones.
-    features = linear_or_kernel(0.2, split).set_params(refit=False).fit(split.X, split.y)
-    unknown = clone(features.estimator).set_params(
-        noisy__noise_rates="auto", **features.best_params_
-    )
-    estimators = {
-        "logistic": logistic(),
-        "CleanLearning": clean_learning(),
-        "forward": NoisyLabelClassifier(noise_rates=rates),
-        "unbiased": NoisyLabelClassifier(noise_rates=rates, method="unbiased"),
-        "auto": NoisyLabelClassifier(),
-        "searched": search(NoisyLabelClassifier(), {"noise_rates": grid}, noisy_likelihood_scorer),
-        "kernel": linear_or_kernel(rates, split),
-        "kernel, auto": unknown,
-    }
-    return {name: accuracy(estimator, split) for name, estimator in estimators.items()}
+def kernel_with_unknown_rates(split: Split) -> Pipeline:
+    """Choose the features under middling rates, and then estimate the rates."""
+    chosen = linear_or_kernel(0.2, split).set_params(refit=False).fit(split.X, split.y)
+    return clone(chosen.estimator).set_params(noisy__noise_rates="auto", **chosen.best_params_)
+
+
+RATE_GRID = {"noise_rates": noise_rate_grid([0, 1], [0, 0.2, 0.4])}
+#: Each column's estimator, from the true rates and the split.
+COLUMNS: dict[str, Callable[[Any, Split], Any]] = {
+    "logistic": lambda *_: logistic(),
+    "CleanLearning": lambda *_: clean_learning(),
+    "forward": lambda rates, _: NoisyLabelClassifier(noise_rates=rates),
+    "unbiased": lambda rates, _: NoisyLabelClassifier(noise_rates=rates, method="unbiased"),
+    "kernel": linear_or_kernel,
+    "auto": lambda *_: NoisyLabelClassifier(),
+    "searched": lambda *_: search(NoisyLabelClassifier(), RATE_GRID, noisy_likelihood_scorer),
+    "kernel, auto": lambda _, split: kernel_with_unknown_rates(split),
+}
+
+
+def table_column(folder: Path, n_splits: int, column: str) -> list[str]:
+    """Give the 18 cells, then their mean and its target."""
+    cells = []
+    for name, rates in product(TABLE_SETS, TABLE_RATES):
+        splits = noisy_splits(folder, name, rates, n_splits)
+        cells.append(np.mean([accuracy(COLUMNS[column](rates, split), split) for split in splits]))
+    return [*(f"{cell:.1f}" for cell in cells), f"{np.mean(cells):.2f}", TARGETS.get(column, "")]
 
 
 def table_1(folder: Path, n_splits: int) -> None:
-    rows, means = [], []
-    for name, rates in product(TABLE_SETS, TABLE_RATES):
-        cells = [table_cell(rates, split) for split in noisy_splits(folder, name, rates, n_splits)]
-        means.append(np.mean([list(cell.values()) for cell in cells], axis=0))
-        rows.append([name, f"{rates[1]}, {rates[0]}", *(f"{mean:.1f}" for mean in means[-1])])
-    rows.append(["mean", "all", *(f"{mean:.2f}" for mean in np.mean(means, axis=0))])
-    rows.append(["target", "all", *(TARGETS.get(name, "") for name in cells[0])])
-    print_table(["Data", "ρ₊, ρ₋", *cells[0]], rows)
+    names = [f"{name} {r[1]}, {r[0]}" for name, r in product(TABLE_SETS, TABLE_RATES)]
+    columns = [table_column(folder, n_splits, column) for column in COLUMNS]
+    print_table(
+        ["Data, ρ₊, ρ₋", *COLUMNS], list(zip([*names, "mean", "target"], *columns, strict=True))
+    )
 
 
 def banana(folder: Path, n_splits: int) -> None:

@@ -18,11 +18,11 @@ from sklearn_llp import NoisyLabelClassifier
 from sklearn_llp.datasets import flip_labels
 
 rates = {1: 0.4, 0: 0.05}
-X, labels = make_moons(2000, noise=0.25, random_state=0)
-X_test, labels_test = make_moons(2000, noise=0.25, random_state=1)
+X, labels = make_moons(3000, noise=0.2, random_state=0)
+X_test, labels_test = make_moons(2000, noise=0.2, random_state=1)
 recorded = flip_labels(labels, rates, random_state=0)
 
-kernel = make_pipeline(Nystroem(gamma=1, n_components=40, random_state=0), NoisyLabelClassifier())
+kernel = make_pipeline(Nystroem(gamma=1, n_components=20, random_state=0), NoisyLabelClassifier())
 classifiers = {
     "Plain SVM": SVC(),
     "Weighted SVM": NoisyLabelClassifier(SVC(), method="weighted", noise_rates=rates),
@@ -32,9 +32,9 @@ figure, axes = plt.subplots(1, 3, figsize=(11, 3.5), layout="constrained")
 for ax, (name, classifier) in zip(axes, classifiers.items(), strict=True):
     classifier.fit(X, recorded)
     DecisionBoundaryDisplay.from_estimator(
-        classifier, X, response_method="predict", grid_resolution=80, alpha=0.25, ax=ax
+        classifier, X, response_method="predict", grid_resolution=60, alpha=0.25, ax=ax
     )
-    ax.scatter(*X.T, c=recorded, s=3)
+    ax.scatter(*X.T, c=recorded, s=1)
     ax.set_title(f"{name}: {classifier.score(X_test, labels_test):.1%} right")
 plt.show()
 

@@ -254,6 +254,13 @@ def test_noisy_accuracy_is_unbiased(bag_size):
     assert estimate == pytest.approx(estimator.score(rows, labels), abs=0.008 * bag_size**0.5)
 
 
+def test_noisy_accuracy_warns_of_natural_bags():
+    ids = np.argsort(np.argsort(LABELS, kind="stable")) // 20
+    estimator = LogisticRegression().fit(X, LABELS)
+    with pytest.warns(NonRandomBagsWarning, match="noisy_accuracy_scorer"):
+        noisy_accuracy_scorer(RATES)(estimator, X, bag_targets(ids, shares(ids, NOISY)))
+
+
 def test_noisy_accuracy_needs_rates():
     with pytest.raises(ValueError, match="fixed set"):
         noisy_accuracy_scorer("auto")

@@ -9,6 +9,7 @@ from bag_helpers import linear_data, shares
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits, make_classification, make_moons
+from sklearn.kernel_approximation import Nystroem
 from sklearn.svm import SVC
 
 from sklearn_llp import BagLikelihoodClassifier, NoisyLabelClassifier, bag_targets
@@ -72,6 +73,14 @@ def test_finds_rates_with_flexible_models(package, model):
     estimator = NoisyLabelClassifier(model).fit(pd.DataFrame(rows), noisy)
     assert_allclose(estimator.noise_matrix_, MATRIX, atol=0.06)
     assert estimator.score(rows, labels) > 0.9
+
+
+def test_finds_rates_that_kernel_features_could_draw_themselves():
+    rows, labels = make_moons(2000, noise=0.25, random_state=1)
+    rows = Nystroem(gamma=1, n_components=40, random_state=0).fit_transform(rows)
+    noisy = flip_labels(labels, {1: 0.4, 0: 0.05}, random_state=1)
+    estimator = NoisyLabelClassifier().fit(rows, noisy)
+    assert_allclose(np.diag(estimator.noise_matrix_), [0.95, 0.6], atol=0.06)
 
 
 def band():

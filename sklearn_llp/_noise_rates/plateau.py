@@ -31,13 +31,21 @@ class Plateaus:
     scale: float
     offsets: Array
     loss: float
+    price: float = 0.0
+
+    @property
+    def cost(self) -> float:
+        return self.loss + self.price
 
     def calibrated(self, logits: Array) -> Array:
         return self.scale * logits + self.offsets
 
 
-def fit_plateaus(logits: Array, bags: Bags) -> Plateaus:
-    """Give the best of no noise, one rate, and a whole matrix, charging for each rate."""
+def fit_plateaus(logits: Array, bags: Bags) -> tuple[Plateaus, Array | None]:
+    """Give the best of no noise, one rate, and a whole matrix, charging for each rate.
+
+    If no noise wins only narrowly against high rates, also give their matrix, as a hint.
+    """
     logits, bags = _condensed(logits, bags)
     wrong = 1 - np.eye(bags.n_classes)
     entries = np.eye(wrong.size)[wrong.ravel() > 0]
@@ -49,16 +57,13 @@ def fit_plateaus(logits: Array, bags: Bags) -> Plateaus:
     )
     whole = _fit(logits, bags, entries, one_rate)
     n_rates = max(2, np.count_nonzero(whole.matrix * wrong > _NEGLIGIBLE))
-    candidates = {
-        clean: clean.loss,
-        one_rate: one_rate.loss + _PRICE,
-        whole: whole.loss + _PRICE * n_rates,
-    }
-    best = min(
-        (fit for fit in candidates if _is_supported(fit, logits, bags)), key=candidates.__getitem__
-    )
+    one_rate, whole = replace(one_rate, price=_PRICE), replace(whole, price=_PRICE * n_rates)
+    supported = (fit for fit in (clean, one_rate, whole) if _is_supported(fit, logits, bags))
+    best = min(supported, key=lambda fit: fit.cost)
     matrix = np.where(best.matrix > _NEGLIGIBLE, best.matrix, 0)
-    return replace(best, matrix=matrix / matrix.sum(axis=1, keepdims=True))
+    is_near_miss = best is clean and whole.loss < clean.loss - whole.price / 4
+    hint = whole.matrix if is_near_miss and np.diag(whole.matrix).min() < 0.9 else None
+    return replace(best, matrix=matrix / matrix.sum(axis=1, keepdims=True)), hint
 
 
 def pins_rates(fit: Plateaus, logits: Array, bags: Bags) -> bool:

@@ -106,6 +106,10 @@ class _NoisyAccuracy:
         bags, _, rows = read_supervision(
             y, sample_weight=sample_weight, n_rows=len(codes), classes=classes
         )
+        # Imported here, since the diagnostics are built on these metrics.
+        from sklearn_llp.diagnostics._randomness import warn_if_not_random
+
+        warn_if_not_random(None, bags, "noisy_accuracy_scorer")
         corrected = unbiased(LogLoss(), noise_matrix(self.noise_rates, classes))
         soft_labels = replace(corrected, may_shift=False).adapted(bags).targets(bags)
         hits = soft_labels[bags.index, codes if rows is None else codes[rows]]
