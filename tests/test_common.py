@@ -29,7 +29,7 @@ MODELS = [None, models.OnlineLinear()]
 if find_spec("lightgbm"):
     MODELS.append(models.BoostedTrees(20, n_iter_no_change=3))
 if find_spec("tensorflow"):
-    MODELS.append(models.Network(hidden=8, epochs=30, learning_rate=0.05, dtype="float64"))
+    MODELS.append(models.Network(hidden=8, epochs=5, learning_rate=0.1, dtype="float64"))
 ESTIMATORS = [cls(model=model) for model in MODELS for cls in CLASSES]
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_llp.exceptions.NoiseRatesWarning")

@@ -188,6 +188,14 @@ def test_a_small_feature_is_not_shut_out_by_large_ones(estimator, scales, offset
     assert clone(estimator).fit(X, ids, shares(ids, labels)).score(X, labels) > 0.8
 
 
+def test_a_loss_that_misses_the_overall_rate_still_learns_from_large_bags():
+    rng = np.random.default_rng(0)
+    X, ids = rng.normal(size=(20000, 2)), np.arange(20000) // 200
+    labels = (2 * X[:, 0] - 2 + rng.logistic(size=20000) > 0).astype(int)
+    estimator = EasyLLPClassifier(loss="squared").fit(X, ids, shares(ids, labels))
+    assert estimator.score(X, labels) > 1.03 - labels.mean()
+
+
 def test_unscaled_real_features():
     X, labels = load_breast_cancer(return_X_y=True)
     ids = np.random.default_rng(0).permutation(len(X)) // 4
