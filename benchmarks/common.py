@@ -61,14 +61,16 @@ def chem97(folder: Path) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
     return StandardScaler().fit_transform(features), table["y"].to_numpy(), table
 
 
-def median_seconds(*calls: Callable[[], object], repeats: int = 5) -> list[float]:
+def median_seconds(
+    *calls: Callable[[], object], repeats: int = 5, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
     """Time the calls in turn, several times over, so that they meet the same load."""
     seconds: list[list[float]] = [[] for _ in calls]
     for _ in range(repeats):
         for call, record in zip(calls, seconds, strict=True):
-            start = time.perf_counter()
+            start = clock()
             call()
-            record.append(time.perf_counter() - start)
+            record.append(clock() - start)
     return [statistics.median(record) for record in seconds]
 
 

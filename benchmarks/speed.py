@@ -1,13 +1,14 @@
 """Time and memory of fits from bags of 32, against LogisticRegression given every label."""
 
+import time
 import tracemalloc
-import warnings
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
-from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Split, adult, median_seconds, mnist, parser, print_table
 from sklearn_llp import (
@@ -22,7 +23,7 @@ from sklearn_llp.models import Linear
 
 BAG_SIZE = 32
 N_TEST = 50_000
-OTHERS = [PropMatchClassifier(), EasyLLPClassifier(), DAClassifier(), NoisyLabelClassifier()]
+HEADER = ["Data", "Fit", "Seconds", "Ratio", "Target", "Accuracy", "Predict", "Memory / X"]
 
 
 def with_labels(X, coef, rng):
@@ -66,52 +67,67 @@ def peak_bytes(call):
     return peak
 
 
-def compare(name, split, estimators, repeats, memory):
+def others(l2):
+    """Give the other four estimators, with their searches for a penalty and rates unless `l2`."""
+    model = None if l2 is None else Linear(l2)
+    rates = "auto" if l2 is None else 0.05
+    return [
+        PropMatchClassifier(),
+        EasyLLPClassifier(None if l2 is None else Linear(BAG_SIZE * l2)),
+        DAClassifier(model),
+        NoisyLabelClassifier(model, noise_rates=rates),
+    ]
+
+
+def label(estimator):
+    name = type(estimator).__name__.removesuffix("Classifier")
+    return name if estimator.model is None else f"{name}, l2={estimator.l2_:g}"
+
+
+def compare(name, split, targets, extras, repeats, clock):
+    """Time the likelihood's fits in turn with the baseline's, and then each extra fit once."""
     X, y, X_test, y_test = split
-    ids, proportions = make_bags(y, BAG_SIZE, random_state=0)
+    bags = make_bags(y, BAG_SIZE, random_state=0)
     baseline = LogisticRegression(max_iter=1000)
-    fits = [lambda e=e: e.fit(X, ids, proportions) for e, _ in estimators]
-    base, *seconds = median_seconds(lambda: baseline.fit(X, y), *fits, repeats=repeats)
+    estimators = [BagLikelihoodClassifier(None if l2 == "auto" else Linear(l2)) for l2 in targets]
+    fits = [partial(estimator.fit, X, *bags) for estimator in estimators]
+    base, *seconds = median_seconds(
+        partial(baseline.fit, X, y), *fits, repeats=repeats, clock=clock
+    )
+
+    def row(estimator, took, target="", memory=""):
+        predictions = (partial(fitted.predict_proba, X) for fitted in (estimator, baseline))
+        ours, theirs = median_seconds(*predictions, repeats=15 if target else 3, clock=clock)
+        accuracy = f"{estimator.score(X_test, y_test):.3f}"
+        times = f"{took:.2f}", f"{took / base:.2f}"
+        return [name, label(estimator), *times, target, accuracy, f"{ours / theirs:.2f}", memory]
+
     size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
+    memories = [f"{peak_bytes(fits[0]) / size:.2f}" if name != "mnist" else "", ""]
     accuracy = f"{baseline.score(X_test, y_test):.3f}"
     rows = [[name, "LogisticRegression", f"{base:.2f}", "1", "", accuracy, "1", ""]]
-    for (estimator, target), fit, time in zip(estimators, fits, seconds, strict=True):
-        ours, theirs = median_seconds(
-            lambda e=estimator: e.predict_proba(X), lambda: baseline.predict_proba(X), repeats=7
-        )
-        label = type(estimator).__name__.removesuffix("Classifier")
-        if estimator.model is not None:
-            label += f", l2={estimator.l2_:g}"
-        rows.append(
-            [
-                *(name, label, f"{time:.2f}", f"{time / base:.2f}", target),
-                f"{estimator.score(X_test, y_test):.3f}",
-                f"{ours / theirs:.2f}",
-                f"{peak_bytes(fit) / size:.2f}" if memory and target else "",
-            ]
-        )
-    return rows
+    rows += map(row, estimators, seconds, targets.values(), memories)
+    print_table(HEADER, rows)
+    for estimator in extras:
+        took = median_seconds(partial(estimator.fit, X, *bags), repeats=1, clock=clock)[0]
+        print_table(HEADER, [row(estimator, took)])
 
 
 def main():
     options = parser(__doc__)
     options.add_argument("--sets", nargs="+", choices=DATA, default=list(DATA))
     options.add_argument("--others", action="store_true", help="time the other four estimators")
-    options.add_argument("--repeats", type=int, help="alternating runs; by default 3 to 7")
-    options.add_argument("--no-memory", action="store_true", help="skip the run that traces it")
+    options.add_argument("--l2", type=float, help="spare the others their searches")
+    options.add_argument(
+        "--cpu-time", action="store_true", help="on one thread, for a busy machine"
+    )
     arguments = options.parse_args()
-    warnings.simplefilter("once")
-    header = ["Data", "Fit", "Seconds", "Ratio", "Target", "Accuracy", "Predict", "Memory / X"]
-    for name in arguments.sets:
-        load, repeats, targets = DATA[name]
-        estimators = [
-            (BagLikelihoodClassifier(None if l2 == "auto" else Linear(l2)), target)
-            for l2, target in targets.items()
-        ]
-        if arguments.others:
-            estimators = [(clone(estimator), "") for estimator in OTHERS]
-        repeats, memory = arguments.repeats or repeats, not arguments.no_memory
-        print_table(header, compare(name, load(arguments.data), estimators, repeats, memory))
+    clock = time.process_time if arguments.cpu_time else time.perf_counter
+    with threadpool_limits(1 if arguments.cpu_time else None):
+        for name in arguments.sets:
+            load, repeats, targets = DATA[name]
+            extras = others(arguments.l2) if arguments.others else []
+            compare(name, load(arguments.data), targets, extras, repeats, clock)
 
 
 if __name__ == "__main__":
