@@ -95,13 +95,15 @@ def print_errors(folder: Path, only: str, seeds: int, record: Path | None, verbo
 
 
 def epoch_seconds(
-    X: Any, y: Any, architecture: str, bag_size: int, batch_size: int, epochs: int, now: Callable[[], float]
-) -> Any:
+    X: Any, y: Any, model: Network, bag_size: int, now: Callable[[], float]
+) -> tuple[float, float]:
     """Time epochs on bags and of supervised Keras in turn, so that both meet the same load."""
     load_tensorflow()
     import keras
 
-    twin = BagLikelihoodClassifier(Network(architecture, epochs=1)).fit(X[:32], y[:32]).network_
+    twin = (
+        BagLikelihoodClassifier(Network(model.architecture, epochs=1)).fit(X[:32], y[:32]).network_
+    )
     twin.compile("adam", keras.losses.BinaryCrossentropy(from_logits=True))
     marks = []
     clock = keras.callbacks.LambdaCallback(
@@ -112,21 +114,24 @@ def epoch_seconds(
     class Alternating(Network):
         def _on_epoch(self, rows: np.ndarray, logits: np.ndarray) -> None:
             marks.append(now())
-            twin.fit(X, y, batch_size=batch_size, verbose=0, callbacks=[clock])
+            twin.fit(X, y, batch_size=self.batch_size, verbose=0, callbacks=[clock])
             marks.append(now())
 
-    model = Alternating(architecture, epochs=epochs, batch_size=batch_size, validation_fraction=0)
-    BagLikelihoodClassifier(model).fit(X, *make_bags(y, bag_size, random_state=0))
+    classifier = BagLikelihoodClassifier(Alternating(**model.get_params()))
+    classifier.fit(X, *make_bags(y, bag_size, random_state=0))
     # The first epoch of each side, which traces and compiles, is left out.
     ours_end, keras_begin, keras_end, ours_begin = np.reshape(marks, (-1, 4)).T
     return np.median(ours_end[1:] - ours_begin[:-1]), np.median((keras_end - keras_begin)[1:])
 
 
-def print_timing(folder: Path, now: Callable[[], float]) -> None:
+def print_timing(folder: Path, only: str, now: Callable[[], float]) -> None:
     split, rows = images(folder, "mnist"), []
     for architecture, n_rows, bag_size, batch_size, epochs in TIMINGS:
+        if only not in f"mnist-{architecture}-{bag_size}":
+            continue
         X, y = split.X[:n_rows], split.y[:n_rows]
-        ours, theirs = epoch_seconds(X, y, architecture, bag_size, batch_size, epochs, now)
+        model = Network(architecture, epochs=epochs, batch_size=batch_size, validation_fraction=0)
+        ours, theirs = epoch_seconds(X, y, model, bag_size, now)
         seconds = (f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}")
         rows.append((architecture, n_rows, bag_size, batch_size, *seconds, 1.15))
     header = ("Network", "Rows", "k", "Batch", "Epoch, s", "Keras, s", "Ratio", "Target")
@@ -143,7 +148,8 @@ def main() -> None:
     command.add_argument("--cpu-time", action="store_true", help="for a busy machine, one thread")
     options = command.parse_args()
     if options.part != "errors":
-        print_timing(options.data, time.process_time if options.cpu_time else time.perf_counter)
+        clock = time.process_time if options.cpu_time else time.perf_counter
+        print_timing(options.data, options.only, clock)
     if options.part != "timing":
         print_errors(options.data, options.only, options.seeds, options.record, options.verbose)
 

@@ -214,6 +214,11 @@ def test_divergence_names_its_cause():
         quick(standardize=False).fit(X * 1e60, *BAGS)
 
 
+def test_a_feature_lost_to_rounding_gets_a_warning():
+    with pytest.warns(UserWarning, match="rounds"):
+        quick().fit(X + 1e8, *BAGS)
+
+
 def test_only_verbose_shows_progress(capsys):
     quick().fit(X, *BAGS)
     assert capsys.readouterr() == ("", "")

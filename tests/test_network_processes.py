@@ -26,8 +26,8 @@ y = bag_targets(*make_bags(X[:, 0] > 0, range(2, 9), random_state=0))
 
 def run(script, folder):
     environment = {name: value for name, value in os.environ.items() if "TF_CPP" not in name}
-    # TensorFlow announces oneDNN, on the processors where it uses it, whatever the log level.
-    environment.update(PYTHONPATH=str(Path(__file__).parents[1]), TF_ENABLE_ONEDNN_OPTS="0")
+    # TensorFlow announces oneDNN whatever the log level, which makes silence harder.
+    environment.update(PYTHONPATH=str(Path(__file__).parents[1]), TF_ENABLE_ONEDNN_OPTS="1")
     command = [sys.executable, "-c", PRELUDE + script]
     result = subprocess.run(
         command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600
@@ -54,6 +54,7 @@ except ImportError as error:
 def test_two_devices_match_one_and_a_custom_layer_reaches_a_fresh_process(tmp_path):
     train = """
 import tensorflow as tf, keras
+from keras.layers import BatchNormalization, Dense, Dropout
 
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
@@ -62,12 +63,11 @@ replicas = set()
 
 class Square(keras.layers.Layer):
     def call(self, x):
-        replicas.add(tf.distribute.get_replica_context().num_replicas_in_sync if tf.inside_function() and tf.distribute.get_replica_context() else 1)
+        replicas.add(getattr(tf.distribute.get_replica_context(), "num_replicas_in_sync", 1))
         return x + x * x
 
 def build(shape, n_outputs):
-    layers = keras.layers
-    return keras.Sequential([layers.Dense(4, kernel_regularizer="l2"), Square(), layers.Dense(n_outputs)])
+    return keras.Sequential([Dense(4, kernel_regularizer="l2"), Square(), Dense(n_outputs)])
 
 settings = dict(epochs=2, batch_size=100, learning_rate=0.05, dtype="float64")
 for kind, chunk_size in ((BagLikelihoodClassifier, "auto"), (EasyLLPClassifier, 20)):
@@ -78,10 +78,10 @@ for kind, chunk_size in ((BagLikelihoodClassifier, "auto"), (EasyLLPClassifier, 
 assert replicas == {1, 2}
 
 def stateful(shape, n_outputs):
-    layers = keras.layers
-    return keras.Sequential([layers.BatchNormalization(), layers.Dropout(0.2), layers.Dense(n_outputs)])
+    return keras.Sequential([BatchNormalization(), Dropout(0.2), Dense(n_outputs)])
 
-normalised = EasyLLPClassifier(Network(stateful, strategy=two, chunk_size=20, **settings)).fit(X + 5, y)
+model = Network(stateful, strategy=two, chunk_size=20, **settings)
+normalised = EasyLLPClassifier(model).fit(X + 5, y)
 assert normalised.network_.layers[0].moving_mean.numpy().min() > 0.2
 
 with open("model.pickle", "wb") as file:

@@ -53,7 +53,7 @@ def split(part: Part, n_parts: int) -> Iterator[Part]:
 
 
 def padded(bags: Bags, n_rows: int, n_bags: int) -> Bags:
-    """Fill a table up with bags of no weight. Each takes a row, and spare rows count for nothing."""
+    """Fill a table up with bags of no weight, each with a row. Spare rows count for nothing."""
     extra_bags, real_bags, real_rows = n_bags - bags.n_bags, bags.n_bags, bags.n_rows
 
     def extended(values: Array | float, real: int, length: int, fill: float) -> Array:

@@ -46,7 +46,7 @@ class Blueprint:
 
         with building(self.seed, self.dtype):
             x = inputs = keras.Input(self.input_shape)
-            if self.mean is not None:
+            if self.mean is not None and self.spread is not None:
                 x = keras.layers.Rescaling(1 / self.spread, -self.mean / self.spread)(x)
             if isinstance(self.architecture, str):
                 options = {} if self.hidden is None else {"hidden": self.hidden}

@@ -41,6 +41,8 @@ def dense_rows(X: Any, rows: Any, dtype: str) -> Array:
 def location_and_spread(X: Any, weights: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Measure each feature of a flat row, each channel of an image, or a grey image as a whole."""
     n_features = math.prod(shape)
+    low: Array
+    high: Array
     total, squares = np.zeros(n_features), np.zeros(n_features)
     low, high = np.full(n_features, np.inf), np.full(n_features, -np.inf)
     origin = dense_rows(X, slice(1), "float64")[0].astype(float)  # keeps the squares accurate

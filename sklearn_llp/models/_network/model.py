@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.warn import warn
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_choice, check_flag, check_number
 from sklearn_llp.models._base import Model
@@ -24,7 +24,69 @@ from sklearn_llp.models._network.runtime import check_device, load_tensorflow
 
 
 class Network(Model):
-    """A Keras network, trained by Adam on batches of whole bags."""
+    """A Keras network, trained by Adam on batches of whole bags. It needs TensorFlow.
+
+    Rows may be a table, a sparse matrix or an array of images. Bytes and sparse rows are converted
+    a batch at a time. No default uses a row's label. See :doc:`/networks`.
+
+    The fitted estimator has these attributes:
+
+    - ``network_``, the Keras model, which maps rows to logits;
+    - ``history_``, a dict of lists by epoch: ``"objective"``, ``"row_loss"`` (an estimate of the
+      rows' log loss) and, if bags are held out, ``"validation_loss"``;
+    - ``n_iter_``, the number of epochs run, and ``best_epoch_``, the one kept, counted from 1.
+
+    Parameters
+    ----------
+    architecture : str or callable, default="mlp"
+        "mlp", or one of the EasyLLP paper's networks: "adult_nn", "higgs_dnn", "small_convnet",
+        "large_convnet" or "resnet11". Or a function ``(input_shape, n_outputs) -> keras.Model``
+        that makes new layers on each call and ends in logits. It may load pretrained weights.
+    hidden : int or sequence of int, default=None
+        The widths of the MLP's layers. None is one layer of 100 units.
+    input_shape : sequence of int, default=None
+        The shape to give flat rows, such as ``(28, 28, 1)``. None keeps the shape that they have.
+    standardize : bool or "auto", default="auto"
+        Whether a first layer centres and scales the input. "auto" does so for the named
+        architectures, and gives your own the values as they are.
+    learning_rate : float or "auto", default="auto"
+        Adam's highest rate. "auto" is 0.01 for one hidden layer, 0.003 for the other named
+        architectures and 0.001 for your own.
+    schedule : {"cosine", "constant"}, default="cosine"
+        "cosine" raises the rate over the first 3% of the steps, then lowers it to zero.
+    weight_decay : float or "auto", default="auto"
+        As in AdamW, sparing biases. "auto" is stronger for fewer bags, and zero for your own
+        architecture, whose layers' regularisers always apply.
+    epochs : int or "auto", default="auto"
+        The most passes over the bags. "auto" is 20 to 30, and up to 200 for small data.
+    batch_size : int or "auto", default="auto"
+        The mean number of rows in a batch. Bags are never cut, and with `centring` a batch has at
+        least four. "auto" is 128 to 1,024, growing with the data.
+    chunk_size : int or "auto", default="auto"
+        The most rows in one forward pass. A larger batch goes through in chunks, with the same
+        gradient unless the network has batch normalisation. "auto" allows about 256 MB of
+        activations. Lower this to save memory.
+    centring : bool, default=True
+        Whether to shift each batch's logits to match its total count, and to set the output bias
+        after training. Large bags need it, and plain labels are not affected.
+    validation_fraction : float, "auto" or None, default="auto"
+        The share of the bags that is held out, to stop early and to calibrate the logits. "auto"
+        is a tenth, if that is at least 30 bags. 0 or None holds out none.
+    device : str, default="auto"
+        "cpu", "gpu", or a numbered one such as "gpu:1". "auto" is a GPU if there is one.
+    dtype : {"float32", "float64"}, default="float32"
+        The network's precision. The objective is always computed in float64.
+    strategy : callable, default=None
+        A function without arguments that makes a ``tf.distribute.Strategy``, such as the class
+        ``tf.distribute.MirroredStrategy``. A batch's bags are shared among its replicas.
+
+    Examples
+    --------
+    >>> from sklearn_llp import BagLikelihoodClassifier
+    >>> from sklearn_llp.models import Network
+    >>> BagLikelihoodClassifier(model=Network("mlp", hidden=(64, 32)))
+    BagLikelihoodClassifier(model=Network(hidden=(64, 32)))
+    """
 
     def __init__(
         self,
@@ -105,17 +167,25 @@ class Network(Model):
         ]
         if not dtypes:
             raise ValueError(f"dtype must be 'float32' or 'float64'; got {self.dtype!r}.")
-        scaling: tuple[Array, ...] = ()
-        if standardize:
-            weights = bags.by_row_weight(np.ones(bags.n_rows))
-            if self.architecture in DENSE:
-                flat = location_and_spread(X, weights, (math.prod(shape),))
-                scaling = tuple(values.reshape(shape) for values in flat)
-            else:
-                scaling = location_and_spread(X, weights, shape)
+        scaling = self._scaling(X, bags, shape, dtypes[0]) if standardize else ()
         return Blueprint(
             self.architecture, hidden, shape, bags.n_outputs, dtypes[0], seed, *scaling
         )
+
+    def _scaling(self, X: Any, bags: Bags, shape: tuple[int, ...], dtype: str) -> tuple[Array, ...]:
+        weights = bags.by_row_weight(np.ones(bags.n_rows))
+        if self.architecture in DENSE:
+            flat = location_and_spread(X, weights, (math.prod(shape),))
+            mean, spread = (values.reshape(shape) for values in flat)
+        else:
+            mean, spread = location_and_spread(X, weights, shape)
+        if np.any(np.abs(mean) * np.finfo(dtype).eps > 0.1 * spread):
+            warn(
+                f"A feature varies so little beside its mean that {dtype} rounds much of it away. "
+                "Subtract the mean first, as StandardScaler does.",
+                UserWarning,
+            )
+        return mean, spread
 
     def _check_architecture(self) -> None:
         import keras
@@ -157,6 +227,6 @@ def _sizes(name: str, value: Any) -> tuple[int, ...] | None:
     if value is None:
         return None
     sizes = tuple(value) if np.iterable(value) else (value,)
-    if not all(isinstance(size, Integral) and size >= 1 for size in sizes):
+    if not all(isinstance(size, int | np.integer) and size >= 1 for size in sizes):
         raise ValueError(f"{name} must be whole numbers of at least 1, or None; got {value!r}.")
     return tuple(map(int, sizes))

@@ -4,6 +4,8 @@ import contextlib
 import os
 import random
 import re
+import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from functools import cache
@@ -20,16 +22,12 @@ _GLOBAL_STATE = threading.RLock()
 @cache
 def load_tensorflow() -> ModuleType:
     """Import TensorFlow and Keras, without their notices unless the user has set a log level."""
-    chosen = _LOG_LEVEL in os.environ
-    os.environ.setdefault(_LOG_LEVEL, "3")
-    try:
+    wants_notices = _LOG_LEVEL in os.environ or "tensorflow" in sys.modules
+    with contextlib.nullcontext() if wants_notices else _quietly():
         tf, keras, _, _ = (
             require(module, extra="tensorflow", purpose="Network")
             for module in ("tensorflow", "keras", "tqdm", "cloudpickle")
         )
-    finally:
-        if not chosen:
-            os.environ.pop(_LOG_LEVEL, None)
     if keras.backend.backend() != "tensorflow":
         raise RuntimeError(
             f"Network needs Keras's TensorFlow backend, not {keras.backend.backend()!r}. Set the "
@@ -38,10 +36,29 @@ def load_tensorflow() -> ModuleType:
     return tf
 
 
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Silence TensorFlow's log, and hold back what it prints before it has read the log level."""
+    with _GLOBAL_STATE, tempfile.TemporaryFile() as notices:
+        stderr = os.dup(2)
+        try:
+            os.environ[_LOG_LEVEL] = "3"
+            os.dup2(notices.fileno(), 2)
+            yield
+        except BaseException:
+            notices.seek(0)
+            os.write(stderr, notices.read())  # they may explain the failure
+            raise
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+            del os.environ[_LOG_LEVEL]
+
+
 def check_device(device: object) -> None:
     if not isinstance(device, str) or not re.fullmatch(r"auto|(cpu|gpu)(:\d+)?", device):
         raise ValueError(
-            f"device must be 'auto', 'cpu', 'gpu' or a numbered one such as 'gpu:1'; got {device!r}."
+            f"device must be 'auto', 'cpu', 'gpu' or numbered, like 'gpu:1'; got {device!r}."
         )
 
 

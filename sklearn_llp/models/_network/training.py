@@ -159,7 +159,7 @@ class Training:
 
         outcomes, first_step = [], (epoch - 1) * plan.n_batches
         for step, batch in enumerate(batches.split(part, plan.n_batches), first_step):
-            objective = self.starter if step < self.starter_steps else self.batch_objective
+            objective = (step < self.starter_steps and self.starter) or self.batch_objective
             outcomes.append(self.stepper(objective, batch, plan.rate(step), step))
             self._require_finite(outcomes[-1].loss + outcomes[-1].logits.sum(), step)
             bar.update()
@@ -193,18 +193,17 @@ class Training:
     def _require_finite(self, value: float, step: int | None) -> None:
         if np.isfinite(value):
             return
-        scaling = "scale the features or set standardize=True"
         if step == 0:
             cause = (
-                "on the first batch, so the features are too large for "
-                f"{self.blueprint.dtype} or a layer gives NaN. Check the architecture, {scaling}"
+                f"on the first batch, so the features are too large for {self.blueprint.dtype} or "
+                "a layer gives NaN. Scale the features, or check the layers"
             )
         else:
             cause = (
                 "during training, most likely because the steps are too large. Lower "
                 f"learning_rate (now {self.plan.learning_rate:g})"
             )
-            cause += f", or {scaling}" if self.blueprint.mean is None else ""
+            cause += ", or set standardize=True" if self.blueprint.mean is None else ""
         raise ValueError(f"The network's loss became NaN or infinite {cause}.")
 
 
