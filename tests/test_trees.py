@@ -1,5 +1,6 @@
 import datetime
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from sklearn_llp import (
     bag_targets,
 )
 from sklearn_llp.models import BoostedTrees
+from sklearn_llp.models._trees import training
 
 lightgbm = pytest.importorskip("lightgbm")
 pd = pytest.importorskip("pandas")
@@ -84,7 +86,10 @@ def on_people():
     ],
     ids=repr,
 )
-def test_every_objective_learns_what_no_line_can(estimator, n_classes):
+def test_every_objective_learns_what_no_line_can(estimator, n_classes, monkeypatch):
+    if isinstance(estimator, DAClassifier) and n_classes > 2:
+        # No line helps here, and searching for its penalty would take nine tenths of the time.
+        monkeypatch.setattr(training, "fit_start", partial(training.fit_start, l2=100.0))
     X, labels = rings(1500, n_classes)
     X_new, new_labels = rings(1000, n_classes, seed=1)
     estimator = clone(estimator).set_params(model=fixed(25).model).fit(X, in_bags(labels, 4))
@@ -106,6 +111,17 @@ def test_rounds_are_chosen_on_held_out_bags_and_then_all_bags_are_used(size):
     assert stopped.booster_.num_trees() == stopped.n_estimators_
     on_all = fixed(stopped.n_estimators_).fit(X, y)
     np.testing.assert_array_equal(stopped.decision_function(X), on_all.decision_function(X))
+
+
+def test_a_loss_that_misses_the_overall_rate_does_not_stop_the_trees():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, size=(24000, 2))
+    labels = (rng.random(24000) < np.where(np.abs(X[:, 0]) > 0.7, 0.7, 0.05)).astype(int)
+    model = fixed(6, validation_fraction=0.5).model
+    fitted = EasyLLPClassifier(model, loss="squared").fit(X, in_bags(labels, 80))
+    held_out = fitted.history_["validation_loss"]
+    assert fitted.n_estimators_ >= 3
+    assert held_out[-1] < held_out[0] - 0.1
 
 
 def test_pure_noise_is_not_learnt():
@@ -210,6 +226,79 @@ def test_an_unseen_category_is_a_missing_one(on_people):
     )
     assert np.isfinite(unseen).all()
     np.testing.assert_array_equal(missing, [unseen] * 3)
+
+
+def alternating(first, second):
+    return pd.DataFrame({"column": [first, second] * 50})
+
+
+def fitted_on(frame):
+    return fixed(2).fit(frame, np.arange(100) % 2)
+
+
+@pytest.mark.parametrize(
+    ("in_fit", "later"),
+    [
+        (("01", "02"), (1, 2)),
+        (("0.50", "1.0"), (0.5, 1)),
+        (("True", "False"), (True, False)),
+        ((True, False), ("true", "false")),
+        ((str(2**60 + 1), str(2**61 + 1)), (2**60 + 1, 2**61 + 1)),
+        ((b"a", b"b"), ("a", "b")),
+        (pd.PeriodIndex(["2020-01", "2021-01"], freq="M"), pd.to_datetime(["2019", "2022"])),
+        ((datetime.time(1), datetime.time(9)), (datetime.time(0), datetime.time(10))),
+    ],
+    ids=lambda values: repr(values[0]),
+)
+def test_values_keep_their_meaning_in_another_form(in_fit, later):
+    assert fitted_on(alternating(*in_fit)).predict(alternating(*later))[:2].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("later", [(0, 1), pd.to_datetime(["2020-01-01", "2021-01-01"])])
+def test_numbers_that_no_category_can_spell_are_refused(later):
+    fitted = fitted_on(alternating("2020-01-01", "2021-01-01"))
+    with pytest.raises(ValueError, match="'column' held categories such as '2020-01-01'"):
+        fitted.predict(alternating(*later))
+
+
+@pytest.mark.parametrize("nothing", [None, np.nan, pd.NaT])
+def test_a_column_that_was_empty_may_later_hold_anything(nothing):
+    frame = alternating(0, 1).assign(note=nothing)
+    fitted = fitted_on(frame)
+    for note in ("late", 3.5):
+        np.testing.assert_array_equal(
+            fitted.decision_function(frame.assign(note=note)), fitted.decision_function(frame)
+        )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("cells", "cause"), [(["?", *range(99)], r"\['\?'\]"), ([f"{n}.5" for n in range(100)], "text")]
+)
+def test_numbers_that_are_text_by_accident_get_a_warning(cells, cause):
+    frame = pd.DataFrame({"age": cells})
+    with pytest.warns(UserWarning, match=f"'age' holds numbers.*{cause}"):
+        fitted = fitted_on(frame)
+    fitted.predict(frame)
+    fitted_on(frame.astype("category"))
+    fitted_on(pd.DataFrame({"code": [f"{n:05}" for n in range(100)]}))
+
+
+def test_a_gap_that_training_never_saw_is_a_typical_value_and_not_zero():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.uniform(20, 80, 500), rng.random(500) < 0.8])
+    fitted = fixed(10).fit(X, (np.abs(X[:, 0] - 50) < 15) & (X[:, 1] == 1))
+    gaps = np.array([[np.nan, 1], [50, np.nan]])
+    assert fitted.predict(gaps).all() and fitted.predict(sparse.csr_matrix(gaps)).all()
+
+
+def test_polars_frames_that_cannot_be_read_are_explained():
+    polars = pytest.importorskip("polars")
+    frame = polars.DataFrame({"place": [{"x": 1, "y": 2}] * 100})
+    with pytest.raises(TypeError, match="'place' holds an unhashable"):
+        fitted_on(frame)
+    with pytest.raises(TypeError, match="collect"):
+        fitted_on(frame.lazy())
 
 
 def test_polars_equals_pandas():
@@ -347,7 +436,7 @@ def test_bad_parameters_are_named(params):
 @pytest.mark.parametrize(
     ("income", "error", "message"),
     [
-        ("high", ValueError, "'income' held numbers in fit"),
+        ("high", ValueError, "'income' held numbers or dates in fit"),
         (np.inf, ValueError, "'income' contains infinity"),
         ([[1], [2]], TypeError, "'income' holds an unhashable"),
     ],

@@ -7,8 +7,9 @@ of a two-core machine that was busy with other work, so times are processor time
 
 **Accuracy.** Test AUC over three draws of random bags. Adult (Becker and Kohavi 1996) has its
 standard split. Of the 51,011 Higgs events (Baldi, Sadowski and Whiteson 2014), a quarter is held
-out. The trees' defaults were compared on the training rows of these two sets and on simulated
-data.
+out. The trees' defaults were compared with other settings on Adult's training rows, on simulated
+data and on Higgs. The Higgs comparison used a split that overlaps the quarter held out here. The
+initial defaults were kept.
 
 =======================================  ========  ========  ======  ======
 Data and model                           Bag size  Mean AUC  Lowest  Target

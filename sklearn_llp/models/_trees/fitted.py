@@ -58,7 +58,9 @@ class FittedTrees(Fitted):
         values = Table.of(X).coded(self.levels)
         logits = self.start.logits(self.design.features(values))
         if self.n_estimators_:
-            logits += self._predict(values, raw_score=True).reshape(logits.shape)
+            logits += self._predict(self.design.filled(values), raw_score=True).reshape(
+                logits.shape
+            )
         return logits
 
     def importances(self, values: Array, weights: Array) -> Array:

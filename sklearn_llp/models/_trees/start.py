@@ -77,6 +77,22 @@ class Design:
             return features
         return sparse.hstack([sparse.csr_matrix(features), self._indicators(values)], format="csr")
 
+    def filled(self, values: Array) -> Array:
+        """Give a typical value to gaps in the columns that had none. LightGBM would use zero."""
+        # A fit on sparse rows has no centres, and does not record which columns had gaps.
+        if (
+            not self.centre.any()
+            or not np.isnan(values.data if sparse.issparse(values) else values).any()
+        ):
+            return values
+        is_two_valued = self.scale == self.high - self.low
+        commoner = np.where(2 * self.centre > self.low + self.high, self.high, self.low)
+        fills = np.full(values.shape[1], np.nan)
+        fills[self.numeric] = np.where(is_two_valued, commoner, self.centre)
+        fills[self.gappy] = np.nan
+        values = values.toarray() if sparse.issparse(values) else values
+        return np.where(np.isnan(values), fills, values)
+
     def _scaled(self, numbers: Array, columns: Array) -> Array:
         scaled = np.clip(numbers, self.low[columns], self.high[columns])
         scaled -= self.centre[columns]

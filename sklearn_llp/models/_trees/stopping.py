@@ -38,6 +38,18 @@ class Fold:
             self.logits = self.logits + change[0] * (raw - self.raw) + change[1]
             self.raw = raw
 
+    def loss(self, objective: Objective, scale: float) -> float:
+        """Give the held-out negative log-likelihood, with the logits scaled."""
+        likelihood, bags, logits = objective.likelihood, self.held_out, scale * self.logits
+        loss, gradient = likelihood(logits, bags)
+        if objective.is_likelihood or bags.are_labels or objective.starter is not None:
+            return float(loss)
+        # Some losses miss the overall rate a little, which large bags punish more than they
+        # reward any tree. So one Newton step on the intercepts is allowed.
+        bend = bags.by_row_weight(likelihood.curvature(logits, bags)).sum(axis=0)
+        step = np.clip(gradient.sum(axis=0) / (bend + 1e-12), -1, 1)
+        return float(min(loss, likelihood(logits - step, bags)[0]))
+
 
 def split(bags: Bags, hashes: Array, fraction: float) -> Iterator[tuple[Part, Part]]:
     """Give training and held-out bags for as many folds as are useful."""
@@ -57,10 +69,10 @@ def held_out_losses(
     folds: list[Fold], objective: Objective, *, calibrate: bool, most: int, patience: int
 ) -> list[float]:
     """Grow all folds in step until they stop improving. Give the loss after 0, 1, ... rounds."""
-    likelihood, n_bags = objective.likelihood, sum(fold.held_out.total_bags for fold in folds)
+    n_bags = sum(fold.held_out.total_bags for fold in folds)
 
     def loss_at(scale: float) -> float:
-        return sum(float(likelihood(scale * fold.logits, fold.held_out)[0]) for fold in folds)
+        return sum(fold.loss(objective, scale) for fold in folds)
 
     losses: list[float] = []
     scale = 1.0

@@ -12,11 +12,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._bags.warn import warn
 from sklearn_llp._optional import require
 
 _NUMBERS = (Real, Decimal, np.bool_)
 _TIMES = {"datetime", "datetime64", "date"}
 _DURATIONS = {"timedelta", "timedelta64"}
+#: Text with this many different numbers may be a measurement, if it has no more words than this.
+_MANY_NUMBERS, _FEW_WORDS = 20, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,32 +73,44 @@ class Table:
         values = self.values.toarray() if sparse.issparse(self.values) else self.values.copy()
         for column in levels.keys() | self.levels.keys():
             codes, present = values[:, column], ~np.isnan(values[:, column])
-            if column in self.levels:
-                own, positions = self.levels[column], codes[present].astype(np.intp)
-            else:
-                numbers, positions = np.unique(codes[present], return_inverse=True)
-                own = [_name(number) for number in numbers]
+            if column not in self.levels:
+                codes[present] = self._as_codes(column, codes[present], levels[column])
+                continue
             if column in levels:
-                known = {level: code for code, level in enumerate(levels[column])}
-                meanings = np.array([known.get(level, np.nan) for level in own])
+                meanings = _positions(self.levels[column], levels[column])
             else:
-                meanings = self._as_numbers(column, own)
-            codes[present] = meanings[positions]
+                meanings = self._as_numbers(column, self.levels[column])
+            codes[present] = meanings[codes[present].astype(np.intp)]
         return values
+
+    def _as_codes(self, column: int, numbers: Array, levels: list[str]) -> Array:
+        """Match numbers to the categories that spell them, as 7 to "007"."""
+        spelt = _spelt_numbers(levels)
+        if len(numbers) and levels and np.isnan(spelt).all():
+            raise ValueError(
+                f"Column {self._label(column)!r} held categories such as {levels[0]!r} in fit, but "
+                "now holds numbers or dates. Give it the type that it had in fit."
+            )
+        distinct, positions = np.unique(numbers, return_inverse=True)
+        return _positions(distinct.tolist(), spelt.tolist())[positions]
 
     def _as_numbers(self, column: int, levels: list[str]) -> Array:
         try:
-            return np.array(levels, dtype=float)
+            return np.array([*map(_number, levels)], dtype=float)
         except ValueError as error:
-            name = column if self.names is None else self.names[column]
             raise ValueError(
-                f"Column {name!r} held numbers in fit, but now holds text ({error}). Convert it "
-                "to numbers, with NaN for a missing value."
+                f"Column {self._label(column)!r} held numbers or dates in fit, but now holds text "
+                f"({error}). Give it the type that it had in fit, with NaN for a missing value."
             ) from None
+
+    def _label(self, column: int) -> int | str:
+        return column if self.names is None else self.names[column]
 
 
 def read_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     """Validate rows, and record or check the feature names. Numeric matrices need no table."""
+    if hasattr(X, "collect_schema") and not hasattr(X, "shape"):
+        raise TypeError("X is a lazy frame, but trees need rows in memory. Pass X.collect().")
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
         X = np.array(X, dtype=object)  # or else its numbers would become text
     is_frame = hasattr(X, "columns") and hasattr(X, "dtypes") and 0 not in X.shape
@@ -104,7 +119,7 @@ def read_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
             check_array(np.broadcast_to(0.0, X.shape), estimator=estimator)
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         names = getattr(estimator, "feature_names_in_", None)
-        return Table(*_read_columns(X), None if names is None else names.tolist())
+        return Table(*_read_columns(X, training=reset), None if names is None else names.tolist())
 
     X = validate_data(
         estimator,
@@ -121,19 +136,46 @@ def read_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     return X
 
 
-def _read_columns(X: Any) -> tuple[Array, dict[int, list[str]]]:
+def _read_columns(X: Any, *, training: bool) -> tuple[Array, dict[int, list[str]]]:
     pandas = require("pandas", extra="trees", purpose="BoostedTrees")
     values, levels = np.empty(X.shape, order="F"), {}
     for position, name in enumerate(getattr(X, "columns", range(X.shape[1]))):
         column = getattr(X, "iloc", X)[:, position]
         if not isinstance(column, pandas.Series):  # from NumPy or polars
-            column = pandas.Series(np.asarray(column))
+            cells = np.asarray(column)
+            column = pandas.Series(cells if cells.ndim == 1 else list(cells))
         values[:, position], names = _read_column(pandas, column, name)
         if names is not None:
             levels[position] = names
+            if training and not _is_categorical(X, position):
+                _warn_if_measurement(names, name)
+        elif np.isnan(values[:, position]).all():
+            levels[position] = []  # its type is unknown, so new rows may hold anything
         elif np.isinf(values[:, position]).any():
             raise ValueError(f"Column {name!r} contains infinity. Use NaN for a missing value.")
     return values, levels
+
+
+def _is_categorical(X: Any, position: int) -> bool:
+    dtype = list(X.dtypes)[position] if hasattr(X, "dtypes") else X.dtype
+    return str(dtype).lower().startswith(("categor", "enum", "dictionary"))
+
+
+def _warn_if_measurement(levels: list[str], name: Any) -> None:
+    """Warn of numbers that are text by accident, and so lose their order."""
+    if len(levels) < _MANY_NUMBERS or np.isnan(_spelt_numbers(levels[:100])).sum() > _FEW_WORDS:
+        return  # without parsing a whole column of ids
+    numbers = _spelt_numbers(levels)
+    words = [levels[position] for position in np.flatnonzero(np.isnan(numbers))]
+    # Text that holds nothing but whole numbers is usually a code.
+    if len(words) <= _FEW_WORDS and (words or (numbers != np.round(numbers)).any()):
+        warn(
+            f"Column {name!r} holds numbers, but is read as unordered categories because "
+            f"{f'it also holds {words}' if words else 'they are stored as text'}. Convert it with "
+            "pandas.to_numeric(column, errors='coerce'), or make it a categorical if they are "
+            "codes.",
+            UserWarning,
+        )
 
 
 def _read_column(pandas: Any, column: Any, name: Any) -> tuple[Array, list[str] | None]:
@@ -141,6 +183,11 @@ def _read_column(pandas: Any, column: Any, name: Any) -> tuple[Array, list[str] 
     kind = pandas.api.types.infer_dtype(column, skipna=True)
     if kind == "complex":
         raise ValueError(f"Complex data not supported, as in column {name!r}.")
+    if kind == "period":
+        column, kind = pandas.Series(pandas.PeriodIndex(column).to_timestamp()), "datetime"
+    if kind == "time":
+        clock = column.astype(object).map(lambda time: f"{time:%H:%M:%S.%f}", na_action="ignore")
+        column, kind = clock, "timedelta"
     if kind in _TIMES:
         column = pandas.to_datetime(column, utc=True) - pandas.Timestamp(0, unit="s", tz="UTC")
     if kind in _TIMES | _DURATIONS:
@@ -167,4 +214,28 @@ def _name(value: Any) -> str:
     """Name a category, alike for 1, 1.0 and True, since a missing value can change the type."""
     if isinstance(value, _NUMBERS) and float(value).is_integer():
         return str(int(float(value) if isinstance(value, np.bool_) else value))  # type: ignore[arg-type]
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     return value.isoformat() if isinstance(value, datetime.date) else str(value)
+
+
+def _number(text: str) -> float:
+    return float({"true": "1", "false": "0"}.get(text.lower(), text))
+
+
+def _spelt_numbers(levels: list[str]) -> Array:
+    """Give the number that each category spells, or NaN."""
+
+    def number(level: str) -> float:
+        try:
+            return _number(level)
+        except ValueError:
+            return np.nan
+
+    return np.array([*map(number, levels)], dtype=float)
+
+
+def _positions(values: list[Any], known: list[Any]) -> Array:
+    """Give the first position of each value in `known`, or NaN."""
+    positions = {value: position for position, value in reversed([*enumerate(known)])}
+    return np.array([positions.get(value, np.nan) for value in values], dtype=float)
