@@ -56,7 +56,7 @@ def fit_plateaus(logits: Array, bags: Bags) -> tuple[Plateaus, Array | None]:
         key=lambda fit: fit.loss,
     )
     whole = _fit(logits, bags, entries, one_rate)
-    n_rates = max(2, np.count_nonzero(whole.matrix * wrong > _NEGLIGIBLE))
+    n_rates = max(2, int(np.sum(whole.matrix * wrong > _NEGLIGIBLE)))
     one_rate, whole = replace(one_rate, price=_PRICE), replace(whole, price=_PRICE * n_rates)
     supported = (fit for fit in (clean, one_rate, whole) if _is_supported(fit, logits, bags))
     best = min(supported, key=lambda fit: fit.cost)

@@ -50,7 +50,7 @@ class Stream:
     def picked(self, rng: np.random.Generator) -> Self:
         """Keep one random row of each bag, to stand for all of it."""
         bags = pick_one(self.bags, rng.uniform(1e-12, 1, self.bags.n_rows))
-        chosen = np.flatnonzero(bags.multiplicity)
+        chosen = np.flatnonzero(np.asarray(bags.multiplicity))
         bags = replace(bags, index=bags.index[chosen], multiplicity=bags.sizes)
         return replace(self, rows=self.rows[chosen], bags=bags)
 
