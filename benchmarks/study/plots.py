@@ -42,19 +42,22 @@ def plot_all_panels(panels: Sequence[Scores], path: Path) -> None:
     _save(figure, path)
 
 
-def plot_tracking(scores: Scores, methods: Sequence[str], bag_size: int, path: Path) -> None:
-    figure = Figure((max(2.5 * len(methods), 5), 3.1), layout="constrained")
-    axes = figure.subplots(1, len(methods), sharey=True, squeeze=False)[0]
-    for ax, method in zip(axes, methods, strict=True):
-        result = scores.result(method, bag_size)
-        epochs = range(1, len(result["objective"]) + 1)
-        ax.plot(epochs, result["true_loss"], "--", color="0.2", label="True log loss")
-        ax.plot(epochs, result["objective"], "o-", ms=4, color="#D55E00", label="Loss minimised")
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-        _decorate(ax, METHODS[method], "Epoch")
-    axes[0].set_ylabel("Loss for each training row")
-    figure.suptitle(f"{scores.panel.title}, bags of {bag_size}", fontsize=10)
-    figure.legend(handles=axes[0].get_lines(), loc="outside lower center", ncols=2, frameon=False)
+def plot_tracking(experiments: dict[str, dict[str, Any]], path: Path) -> None:
+    """Draw a row for each experiment, and in it a plot for each method's result."""
+    figure = Figure((9, 2.7 * len(experiments) + 0.4), layout="constrained")
+    parts = figure.subfigures(len(experiments), squeeze=False)[:, 0]
+    for part, (title, runs) in zip(parts, experiments.items(), strict=True):
+        part.suptitle(title, fontsize=11)
+        axes = part.subplots(1, len(runs), squeeze=False)[0]
+        for ax, (method, run) in zip(axes, runs.items(), strict=True):
+            epochs = range(1, len(run["objective"]) + 1)
+            ax.plot(epochs, run["objective"], "o-", ms=4, color="#D55E00", label="Loss minimised")
+            ax.plot(epochs, run["true_loss"], "--", color="0.2", label="True log loss")
+            ax.set_ylim(bottom=min(ax.get_ylim()[0], 0), top=1.05 * ax.get_ylim()[1])
+            ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+            _decorate(ax, method, "Epoch")
+        axes[0].set_ylabel("Loss for each row")
+        axes[0].legend(frameon=False, fontsize=9)
     _save(figure, path)
 
 

@@ -3,9 +3,12 @@
 import contextlib
 import csv
 import io
+import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.common import print_table
 from benchmarks.study import plots
@@ -13,17 +16,16 @@ from benchmarks.study.grid import DEFAULT, METHODS, Fit, Panel
 from benchmarks.study.journal import Results
 from benchmarks.study.scores import Scores
 
-#: Appendix A.6's experiment, and the methods whose loss is compared there with the true one.
-TRACKED_MODEL, TRACKED_BAG_SIZE = "higgs_dnn", 32
-TRACKED_METHODS = ("easyllp", "propmatch", "da", "likelihood")
+#: Appendix A.6's experiment, and one in which even few rows make the true loss fall far.
+TRACKED_PANELS = (("higgs", "higgs_dnn"), ("mnist", "mlp"))
+TRACKED_METHODS, TRACKED_BAG_SIZE = ("easyllp", "propmatch", "da"), 32
 
 
 def write(panels: Sequence[Panel], results: Results, folder: Path) -> None:
     every = [Scores(panel, results) for panel in panels]
     with contextlib.redirect_stdout(io.StringIO()) as tables:
         _print_accuracy(every)
-        for scores in every:
-            _report_tracking(scores, folder)
+        _report_tracking(every, folder)
     (folder / "tables.rst").write_text(tables.getvalue(), encoding="utf-8")
     print(tables.getvalue(), end="")
     _write_choices(every, folder / "chosen.csv")
@@ -54,19 +56,23 @@ def _print_accuracy(every: Sequence[Scores]) -> None:
     print_table(("Data and model", "All labels", "k", *map(METHODS.get, methods)), rows)
 
 
-def _report_tracking(scores: Scores, folder: Path) -> None:
-    panel, size = scores.panel, TRACKED_BAG_SIZE
-    methods = [method for method in TRACKED_METHODS if method in panel.methods]
-    if panel.model != TRACKED_MODEL or size not in panel.bag_sizes or not methods:
-        return
-    rows = []
-    for method in methods:
-        result = scores.result(method, size)
-        ends = (result[name][epoch] for epoch in (0, -1) for name in ("objective", "true_loss"))
-        rows.append((METHODS[method], *(f"{value:.3f}" for value in ends)))
-    print(f"The loss minimised and the true log loss ({panel.title}, bags of {size}):\n")
-    print_table(("Method", "First epoch: own", "true", "Last epoch: own", "true"), rows)
-    plots.plot_tracking(scores, methods, size, folder / "study_loss_tracking.png")
+def _report_tracking(every: Sequence[Scores], folder: Path) -> None:
+    methods = [method for method in TRACKED_METHODS if method in every[0].panel.methods]
+    experiments, rows = {}, []
+    for scores in every:
+        if scores.panel[:2] in TRACKED_PANELS and methods:
+            size = min(scores.panel.bag_sizes, key=lambda k: abs(math.log(k / TRACKED_BAG_SIZE)))
+            runs = {METHODS[method]: scores.result(method, size) for method in methods}
+            experiments[f"{scores.panel.title}, k={size}"] = runs
+    for title, runs in experiments.items():
+        for method, run in runs.items():
+            own, true = np.array(run["objective"]), np.array(run["true_loss"])
+            figures = (np.median(np.abs(own - true)), own[-1], true[-1])
+            rows.append((title, method, *(f"{figure:.3f}" for figure in figures)))
+    if rows:
+        print("The loss minimised, against the true log loss of the same training rows:\n")
+        print_table(("Experiment", "Method", "Median gap", "Last epoch: own", "true"), rows)
+        plots.plot_tracking(experiments, folder / "study_loss_tracking.png")
 
 
 def _write_choices(every: Sequence[Scores], path: Path) -> None:
