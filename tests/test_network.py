@@ -117,13 +117,24 @@ def test_centring_harms_neither_a_rare_class_nor_natural_bags():
     assert log_loss(labels, proba) < 1.05 * log_loss(labels, 1 / (1 + np.exp(-logits)))
 
 
-@pytest.mark.parametrize("estimator", [BagLikelihoodClassifier, DAClassifier])
-def test_eager_compiled_and_chunked_steps_agree(estimator, monkeypatch):
-    results = []
-    for mode, chunk_size in (("eager", "auto"), ("xla", 64)):
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "bag_sizes"),
+    [
+        (BagLikelihoodClassifier(), 3, range(2, 11)),
+        (DAClassifier(), 2, range(2, 11)),
+        (EasyLLPClassifier(sampling="pick_one"), 2, range(2, 11)),
+        (NoisyLabelClassifier(noise_rates=0.1), 3, 1),
+    ],
+    ids=str,
+)
+def test_eager_compiled_and_chunked_steps_agree(estimator, n_classes, bag_sizes, monkeypatch):
+    rows, labels = linear_data(300, n_classes=n_classes)
+    bags, results = make_bags(labels, bag_sizes, random_state=0), []
+    for mode, chunk_size in (("eager", "auto"), ("xla", 32)):
         monkeypatch.setattr(training.Training, "_mode", lambda _, mode=mode: mode)
-        model = quick(dtype="float64", chunk_size=chunk_size).model
-        results.append(estimator(model).fit(X, *BAGS).decision_function(X))
+        model = quick(hidden=4, batch_size=150, dtype="float64", chunk_size=chunk_size).model
+        fitted = clone(estimator).set_params(model=model).fit(rows, *bags)
+        results.append(fitted.decision_function(rows))
     assert_allclose(*results, atol=1e-5)
 
 
@@ -297,6 +308,11 @@ def test_a_fit_leaves_neither_its_rows_nor_its_graph_behind():
     assert estimator.n_iter_ == 15
 
 
+def squashed_by_an_operation(input_shape, n_outputs):
+    inputs = keras.Input(input_shape)
+    return keras.Model(inputs, keras.ops.sigmoid(keras.layers.Dense(n_outputs)(inputs)))
+
+
 def ending_in(activation):
     return lambda shape, n: keras.Sequential([keras.layers.Dense(n, activation=activation)])
 
@@ -310,6 +326,7 @@ def ending_in(activation):
         ({"architecture": lambda shape, n: None}, "must return a keras.Model"),
         ({"architecture": lambda shape, n: linear(shape, 2)}, "n_outputs=1"),
         ({"architecture": ending_in("sigmoid")}, "logits"),
+        ({"architecture": squashed_by_an_operation}, "logits"),
         ({"architecture": keras.Sequential()}, "not a model itself"),
         ({"hidden": (10, 0)}, "hidden"),
         ({"input_shape": (3, 3)}, "9 features"),

@@ -10,6 +10,8 @@ from scipy import sparse
 from scipy.special import expit
 
 from sklearn_llp._arrays import NumPy
+from sklearn_llp._bags.holdout import row_hashes
+from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link, noisy
 from sklearn_llp._objectives.da import DA
 from sklearn_llp._objectives.easy_llp import EasyLLP
@@ -39,6 +41,7 @@ OBJECTIVES = {
     "likelihood": lambda _: BagLikelihood(),
     "forward": lambda n_classes: noisy.Forward(flips(n_classes)),
     "unbiased": lambda n_classes: noisy.unbiased(LOSSES["log"], flips(n_classes)),
+    "weighted": lambda n_classes: noisy.weighted(LOSSES["hinge"], flips(n_classes)),
     **{f"easy-{name}": lambda _, loss=loss: EasyLLP(loss) for name, loss in LOSSES.items()},
     **{f"match-{name}": lambda _, match=match: match for name, match in PROP_MATCH.items()},
     **{f"da-{name}": lambda _, name=name: DA(0.3, LOSSES[name]) for name in ("log", "squared")},
@@ -62,6 +65,7 @@ def test_both_namespaces_have_the_same_operations():
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_both_backends_give_the_same_value_and_gradient_despite_padding(name, n_classes):
+    n_classes = 2 if name == "weighted" else n_classes  # it has no other form
     logits, bags = weighted_bags(n_classes, np.array([0, 0, 1.0, 0, 4.0, 0]))
     objective = OBJECTIVES[name](n_classes).adapted(bags).for_minibatches()
     table = batches.padded(bags, len(logits) + 5, bags.n_bags + 2)
@@ -149,6 +153,16 @@ def test_bags_are_held_out_only_if_they_can_tell(n_bags, rate, n_held):
     assert held_out is None or not set(training.rows) & set(held_out.rows)
 
 
+def test_repeated_rows_are_held_out_in_proportion():
+    rng = np.random.default_rng(0)
+    patterns = np.arange(2000) % 4
+    labels = (rng.random(2000) < 0.2 + 0.2 * patterns).astype(int)
+    part = batches.in_content_order(row_hashes(np.eye(4)[patterns], 0), Bags.from_labels(labels, 2))
+    cells = 2 * patterns + labels
+    held_out = cells[hold_out(part, "auto")[1].rows]
+    assert_allclose(np.bincount(held_out), np.bincount(cells) / 10, atol=1)
+
+
 def test_an_epoch_is_passed_over_only_if_it_is_clearly_worse():
     rng = np.random.default_rng(0)
     judge = Judge(batches.Part(np.arange(32), random_bags(rng, 2)[1]), BagLikelihood(), False)
@@ -164,7 +178,7 @@ def test_chunks_give_the_exact_gradient_with_dropout_replayed():
         [keras.Input((3,)), keras.layers.Dropout(0.5, seed=1), keras.layers.Dense(1)]
     )
     network.set_weights([np.array([[1.0], [2.0], [4.0]]) / 2, np.zeros(1)])
-    by_logits = np.random.default_rng(0).normal(size=(50, 1))
+    by_logits = tf.constant(np.random.default_rng(0).normal(size=(50, 1)))
 
     @tf.function(autograph=False)
     def step():
@@ -174,8 +188,8 @@ def test_chunks_give_the_exact_gradient_with_dropout_replayed():
     for _ in range(2):
         (by_kernel, by_bias), logits = step()
         masks.append(logits.numpy().astype(int) >> np.arange(3) & 1)
-        assert_allclose(by_kernel, 2 * masks[-1].T @ by_logits, atol=1e-4)
-        assert_allclose(by_bias, by_logits.sum(), atol=1e-4)
+        assert_allclose(by_kernel, 2 * masks[-1].T @ by_logits.numpy(), atol=1e-4)
+        assert_allclose(by_bias, np.sum(by_logits), atol=1e-4)
     assert len(np.unique(np.concatenate(masks).reshape(10, -1), axis=0)) == 10
 
 

@@ -103,7 +103,8 @@ class Blueprint:
             )
         last, activations = _last_layer(network), keras.activations
         squashing = (activations.sigmoid, activations.softmax)
-        if isinstance(last, keras.layers.Softmax) or getattr(last, "activation", 0) in squashing:
+        is_squash = type(last).__name__ in ("Sigmoid", "Softmax")
+        if is_squash or getattr(last, "activation", None) in squashing:
             raise ValueError(
                 "The architecture must give logits, but it ends in a sigmoid or a softmax. Remove "
                 "that activation."

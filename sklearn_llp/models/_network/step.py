@@ -22,9 +22,10 @@ from sklearn_llp.models._network.namespace import TensorFlow
 
 Mode: TypeAlias = Literal["eager", "graph", "xla"]
 
-#: The most bytes of rows to copy to the device for the whole fit.
-_RESIDENT_BYTES = 2**30
+#: The most bytes of rows to copy to the device for the whole fit. A CPU gains little by it.
+_CPU_BYTES, _GPU_BYTES = 2**30, 2**32
 _BAG_FIELDS = ("index", "counts", "sizes", "multiplicity", "weights", "noise")
+_as_written = tf.autograph.experimental.do_not_convert
 
 
 class Outcome(NamedTuple):
@@ -83,7 +84,8 @@ class Stepper:
     def _copy_to_device(self) -> Array | None:
         X, dtype = self.X, self.blueprint.dtype
         itemsize = 1 if X.dtype == np.uint8 else np.dtype(dtype).itemsize
-        if sparse.issparse(X) or X.size * itemsize > _RESIDENT_BYTES:
+        limit = _GPU_BYTES if "GPU" in tf.zeros(()).device else _CPU_BYTES
+        if sparse.issparse(X) or X.size * itemsize > limit:
             return None
         try:
             return tf.identity(dense_rows(X, slice(None), dtype))
@@ -160,21 +162,21 @@ class Stepper:
         strategy = self.strategy
         cuts = tf.cumsum([0, *(tf.shape(shard)[0] for shard in shards)])
 
+        def together(_: Any, logits: Any) -> tuple[Array, Outcome]:
+            # A collective gather would insist on the same shapes at every step.
+            return gradient_of(tf.concat(strategy.experimental_local_results(logits), axis=0))
+
         def own_gradient(logits: Array) -> tuple[Array, Outcome]:
             replica = tf.distribute.get_replica_context()
-            gradient, outcome = gradient_of(replica.all_gather(logits, axis=0))
+            gradient, outcome = replica.merge_call(_as_written(together), args=(logits,))
             number = replica.replica_id_in_sync_group
             return gradient[cuts[number] : cuts[number + 1]], outcome
 
         rows = strategy.experimental_distribute_values_from_function(
             lambda context: shards[context.replica_id_in_sync_group]
         )
-        gradients, outcome = strategy.run(
-            tf.autograph.experimental.do_not_convert(
-                lambda own: self._gradients(own, own_gradient)
-            ),
-            args=(rows,),
-        )
+        run_replica = _as_written(lambda own: self._gradients(own, own_gradient))
+        gradients, outcome = strategy.run(run_replica, args=(rows,))
         pairs = zip(gradients, (each.value for each in self.adam.variables), strict=True)
         sums = strategy.extended.batch_reduce_to(tf.distribute.ReduceOp.SUM, list(pairs))
         return sums, Outcome(*(strategy.experimental_local_results(each)[0] for each in outcome))

@@ -47,7 +47,7 @@ class Training:
         self.sets_bias = bool(model.centring) and bool(np.any(bags.sizes > 1))
         # An objective with a form of its own for batches has dealt with their overall rate.
         self.centres = self.sets_bias and self.batch_objective is adapted
-        self.judge = held_out and Judge(held_out, adapted, self.centres)
+        self.judge = held_out and Judge(held_out, adapted, self.sets_bias)
 
         self.lengths = np.bincount(self.part.bags.index)
         if objective.picks_one:
@@ -214,6 +214,8 @@ def _make_strategy(factory: Any) -> Any:
     strategy = factory()
     if not isinstance(strategy, tf.distribute.Strategy):
         raise ValueError(f"strategy must return a tf.distribute.Strategy; got {strategy!r}.")
+    if 1 < strategy.num_replicas_in_sync != len(strategy.extended.worker_devices):
+        raise ValueError("strategy must keep to one machine, as MirroredStrategy does.")
     return strategy
 
 

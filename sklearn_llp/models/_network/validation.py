@@ -14,7 +14,7 @@ _FEWEST_OF_SECOND_CLASS = 10
 
 
 def hold_out(part: Part, fraction: float | str | None) -> tuple[Part, Part | None]:
-    """Split bags that are in a random order into those to train on and those to judge by."""
+    """Split bags that are in the order of their hashes into those to train on and those to judge by."""
     n_bags = part.bags.n_bags
     if isinstance(fraction, str):
         n_held = min(int(_SHARE * n_bags), _MOST_BAGS)
@@ -30,8 +30,10 @@ def hold_out(part: Part, fraction: float | str | None) -> tuple[Part, Part | Non
                 f"validation_fraction={fraction} holds out {n_held} of {n_bags} bags, but both "
                 "sides need at least 2. Use validation_fraction='auto'."
             )
-    order = np.arange(n_bags)
-    return reordered(part, order[n_held:]), reordered(part, order[:n_held])
+    # Evenly spaced, since identical rows are side by side, sorted by their counts.
+    is_held = np.zeros(n_bags, bool)
+    is_held[(2 * np.arange(n_held) + 1) * n_bags // (2 * n_held)] = True
+    return reordered(part, np.flatnonzero(~is_held)), reordered(part, np.flatnonzero(is_held))
 
 
 class Judge:
