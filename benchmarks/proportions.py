@@ -28,30 +28,34 @@ ADULT_TARGETS = {
 }
 
 
-def llp_learn():
-    from llp_learn.em import EM
+class LLPLearn:
+    """llp-learn's EM, from each bag's majority, or from random labels if those are all one class."""
 
-    return EM(LogisticRegression(max_iter=1000), init_y="majority", random_state=0)
+    def fit(self, X, ids, proportions):
+        from llp_learn.em import EM
+
+        start = "majority" if proportions.min() < 0.5 < proportions.max() else "random"
+        self.classifier = LogisticRegression(max_iter=1000, warm_start=True)
+        with warnings.catch_warnings(action="ignore"):
+            EM(self.classifier, init_y=start, max_iter=20, random_state=0).fit(X, ids, proportions)
+        return self
+
+    def predict_proba(self, X):
+        return self.classifier.predict_proba(X)
 
 
 def measure(estimator, split):
     """Give the test accuracy and, for two classes, the AUC."""
-    fitted = getattr(estimator, "model", None) or estimator  # llp-learn wraps a classifier
-    proba = fitted.predict_proba(split.X_test)
+    proba = estimator.predict_proba(split.X_test)
     auc = roc_auc_score(split.y_test, proba[:, 1]) if proba.shape[1] == 2 else np.nan
     return np.mean(proba.argmax(axis=1) == split.y_test), auc
 
 
 def row(data, bags, make, split, supervisions, target=""):
-    results = []
-    for supervision in supervisions:
-        estimator = make()
-        with warnings.catch_warnings(action="ignore" if make is llp_learn else "default"):
-            estimator.fit(split.X, *supervision)
-        results.append(measure(estimator, split))
+    estimators = [make().fit(split.X, *supervision) for supervision in supervisions]
+    results = [measure(estimator, split) for estimator in estimators]
     figures = [f"{mean:.4f}".replace("nan", "") for mean in np.mean(results, axis=0)]
-    name = "llp-learn EM" if make is llp_learn else type(estimator).__name__
-    return [data, bags, name.removesuffix("Classifier"), *figures, target]
+    return [data, bags, type(estimators[0]).__name__.removesuffix("Classifier"), *figures, target]
 
 
 def supervised(data, split):
@@ -63,7 +67,7 @@ def random_bags(split, size):
 
 
 def rivals():
-    return [llp_learn] if find_spec("llp_learn") else []
+    return [LLPLearn] if find_spec("llp_learn") else []
 
 
 def on_adult(folder):
@@ -102,7 +106,7 @@ def time_on_adult(folder):
         "BagLikelihood": lambda: BagLikelihoodClassifier().fit(X, *bags),
     }
     if rivals():
-        fits["llp-learn EM"] = lambda: llp_learn().fit(X, *bags)
+        fits["LLPLearn"] = lambda: LLPLearn().fit(X, *bags)
     seconds = median_seconds(*fits.values(), repeats=3)
     rows = zip(fits, seconds, strict=True)
     rows = [[name, f"{time:.2f}", f"{time / seconds[0]:.2f}"] for name, time in rows]
