@@ -22,7 +22,7 @@ target         85.00               0.3, 0.1, each within 0.04
 
 Clean labels: logistic 85.30, auto 85.31.
 
-On one thread, "auto" takes 2.1 times as long to fit as logistic regression, and CleanLearning 6.1
+On one thread, "auto" takes 1.6 times as long to fit as logistic regression, and CleanLearning 5.4
 times. Three-fold searches over the rates 0, 0.1 and 0.3, and over six values of α judged under the
 estimated rates, give:
 
