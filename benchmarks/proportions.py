@@ -29,7 +29,7 @@ ADULT_TARGETS = {
 
 
 class LLPLearn:
-    """llp-learn's EM, from each bag's majority, or from random labels if those are all one class."""
+    """llp-learn's EM, from each bag's majority, or from random labels if that is one class."""
 
     def fit(self, X, ids, proportions):
         from llp_learn.em import EM

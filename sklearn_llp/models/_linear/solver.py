@@ -65,6 +65,7 @@ class Solver:
                 continue
             if not self._history:
                 # Not even a plain step helps. That is fine if rounding hides what is left.
+                gain *= self._reach(direction)
                 return gain <= 1e-5 * max(abs(self.here.loss), self.problem.rows.bags.total_bags)
             self._history.clear()
 
@@ -98,12 +99,14 @@ class Solver:
             direction += (weight - np.vdot(change, direction) / bend) * step
         return direction
 
+    def _reach(self, direction: Array) -> float:
+        """Cap a step, since saturated probabilities would leave no gradient to come back by."""
+        size = self.problem.logit_size
+        return min(1.0, (4 + size(self.params)) / max(size(direction), 1e-30))
+
     def _search_line(self, direction: Array, gain: float, l2: float) -> bool:
         """Backtrack until the loss falls enough, and move there. Say whether it did."""
-        size = self.problem.logit_size
-        current = self.here.loss + _penalty(self.params, l2)
-        # A leap into saturated probabilities would leave no gradient to come back by.
-        length = min(1.0, (4 + size(self.params)) / max(size(direction), 1e-30))
+        current, length = self.here.loss + _penalty(self.params, l2), self._reach(direction)
         for _ in range(12):
             params = self.params + length * direction
             there = self.problem.evaluate(params)
