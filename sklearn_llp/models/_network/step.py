@@ -177,8 +177,8 @@ class Stepper:
         )
         run_replica = _as_written(lambda own: self._gradients(own, own_gradient))
         gradients, outcome = strategy.run(run_replica, args=(rows,))
-        pairs = zip(gradients, (each.value for each in self.adam.variables), strict=True)
-        sums = strategy.extended.batch_reduce_to(tf.distribute.ReduceOp.SUM, list(pairs))
+        # A new strategy's collective sums clash with those of an earlier fit of another network.
+        sums = [tf.add_n(list(strategy.experimental_local_results(each))) for each in gradients]
         return sums, Outcome(*(strategy.experimental_local_results(each)[0] for each in outcome))
 
 

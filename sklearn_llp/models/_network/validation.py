@@ -14,7 +14,7 @@ _FEWEST_OF_SECOND_CLASS = 10
 
 
 def hold_out(part: Part, fraction: float | str | None) -> tuple[Part, Part | None]:
-    """Split bags that are in the order of their hashes into those to train on and those to judge by."""
+    """Split bags, sorted by their hashes, into those to train on and those to judge by."""
     n_bags = part.bags.n_bags
     if isinstance(fraction, str):
         n_held = min(int(_SHARE * n_bags), _MOST_BAGS)
