@@ -31,6 +31,10 @@ if find_spec("lightgbm"):
 if find_spec("tensorflow"):
     MODELS.append(models.Network(hidden=8, epochs=5, learning_rate=0.1, dtype="float64"))
 ESTIMATORS = [cls(model=model) for model in MODELS for cls in CLASSES]
+# Estimating the rates multiplies the fits. test_noisy_rates.py does that with every model.
+for estimator in ESTIMATORS[len(CLASSES) :]:
+    if hasattr(estimator, "noise_rates"):
+        estimator.noise_rates = 0.02
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_llp.exceptions.NoiseRatesWarning")
 
