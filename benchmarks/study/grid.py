@@ -87,7 +87,7 @@ PRESETS = {
         _reduced("mnist", "linear", rows=30_000),
         _reduced("adult", DEFAULT, bag_sizes=(8, 32, 128, 512)),
         _reduced("higgs", "higgs_dnn", bag_sizes=(32,), learning_rates=(1e-3,), epochs=6),
-        _reduced("mnist", "mlp", rows=30_000, learning_rates=(3e-4, 1e-3, 1e-2)),
+        _reduced("mnist", "mlp", rows=30_000),
         _reduced("higgs", "linear", learning_rates=(1e-2, 1e-1)),
         _reduced("adult", "adult_nn"),
     ],
