@@ -262,3 +262,14 @@ def test_trees_learn_from_a_few_labels_among_huge_bags():
     known = np.where(np.arange(5000) % 25 == 0, labels, np.nan)
     y = bag_targets(ids, counts=np.bincount(ids, labels), labels=known)
     assert BagLikelihoodClassifier(model=trees()).fit(X, y).score(X, labels) > 0.95
+
+
+@pytest.mark.parametrize("cls", [PropMatchClassifier, EasyLLPClassifier, DAClassifier])
+def test_squared_losses_find_the_slope_of_a_rare_event(cls):
+    # Their values shrink with the rate, far below what would matter to a log loss.
+    X = np.random.default_rng(0).normal(size=(60_000, 1))
+    labels = np.random.default_rng(1).random(len(X)) < expit(X[:, 0] - 6.5)
+    ids = np.arange(len(X)) // 4
+    fitted = cls(loss="squared").fit(X, bag_targets(ids, counts=np.bincount(ids, labels)))
+    assert fitted.coef_[0, 0] == pytest.approx(1, abs=0.35)
+    assert fitted.predict_proba(X)[:, 1].mean() == pytest.approx(labels.mean(), rel=0.15)

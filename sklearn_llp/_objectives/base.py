@@ -53,6 +53,13 @@ class Objective(ABC):
         """Give a positive stand-in for each logit's second derivative, for one copy of a row."""
         return link.slopes(bags.xp, logits)
 
+    def scale(self, bags: Bags) -> float:
+        """Say how much flatter the loss is than `curvature` claims, near the prior.
+
+        The squared loss fades with a rare class's share, and penalties and tolerances must follow.
+        """
+        return 1.0
+
     def count_sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         """Describe the counts. Only a likelihood has this.
 

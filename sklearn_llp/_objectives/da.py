@@ -38,6 +38,9 @@ class DA(Objective):
     def curvature(self, logits: Array, bags: Bags) -> Array:
         return self.loss.curvature(bags.xp, logits)
 
+    def scale(self, bags: Bags) -> float:
+        return self.loss.scale(bags.prior)
+
     def gives_probabilities(self, bags: Bags) -> bool:
         # Fitted to its own guesses, it is overconfident.
         return bags.are_labels

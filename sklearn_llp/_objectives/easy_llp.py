@@ -93,6 +93,9 @@ class EasyLLP(Objective):
     def curvature(self, logits: Array, bags: Bags) -> Array:
         return self.loss.curvature(bags.xp, logits)
 
+    def scale(self, bags: Bags) -> float:
+        return self.loss.scale(bags.prior)
+
     def gives_probabilities(self, bags: Bags) -> bool:
         return self.loss.probabilistic
 

@@ -26,6 +26,10 @@ class RowLoss(ABC):
     def curvature(self, xp: Namespace, logits: Array) -> Array:
         """Give a positive stand-in for the second derivative, (n, K)."""
 
+    def scale(self, prior: Array) -> float:
+        """Give `Objective.scale` for classes with these shares."""
+        return 1.0
+
     def __call__(self, xp: Namespace, logits: Array, targets: Array) -> tuple[Array, Array]:
         """Give each row's weighted loss, (n,), and its gradient."""
         losses = xp.sum(targets * self.by_class(xp, logits), axis=1)
@@ -65,6 +69,9 @@ class SquaredLoss(RowLoss):
     def curvature(self, xp: Namespace, logits: Array) -> Array:
         # Exact at p = ½, and unlike the Gauss-Newton term it fades no faster than the gradient.
         return link.slopes(xp, logits) / 2
+
+    def scale(self, prior: Array) -> float:
+        return min(1.0, max(2 * float(1 - prior @ prior), 1e-9))
 
 
 class MarginLoss(RowLoss):

@@ -75,5 +75,8 @@ class SquaredPropMatch(Objective):
     def curvature(self, logits: Array, bags: Bags) -> Array:
         return SquaredLoss().curvature(bags.xp, logits)
 
+    def scale(self, bags: Bags) -> float:
+        return SquaredLoss().scale(bags.prior)
+
 
 PROP_MATCH: dict[str, Objective] = {"log": LogPropMatch(), "squared": SquaredPropMatch()}

@@ -34,6 +34,7 @@ class Curvature(ABC):
         classes = np.count_nonzero(problem.rows.bags.prior > 0)
         self.redundant = params.shape[1] > 1 and problem.objective.shift_invariant
         self.stiffness = classes / (classes - 1) if self.redundant and classes > 1 else 1.0
+        self.stiffness *= problem.scale
 
     def solve(self, gradient: Array, l2: float) -> Array:
         """Give (F + l2·I)⁻¹ @ gradient, where the intercepts have no penalty."""

@@ -22,12 +22,12 @@ def cross_validate_penalty(
     problem: Problem, start: Callable[[Problem], Array], *, seed: int, max_iter: int
 ) -> float:
     """Lower the penalty until the held-out bags get clearly less likely, and give the best."""
-    weak = weak_penalty(problem)
+    weak = problem.scale * weak_penalty(problem)
     folds = [_Fold(problem, *fold, start, max_iter) for fold in _split(problem, seed)]
     if not folds:
         return 10 * weak * problem.rows.bags.total_size / problem.rows.bags.total_bags
 
-    bags, spread = problem.rows.bags, max(problem.variance.sum(), weak)
+    bags, spread = problem.rows.bags, max(problem.scale * problem.variance.sum(), weak)
     # An objective with local minima may get worse and then better, so all of a coarser path is run.
     rugged = problem.objective.starter is not None
     l2, lowest, ratio = (

@@ -46,6 +46,10 @@ class Problem:
         rows, objective = rows or self.rows, objective or self.objective
         return replace(self, rows=rows, objective=objective.adapted(rows.bags))
 
+    @cached_property
+    def scale(self) -> float:
+        return self.objective.scale(self.rows.bags)
+
     @property
     def varying(self) -> Array:
         """Mark the features that vary by more than rounding."""

@@ -30,7 +30,7 @@ class Solver:
         # large bag tells no more than a few dozen rows.
         bags = problem.rows.bags
         rows = min(bags.total_size, 32 * bags.total_bags)
-        self._threshold = tol**2 * rows * min(params.size, 100) / 10
+        self._threshold = problem.scale * tol**2 * rows * min(params.size, 100) / 10
         self.here = problem.evaluate(params)
         self._curvature: Curvature | None = None
         # Steps, and the changes that they made to the unpenalised gradient.
