@@ -178,13 +178,24 @@ class _SortedBags(Bags):
         lengths = np.bincount(self.index)
         return np.cumsum(lengths) - lengths, lengths
 
+    @cached_property
+    def _adder(self) -> sparse.csr_array:
+        edges = np.append(self._runs[0], self.n_rows).astype(np.int32)
+        entries = np.ones(self.n_rows), np.arange(self.n_rows, dtype=np.int32)
+        return sparse.csr_array((*entries, edges), (self.n_bags, self.n_rows))
+
     def total(self, rows: Array) -> Array:
-        if self.n_rows < 8 * self.n_bags:  # short runs gain nothing
+        if self.are_labels:
             return super().total(rows)
-        return np.add.reduceat(self.by_multiplicity(rows).T, self._runs[0], axis=-1).T
+        rows = self.by_multiplicity(rows)
+        if self.n_rows >= 24 * self.n_bags:  # `reduceat` pays dearly for each run
+            return np.add.reduceat(rows.T, self._runs[0], axis=-1).T
+        if rows.ndim == 1:
+            return self._adder @ rows
+        return NumPy.columns([self._adder @ column for column in rows.T])
 
     def spread(self, values: Array) -> Array:
-        if self.n_rows < 8 * self.n_bags:
+        if self.n_rows < 4 * self.n_bags:
             return super().spread(values)
         return np.repeat(values.T, self._runs[1], axis=-1).T
 
