@@ -46,12 +46,14 @@ TARGETS = {
 }
 
 
-def noisy_splits(folder: Path, name: str, rates: Any, n_splits: int) -> Iterator[Split]:
+def noisy_splits(
+    folder: Path, name: str, rates: Any, n_splits: int, n_rows: int | None = None
+) -> Iterator[Split]:
     """Give random standardised splits, with noisy training labels and clean test labels."""
     with np.load(folder / "ida_benchmarks.npz") as data:
         X, y = data[f"{name}_x"], (data[f"{name}_y"].ravel() > 0).astype(int)
     for seed in range(n_splits):
-        is_train = np.random.default_rng(seed).permutation(len(y)) < TRAINING_ROWS[name]
+        is_train = np.random.default_rng(seed).permutation(len(y)) < (n_rows or TRAINING_ROWS[name])
         split = standard_split(StandardScaler().fit(X[is_train]).transform(X), y, is_train)
         yield split._replace(y=flip_labels(split.y, rates, random_state=seed))
 
@@ -126,16 +128,19 @@ def table_1(folder: Path, n_splits: int) -> None:
 def banana(folder: Path, n_splits: int) -> None:
     grid = {"model__C": [0.3, 1, 3, 10], "model__gamma": [0.5, 1, 2]}
     rows = []
-    for rate, published in {0.0: 90.8, 0.2: 90.6, 0.4: 88.5}.items():
+    published = {0.0: 90.8, 0.2: 90.6, 0.4: 88.5}
+    for (n_rows, repeats), rate in product(
+        [(400, n_splits), (4000, n_splits // 3 or 1)], published
+    ):
         svm = NoisyLabelClassifier(SVC(), method="weighted", noise_rates=rate)
         tuned = search(svm, grid, noisy_accuracy_scorer(rate))
         scores = [
             [accuracy(each, split) for each in (logistic(), clean_learning(), tuned)]
-            for split in noisy_splits(folder, "banana", rate, n_splits)
+            for split in noisy_splits(folder, "banana", rate, repeats, n_rows)
         ]
         means = np.mean(scores, axis=0)
-        rows.append([rate, *(f"{mean:.1f}" for mean in means), published])
-    print_table(["ρ", "logistic", "CleanLearning", "C-SVM", "published C-SVM"], rows)
+        rows.append([n_rows, rate, *(f"{mean:.1f}" for mean in means), published[rate]])
+    print_table(["Rows", "ρ", "logistic", "CleanLearning", "C-SVM", "published C-SVM"], rows)
 
 
 def sensitivity_cell(given: tuple[float, float], split: Split) -> dict[str, float]:
