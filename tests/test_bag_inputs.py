@@ -308,6 +308,73 @@ def test_refusals(ids, proportions, message):
         read(ids, proportions)
 
 
+@pytest.mark.parametrize(
+    ("ids", "keys"),
+    [
+        ([f"{i:03}" for i in range(2, 7)], list(range(2, 7))),
+        (list(range(2, 7)), [f"{i:03}" for i in range(2, 7)]),
+        ([str(i) for i in range(2, 7)], np.arange(2.0, 7)),
+        (NAMES.tolist(), [f" {name.upper()}" for name in NAMES]),
+        (DAYS.astype(str).tolist(), pd.to_datetime(DAYS)),
+    ],
+)
+def test_ids_in_another_spelling_are_pointed_out(ids, keys):
+    ids = pd.Series([ids[bag] for bag in IDS], name="shop")
+    for options in [
+        {"proportions": pd.Series(SHARES, keys)},
+        {"proportions": pd.DataFrame({"store": keys, "share": SHARES})},
+        {"counts": pd.DataFrame({"shop": keys, "sold": POSITIVES})},
+    ]:
+        with pytest.raises(ValueError, match="differ only in how they are written"):
+            bag_targets(ids, **options)
+
+
+def test_a_table_is_refused_for_what_is_wrong_with_it():
+    ids, table = pd.Series(IDS + 1, name="shop"), pd.DataFrame({"shop": range(1, 6), "p": SHARES})
+    with pytest.raises(ValueError, match=r"no entry for bag 1 \(and 2 more"):
+        read(ids, table[3:])
+    with pytest.raises(ValueError, match=r"columns \['index', 'p'\].*read as classes"):
+        read(ids, table.reset_index())
+
+
+def test_a_column_that_left_its_ids_behind_warns():
+    table = {"bag": MIXED_UP, "share": SHARES[MIXED_UP]}
+    spare = pd.DataFrame({"bag": [*MIXED_UP, 5], "share": [*SHARES[MIXED_UP], 0.5]})
+    for frame in [pd.DataFrame(table), pl.DataFrame(table), spare]:
+        assert_clean(read(IDS, frame))
+        for column in [frame["share"], frame[["share"]]]:
+            with pytest.warns(BagWarning, match="'share' without its bag ids"):
+                read(IDS, column)
+    assert_clean(read(IDS, pd.Series(SHARES[IDS], name="share").groupby(IDS).mean()))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_shares_of_other_rows_warn(n_classes):
+    random = np.random.default_rng(0)
+    ids, shares = make_bags(random.integers(n_classes, size=5000), range(8, 25), random_state=0)
+    shares = shares.round(3)
+    read(ids, shares)
+    for rows, given in [
+        (ids[random.random(len(ids)) > 0.05], shares),
+        (np.append(ids, ids[:20]), shares),
+        (ids, random.permutation(shares)),
+    ]:
+        with pytest.warns(BagWarning, match="rows were dropped or repeated"):
+            read(rows, given)
+
+
+@pytest.mark.parametrize("sizes", [[8], range(2, 30), range(100, 400, 7)])
+def test_estimated_or_oddly_rounded_shares_do_not_warn(sizes):
+    random = np.random.default_rng(0)
+    sizes = np.resize(sizes, 1000)
+    ids, rates = np.repeat(np.arange(1000), sizes), random.beta(1, 4, 1000)
+    exact = random.binomial(sizes, rates) / sizes
+    two_digits = [float(f"{share:.2g}") for share in exact]
+    cut_off, twice = np.floor(100 * exact) / 100, exact.round(3).round(2)
+    for shares in [rates, rates.round(1), rates.round(2), two_digits, cut_off, twice]:
+        read(ids, shares)
+
+
 def test_call_forms():
     y = bag_targets(IDS, SHARES)
     assert_clean(read_supervision(None, SHARES, bag_ids=IDS, n_rows=N))

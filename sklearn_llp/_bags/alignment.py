@@ -14,6 +14,7 @@ from sklearn_llp._bags.columns import (
     comes_from,
     factorize,
     locate,
+    look_alikes,
     narrow,
     show,
     show_some,
@@ -48,7 +49,8 @@ def align(values: Any, grouping: Grouping, name: str) -> Aligned:
     else:
         table, names = _from_entries(values, name)
         names_are_classes = names is not None
-        table = _by_index_or_position(table, _index_of(values), grouping, name)
+        header = getattr(values, "name", None) if names is None else None
+        table = _by_index_or_position(table, _index_of(values), header, grouping, name)
     table = np.where(grouping.sizes[:, None] > 0, table, 0.0)
     missing = ~np.isfinite(table).all(axis=1)
     if missing.any():
@@ -108,6 +110,9 @@ def _from_frame(frame: Any, grouping: Grouping, name: str) -> Aligned:
             f"{name} repeats a column name: {show_some(headers)}. Name each class once."
         )
     keys = [header for header in headers if _holds_ids(frame[header], header, grouping, name)]
+    # A column of ids that fail to match must get the error about keys, and not become a class.
+    keys = keys or [each for each in headers if _meant_as_ids(frame[each], each, grouping, name)]
+    keys.sort(key=lambda header: header != getattr(grouping.column, "name", None))
     keys = keys[:1] if len(headers) > 1 else []
     headers = [header for header in headers if header not in keys]
     columns = [_as_table(frame[header], f"Column {header!r} of {name}") for header in headers]
@@ -115,7 +120,8 @@ def _from_frame(frame: Any, grouping: Grouping, name: str) -> Aligned:
     if keys:
         table = _by_key(table, frame[keys[0]], grouping, name)
     else:
-        table = _by_index_or_position(table, _index_of(frame), grouping, name)
+        header = headers[0] if table.shape[1] == 1 else None
+        table = _by_index_or_position(table, _index_of(frame), header, grouping, name)
     unnamed = comes_from(frame, "pandas") and _is_default(frame.columns)
     unnamed = unnamed or len(headers) != table.shape[1]
     if unnamed:
@@ -143,12 +149,25 @@ def _refuse_if_class_zero(
 
 def _holds_ids(column: Any, header: Any, grouping: Grouping, name: str) -> bool:
     """Tell whether a column has most of the bags' ids, and cannot be meant as values."""
+    if not _could_be_ids(column, header, grouping, name):
+        return False
+    return bool(_found_in(column, grouping, name).mean() > 0.5)
+
+
+def _meant_as_ids(column: Any, header: Any, grouping: Grouping, name: str) -> bool:
+    """Tell whether a column has the ids' own name, or most of them in another spelling."""
+    if not _could_be_ids(column, header, grouping, name):
+        return False
+    if header == getattr(grouping.column, "name", None):
+        return name != "proportions" or not _could_be_values(column, name)
+    return len(look_alikes(grouping.ids, factorize(column, name).values)) > grouping.n_bags / 2
+
+
+def _could_be_ids(column: Any, header: Any, grouping: Grouping, name: str) -> bool:
     named_as_ids = isinstance(header, str) and (
         header == getattr(grouping.column, "name", None) or _ID_HEADER.fullmatch(header)
     )
-    if not named_as_ids and _could_be_values(column, name):
-        return False
-    return bool(_found_in(column, grouping, name).mean() > 0.5)
+    return bool(named_as_ids) or not _could_be_values(column, name)
 
 
 def _could_be_values(column: Any, name: str) -> bool:
@@ -160,8 +179,23 @@ def _could_be_values(column: Any, name: str) -> bool:
 
 
 def _by_index_or_position(
-    table: np.ndarray, index: Any, grouping: Grouping, name: str
+    table: np.ndarray, index: Any, header: Any, grouping: Grouping, name: str
 ) -> np.ndarray:
+    """Line up entries that have no column of ids. Warn if they seem to have lost one."""
+    result = _by_index(table, index, grouping, name)
+    is_named = isinstance(header, str) and header != ""
+    has_no_ids = index is None or _is_default(index)
+    if is_named and has_no_ids and len(table) not in (1, grouping.n_rows):
+        warn(
+            f"{name} is the column {header!r} without its bag ids, so it was matched to the bags "
+            "by position, which is wrong unless its table is sorted by id. Pass the ids with it, "
+            f"as in table[['bag', {header!r}]]. If the order is right, call .to_numpy().",
+            BagWarning,
+        )
+    return result
+
+
+def _by_index(table: np.ndarray, index: Any, grouping: Grouping, name: str) -> np.ndarray:
     """Decide whether a pandas index holds bag ids, row numbers or nothing of use."""
     if index is None:
         return _by_position(table, grouping, name)
@@ -210,7 +244,13 @@ def _by_key(table: np.ndarray, keys: Any, grouping: Grouping, name: str) -> np.n
     absent[bag_of_key[bag_of_key >= 0]] = False
     if absent.any():
         fix = "Add each missing bag, with an id of the same type, or drop that bag's rows."
-        if getattr(keys, "nlevels", 1) > 1 and not isinstance(grouping.ids[0], tuple):
+        if pairs := look_alikes(grouping.ids[absent], distinct):
+            fix = (
+                f"The bag {show(pairs[0][0])} and the key {show(pairs[0][1])} differ only in how "
+                "they are written. Give both the same type and spelling, as by reading them "
+                "with dtype=str and calling .str.strip()."
+            )
+        elif getattr(keys, "nlevels", 1) > 1 and not isinstance(grouping.ids[0], tuple):
             fix = "If its last level holds the classes, call .unstack(fill_value=0)."
         elif hasattr(keys, "nlevels") and len(table) == grouping.n_bags:
             fix += " If the entries are in the order of the sorted ids, call .to_numpy()."

@@ -4,6 +4,7 @@ pandas, polars and pyarrow are recognised by their attributes, and never importe
 """
 
 import datetime
+import re
 from collections import defaultdict
 from itertools import count, repeat
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ import numpy as np
 from scipy import sparse
 
 _TIME_TYPES = (datetime.date, np.datetime64)
+_MIDNIGHT = re.compile(r"[ t]00:00(:00(\.0+)?)?$")
+_WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0*)?")
 
 
 class Factors(NamedTuple):
@@ -173,6 +176,22 @@ def _time_key(value: Any) -> Any:
     if isinstance(value, np.timedelta64):
         return value.astype("timedelta64[us]").item()
     return value
+
+
+def spelling(value: Any) -> Any:
+    """Give a key that ignores type, case, padding and leading zeros, to explain a failed match."""
+    if isinstance(value, tuple):
+        return tuple(map(spelling, value))
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    text = _MIDNIGHT.sub("", text.strip().casefold())
+    number = _WHOLE_NUMBER.fullmatch(text)
+    return number[1] if number else text
+
+
+def look_alikes(strays: Any, known: Any) -> list[tuple[Any, Any]]:
+    """Pair each stray value with a known one that differs only in its spelling, if there is one."""
+    spelt = {spelling(value): value for value in known}
+    return [(value, spelt[key]) for value in strays if (key := spelling(value)) in spelt]
 
 
 def show(value: Any) -> str:

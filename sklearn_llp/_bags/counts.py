@@ -2,12 +2,17 @@
 
 import numpy as np
 
+from sklearn_llp._bags.columns import show_some
 from sklearn_llp._bags.grouping import Grouping
+from sklearn_llp._bags.warn import warn
+from sklearn_llp.exceptions import BagWarning
 
 # Shares may have been stored in single precision.
 _SHARE_ERROR = 2e-7
 # Even Laplace noise strays this many standard deviations less than once in 10¹² counts.
 _NOISE_REACH = 20
+# Rounding to two significant digits moves a share by less than this.
+_CLEAR_MISS = 0.006
 _MENTION_NOISE = "If noise was added to the counts, give its standard deviation as count_noise."
 
 
@@ -39,7 +44,33 @@ def counts_from_proportions(shares: np.ndarray, grouping: Grouping) -> np.ndarra
         )
     counts = shares * sizes / np.where(counted, totals, 1)[:, None]
     whole[~explained] = _round_keeping_sums(counts[~explained])
-    return whole if round_to_shares(whole).all() else counts
+    explained = round_to_shares(whole)
+    if explained.all():
+        return whole
+    _warn_if_of_other_rows(shares, explained, rounding, grouping)
+    return counts
+
+
+def _warn_if_of_other_rows(
+    shares: np.ndarray, explained: np.ndarray, rounding: float, grouping: Grouping
+) -> None:
+    """Warn if shares come from whole counts, far too often for chance, but not in every bag."""
+    sizes = grouping.sizes
+    mixed = (sizes > 0) & (shares.max(axis=1) < 1)
+    by_chance = np.minimum(2 * (rounding + _SHARE_ERROR) * sizes[mixed], 1).sum()
+    if explained[mixed].sum() < 1.5 * by_chance + 4 * np.sqrt(by_chance) + 10:
+        return
+    counts = shares * sizes[:, None]
+    missed = np.abs(counts - np.rint(counts)).max(axis=1) > max(2 * rounding, _CLEAR_MISS) * sizes
+    if missed.any():
+        bag, words = grouping.name_first(missed)
+        warn(
+            f"Many proportions are whole counts of their bags' rows, but {words} has "
+            f"{show_some(shares[bag].round(4))} of {sizes[bag]:g} rows. If rows were dropped or "
+            "repeated, or the proportions are in another order than the bags, fits and metrics "
+            "are biased. Keep all of a bag's rows or none, and key the proportions by bag id.",
+            BagWarning,
+        )
 
 
 def _check_range(shares: np.ndarray, grouping: Grouping) -> None:

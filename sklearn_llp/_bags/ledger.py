@@ -119,12 +119,20 @@ def _read_counts(
         classes = classes_around(names, known_classes, are_classes, what)
     classes, positions = name_columns(given, names, classes, what)
     deviation = _read_deviation(count_noise, grouping)
-    if counts is not None:
-        table, noise = complete_counts(given, deviation, grouping)
-    elif deviation.any():
-        table, noise = complete_counts(given * grouping.sizes[:, None], deviation, grouping)
-    else:
-        table, noise = counts_from_proportions(given, grouping), deviation
+    try:
+        if counts is not None:
+            table, noise = complete_counts(given, deviation, grouping)
+        elif deviation.any():
+            table, noise = complete_counts(given * grouping.sizes[:, None], deviation, grouping)
+        else:
+            table, noise = counts_from_proportions(given, grouping), deviation
+    except ValueError as error:
+        if names is None or len(names) < 2:
+            raise
+        raise ValueError(
+            f"The columns {show_some(names)} of {what} were read as classes. Leave out any that "
+            f"are not, or move the bag ids to the index. {error}"
+        ) from None
     if classes is None:
         return table, noise, None
     if len(positions) == 1:
