@@ -228,6 +228,15 @@ def test_an_unseen_category_is_a_missing_one(on_people):
     np.testing.assert_array_equal(missing, [unseen] * 3)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_category_in_another_spelling_warns(on_people):
+    frame = people(50, seed=1)[0]
+    on_people.predict(frame.assign(**{"home town": "Oslo"}))
+    for town in (" Bath", "BATH"):
+        with pytest.warns(UserWarning, match=f"'home town' holds '{town}'.*was 'Bath'"):
+            on_people.predict(frame.assign(**{"home town": [town, "Cork"] * 25}))
+
+
 def alternating(first, second):
     return pd.DataFrame({"column": [first, second] * 50})
 

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._bags.columns import look_alikes
 from sklearn_llp._bags.warn import warn
 from sklearn_llp._optional import require
 
@@ -20,6 +21,8 @@ _TIMES = {"datetime", "datetime64", "date"}
 _DURATIONS = {"timedelta", "timedelta64"}
 #: Text with this many different numbers may be a measurement, if it has no more words than this.
 _MANY_NUMBERS, _FEW_WORDS = 20, 3
+#: Known categories in another spelling get a warning if they fill this share of a column's sample.
+_MISSPELT_SHARE, _SAMPLE_SIZE = 0.1, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +81,24 @@ class Table:
                 continue
             if column in levels:
                 meanings = _positions(self.levels[column], levels[column])
+                self._warn_if_misspelt(column, codes[present], meanings, levels[column])
             else:
                 meanings = self._as_numbers(column, self.levels[column])
             codes[present] = meanings[codes[present].astype(np.intp)]
         return values
+
+    def _warn_if_misspelt(
+        self, column: int, codes: Array, meanings: Array, known: list[str]
+    ) -> None:
+        sample = codes[:: max(1, len(codes) // _SAMPLE_SIZE)].astype(np.intp)
+        strays = [self.levels[column][code] for code in sample[np.isnan(meanings[sample])]]
+        enough = _MISSPELT_SHARE * len(sample)
+        if len(strays) > enough and len(pairs := look_alikes(strays, known)) > enough:
+            warn(
+                f"Column {self._label(column)!r} holds {pairs[0][0]!r}, which counts as missing, "
+                f"since the category in fit was {pairs[0][1]!r}. Spell the categories as in fit.",
+                UserWarning,
+            )
 
     def _as_codes(self, column: int, numbers: Array, levels: list[str]) -> Array:
         """Match numbers to the categories that spell them, as 7 to "007"."""
