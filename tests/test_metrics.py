@@ -253,6 +253,7 @@ def test_the_report_prints_pickles_and_takes_one_column():
     assert_same(report, pickle.loads(pickle.dumps(estimate_metrics(y, proba[:, 1]))))
     for text in (repr(report), report._repr_html_()):
         assert all(name in text for name in report)
+        assert "F1 are for class yes" in " ".join(text.split())
         assert f"{report['accuracy'].low:.3f}" in text
     assert "&lt;no&gt;" in report._repr_html_()
     with pytest.raises(KeyError, match="roc_auc"):

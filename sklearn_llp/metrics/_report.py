@@ -60,6 +60,8 @@ class MetricsReport(PrintsAsTables, Mapping[str, Estimate]):
                 "accuracy, or any other metric of rows. These metrics still hold:",
                 counts,
             ]
+        scope = f"for class {self.classes[1]}" if len(self.classes) == 2 else "macro averages"
+        title += f" Precision, recall and F1 are {scope}."
         return [title, self._table("of rows", self.row_metrics), self._confusion(), counts]
 
     def _table(self, heading: str, estimates: dict[str, Estimate]) -> Table:
