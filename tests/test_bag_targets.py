@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_selection import SelectKBest
 from sklearn.preprocessing import LabelEncoder
 
-from sklearn_llp._bags.reading import is_bag_targets, read_supervision
-from sklearn_llp._bags.targets import bag_targets
+from sklearn_llp._bags.reading import read_supervision
+from sklearn_llp._bags.targets import bag_targets, is_bag_targets
 from sklearn_llp.exceptions import CutBagsWarning
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -12,8 +12,6 @@ from sklearn_llp._bags.ledger import Rows, read_bags
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._bags.targets import is_bag_targets, read_targets
 
-__all__ = ["Supervision", "is_bag_targets", "read_supervision"]
-
 
 class Supervision(NamedTuple):
     """The bags, the class of each column of their counts, and the rows kept (None for all)."""

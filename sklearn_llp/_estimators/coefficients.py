@@ -6,7 +6,6 @@ shrink its coefficients, and no widening about those would cover the truth. With
 two agree.
 """
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -18,6 +17,7 @@ from sklearn.utils import gen_batches
 
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.warn import warn
 from sklearn_llp._objectives import link, tilt
 from sklearn_llp.metrics._count_metrics import dispersion
 from sklearn_llp.metrics._intervals import t_quantile
@@ -190,11 +190,10 @@ def solve(equations: Equations, params: Array) -> Array:
             length /= 2
         point, previous = point + length * step, step
     if step @ score > 0.01:
-        warnings.warn(
+        warn(
             "The unpenalised coefficients did not settle, so their intervals are rough. Use "
             "fewer features, or more bags.",
             ConvergenceWarning,
-            stacklevel=3,
         )
     return point
 

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from sklearn_llp._optional import require
+from sklearn_llp._parameters import check_choice
 from sklearn_llp.datasets._files import (
     DataHome,
     data_folder,
@@ -55,7 +56,7 @@ def fetch_mnist(
         in the shape (n, 28, 28). ``target`` numbers the classes in ``target_names``.
         ``is_train`` marks the 60,000 rows of the standard training set.
     """
-    _check_task(task, _MNIST_TASKS)
+    check_choice("task", task, _MNIST_TASKS)
     path = data_folder(data_home) / "mnist.npz"
     if not path.exists():
         download(path.parent, _describe(path), _write_mnist, download_if_missing)
@@ -84,16 +85,11 @@ def fetch_cifar10(
         in the shape (n, 32, 32, 3). ``target`` numbers the classes in ``target_names``.
         ``is_train`` marks the 50,000 rows of the standard training set.
     """
-    _check_task(task, _CIFAR_TASKS)
+    check_choice("task", task, _CIFAR_TASKS)
     path = data_folder(data_home) / "cifar10.npz"
     if not path.exists():
         download(path.parent, _describe(path), _write_cifar10, download_if_missing)
     return _read_images(path, (32, 32, 3), *_CIFAR_TASKS[task])
-
-
-def _check_task(task: str, tasks: _Tasks) -> None:
-    if task not in list(tasks):
-        raise ValueError(f"task must be one of {list(tasks)}, not {task!r}.")
 
 
 def _describe(path: Path) -> str:

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.columns import factorize
-from sklearn_llp._bags.reading import is_bag_targets, read_supervision
+from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.targets import is_bag_targets
 from sklearn_llp._bags.warn import warn
 from sklearn_llp.diagnostics._columns import as_table, numeric_columns, row_width
 from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning

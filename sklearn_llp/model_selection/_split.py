@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing, check_consistent_length, indexable
 from sklearn_llp._bags.membership import bag_numbers
 from sklearn_llp._bags.seeding import private_random_state
 from sklearn_llp._bags.targets import is_bag_targets
+from sklearn_llp._parameters import check_flag, check_number
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -74,7 +75,7 @@ class BagKFold(_BagSplitter):
     """
 
     def __init__(self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None):
-        _check_n_splits(n_splits, minimum=2)
+        check_number("n_splits", n_splits, at_least=2, whole=True)
         _check_shuffle(shuffle, random_state)
         self.n_splits = n_splits
         self.shuffle = shuffle
@@ -127,7 +128,7 @@ class BagShuffleSplit(_BagSplitter):
         train_size: float | None = None,
         random_state: Any = None,
     ):
-        _check_n_splits(n_splits, minimum=1)
+        check_number("n_splits", n_splits, at_least=1, whole=True)
         self.n_splits = n_splits
         self.test_size = test_size
         self.train_size = train_size
@@ -192,16 +193,8 @@ def bag_train_test_split(
     return [_safe_indexing(part, rows) for part in parts for rows in split]
 
 
-def _check_n_splits(n_splits: Any, minimum: int) -> None:
-    if not isinstance(n_splits, Integral) or int(n_splits) < minimum:
-        raise ValueError(
-            f"n_splits must be a whole number of at least {minimum}, not {n_splits!r}."
-        )
-
-
 def _check_shuffle(shuffle: Any, random_state: Any) -> None:
-    if not isinstance(shuffle, bool | np.bool_):
-        raise ValueError(f"shuffle must be True or False, not {shuffle!r}.")
+    check_flag("shuffle", shuffle)
     if not shuffle and random_state is not None:
         raise ValueError(
             "random_state has no effect while shuffle is False. Leave it out, or set shuffle=True."
