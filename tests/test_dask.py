@@ -4,6 +4,7 @@ import gc
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -218,6 +219,97 @@ def test_columns_of_a_shuffled_frame_stay_together(reference):
         assert_same_fit(fit(df[FEATURES], df.bag, df.share), reference)
 
 
+def merged(df):
+    other = partitioned(pd.DataFrame({"label": [0, 1], "extra": 1.0}), 2)
+    return df.merge(other, on="label", broadcast=False)
+
+
+REORDERINGS = {
+    "merge": merged,
+    "shuffle": lambda df: df.shuffle("label"),
+    "shuffle by tasks": lambda df: df.shuffle("label", shuffle_method="tasks"),
+    "sort": lambda df: df.sort_values("share"),
+}
+
+
+@pytest.mark.parametrize("reordering", REORDERINGS)
+def test_rows_in_no_fixed_order(reordering, reference):
+    df = REORDERINGS[reordering](partitioned())
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for args in [(df[FEATURES], IDS), (df[FEATURES].values, df.bag.values)]:
+            with pytest.raises(BagWarning, match="persist"):
+                fit(*args, SHARES)
+        fitted = fit(df[FEATURES], df.bag, SHARES)
+        with pytest.raises(UserWarning, match="may not line up"):
+            fitted.predict(df[FEATURES])
+
+        df = df.persist()
+        assert_same_fit(fit(df[FEATURES].values, df.bag.compute(), SHARES), reference)
+        fitted.predict(df[FEATURES])
+    assert_same_fit(fitted, reference)
+
+
+def test_the_index_of_a_shuffled_frame_stays_with_its_rows(tmp_path, reference):
+    folder = write_parquet(FRAME.set_index("bag"), tmp_path)
+    df = dd.read_parquet(folder).sort_values("share")
+    assert_same_fit(fit(df[FEATURES], df.index, SHARES), reference)
+
+
+def write_parquet(frame, folder):
+    for number in range(6):
+        frame[100 * number : 100 * (number + 1)].to_parquet(folder / f"{number}.parquet")
+    return folder
+
+
+def test_few_columns_of_parquet_files(tmp_path, reference):
+    """Dask joins the partitions of a narrow read, and not those of a wide one."""
+    wide = FRAME.assign(**{f"spare{number}": 0.5 for number in range(12)})
+    df = dd.read_parquet(write_parquet(wide, tmp_path))
+    narrow = dd.read_parquet(tmp_path, columns=["bag"])
+    rows = df.map_partitions(lambda part: part[FEATURES])
+    assert_same_fit(fit(rows.values, df.bag, SHARES), reference)
+    fitted = fit(rows, narrow.bag, SHARES)
+    assert_same_fit(fitted, reference)
+
+    expected = reference.predict_proba(X)[:, 1]
+    assert fitted.predict_proba(df[FEATURES]).numblocks[0] == df.npartitions
+    scored = df.map_partitions(
+        lambda part: part.assign(chance=fitted.predict_proba(part[FEATURES])[:, 1])
+    )
+    assert_allclose(scored.chance.compute(), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("lazy", [chunked, np.asarray])
+def test_large_fits_start_on_the_same_bags_as_in_memory(lazy, monkeypatch):
+    X, labels = linear_data(4000, 2)
+    ids = np.random.default_rng(0).permutation(4000) // 4
+    estimator, proportions = BagLikelihoodClassifier(Linear(tol=1e-2)), shares(ids, labels)
+    plain = clone(estimator).fit(X, ids, proportions)
+    monkeypatch.setattr("sklearn_llp.models._linear.rows._LARGE", X.size)
+    expected = clone(estimator).fit(X, ids, proportions)
+    assert np.abs(expected.coef_ - plain.coef_).max() > 1e-5
+    assert_same_fit(estimator.fit(chunked(X, 1000), lazy(ids), proportions), expected, atol=1e-7)
+
+
+def test_partitions_do_not_hold_files_open():
+    resource, psutil = map(pytest.importorskip, ["resource", "psutil"])
+    estimator, limits = BagLikelihoodClassifier(Linear(l2=1.0)), resource.RLIMIT_NOFILE
+    expected, before = clone(estimator).fit(X, IDS, SHARES), resource.getrlimit(limits)
+    resource.setrlimit(limits, (psutil.Process().num_fds() + 50, before[1]))
+    try:
+        estimator.fit(chunked(X, 20), chunked(IDS, 20), SHARES)
+    finally:
+        resource.setrlimit(limits, before)
+    assert_same_fit(estimator, expected)
+
+
+def test_too_many_features_are_refused_before_reading():
+    rows = da.from_delayed(dask.delayed(pytest.fail)("It was read."), (N_ROWS, 2**40), float)
+    with pytest.raises(ValueError, match="would need about"):
+        fit(rows, chunked(IDS), SHARES)
+
+
 @pytest.mark.parametrize(
     "rows",
     [
@@ -244,7 +336,7 @@ def test_input_is_read_once_and_no_files_remain(tmp_path):
     gc.disable()
     try:
         fitted = fit(df[FEATURES], df.bag, SHARES)
-        assert not list(tmp_path.glob("sklearn_llp-*"))
+        assert not list(tmp_path.iterdir())
     finally:
         gc.enable()
     assert sorted(reads) == [0, 1, 2]

@@ -17,6 +17,7 @@ from sklearn_llp import (
     EasyLLPClassifier,
     bag_targets,
 )
+from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.model_selection import BagKFold
 from sklearn_llp.models import Linear
 
@@ -97,6 +98,22 @@ def test_one_shuffle_and_no_rows_on_the_client(client, df, monkeypatch):
     ran = Counter(distributed.utils.key_split(record["key"]) for record in stream.data)
     assert (ran["shuffle-barrier"], ran["block_of_bags"]) == (1, 4), ran
     assert 0 < max(gathered) < X.nbytes / 40
+
+
+@pytest.mark.parametrize("broadcast", [False, True])
+def test_merged_frame(client, df, broadcast):
+    by_bag = dd.from_pandas(pd.DataFrame({"bag": range(500), "share": SHARES}), npartitions=2)
+    df = df.merge(by_bag, on="bag", broadcast=broadcast)
+    assert_fits_as_in_memory(BagLikelihoodClassifier(), df)
+    with pytest.warns(BagWarning, match="persist"):
+        BagLikelihoodClassifier(Linear(l2=1e5)).fit(df[FEATURES], IDS, SHARES)
+
+
+def test_large_fit_starts_on_some_bags(client, df, monkeypatch):
+    monkeypatch.setattr("sklearn_llp.models._linear.rows._LARGE", 0)
+    estimator = BagLikelihoodClassifier(Linear(tol=1e-2))
+    expected = clone(estimator).fit(X[:, :1], IDS, SHARES)
+    assert_allclose(estimator.fit(df[FEATURES[:1]], df.bag, SHARES).coef_, expected.coef_, 1e-7)
 
 
 def test_a_workers_error_reaches_the_caller(client, df):

@@ -86,6 +86,11 @@ def block_of_labels(prepare: Prepare, partition: dict[str, Any], number: int) ->
         return _block(prepare(partition["X"]), *read_labels(partition["y"]), _weights(partition))
 
 
+def describe(block: Block) -> tuple[Census | None, int]:
+    """Give what the client needs of a block: its census, and the entries that X stores."""
+    return block.census, 0 if block.X is None else block.X.size
+
+
 def table_of_bags(members: Members, facts: dict[str, Any]) -> Bags:
     return Bags(members.index, multiplicity=members.weights, **facts)
 

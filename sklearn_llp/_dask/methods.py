@@ -13,9 +13,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._dask.partitions import in_whole_rows, meta
+from sklearn_llp._bags.warn import warn
+from sklearn_llp._dask.partitions import as_partitioned, in_whole_rows, meta, shuffles
 from sklearn_llp._dask.reading import read_rows
 from sklearn_llp._dask.rows import DaskRows
+from sklearn_llp._memory import check_memory
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp.metrics._count_accuracy import accuracy_from_counts
 from sklearn_llp.models import Linear
@@ -40,7 +42,10 @@ def read_training(
         )
     X = _check_columns(estimator, X, reset=True)
     prepare = partial(model._check_X, copy.copy(estimator), reset=False)
-    return read_rows(X, y, proportions, bag_ids, sample_weight, prepare=prepare)
+    _check_room(X.shape[1], 1)  # before any reading, which tells the classes
+    rows, classes = read_rows(X, y, proportions, bag_ids, sample_weight, prepare=prepare)
+    _check_room(X.shape[1], rows.bags.n_outputs)
+    return rows, classes
 
 
 def loss_by_scale(rows: Any, fitted: Fitted, likelihood: Objective) -> Callable[[float], float]:
@@ -54,13 +59,20 @@ def predict_lazily(estimator: Any, method: str, X: Any) -> Any:
     check_is_fitted(estimator)
     X = _check_columns(estimator, X, reset=False)
     predict = _Prediction(estimator, method)
-    if not isinstance(X, da.Array):
-        return X.map_partitions(predict, meta=predict.empty, enforce_metadata=False)
-    axes, width = tuple(range(X.ndim)), predict.empty.shape[1:]
-    new_axes = dict(enumerate(width, start=X.ndim))
-    return da.blockwise(
-        predict, (0, *new_axes), X, axes, new_axes=new_axes, concatenate=True, meta=predict.empty
-    )
+    if isinstance(X, da.Array):
+        axes, new_axes = tuple(range(X.ndim)), dict(enumerate(predict.empty.shape[1:], X.ndim))
+        options = {"new_axes": new_axes, "concatenate": True, "meta": predict.empty}
+        return da.blockwise(predict, (0, *new_axes), X, axes, **options)
+    with as_partitioned():
+        answers = X.map_partitions(predict, meta=predict.empty, enforce_metadata=False)
+    if shuffles(answers):
+        warn(
+            "X comes from a Dask shuffle, sort or join, whose row order can change each time it "
+            "runs, so these predictions may not line up with its rows. Call df = df.persist() "
+            "first, or predict on each partition inside df.map_partitions.",
+            UserWarning,
+        )
+    return answers
 
 
 def score(
@@ -111,6 +123,15 @@ def _check_columns(estimator: Any, X: Any, *, reset: bool) -> Any:
         )
     validate_data(estimator, meta(X), reset=reset, skip_check_array=True)
     return X
+
+
+def _check_room(n_features: int, n_outputs: int) -> None:
+    """The solver runs on the client, and keeps some forty arrays like the coefficients."""
+    check_memory(
+        40 * n_features * n_outputs,
+        f"Fitting {n_features * n_outputs:,} coefficients on Dask's client",
+        "Use fewer features (a smaller hash) or classes.",
+    )
 
 
 def _scaled_loss(logits: Array, bags: Bags, likelihood: Objective, scale: float) -> tuple[Array]:

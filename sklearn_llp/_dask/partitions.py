@@ -10,9 +10,27 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
+from dask.utils import key_split
 
 from sklearn_llp._bags.columns import as_array, check_length
+from sklearn_llp._bags.warn import warn
 from sklearn_llp._dask import is_dask
+from sklearn_llp.exceptions import BagWarning
+
+#: An inner task of each kind of shuffle and join. A persisted result has none of these.
+_SHUFFLE_TASKS = {
+    "zpartd",
+    "shuffle-barrier",
+    "split-taskshuffle",
+    "split-simpleshuffle",
+    "inter-broadcastjoin",
+}
+_NO_FIXED_ORDER = (
+    "X is matched by position with its ids, labels or weights, but they do not come from the same "
+    "run of a Dask shuffle, sort or join, whose row order can change each time. The result may be "
+    "badly wrong. Pass them all as columns of one Dask DataFrame, or call df = df.persist() before "
+    "you take them from it."
+)
 
 
 def task(function: Callable[..., Any], *args: Any) -> Delayed:
@@ -62,19 +80,35 @@ def side_by_side(X: Any, columns: dict[str, Any]) -> list[Delayed]:
         if name not in constants
     }
     collections, pair = list(given.values()), _Pairing(list(given), constants)
-    if not _look_alike(collections):
+    alike = _look_alike(collections)
+    if alike and not any(isinstance(each, da.Array) for each in collections):
+        return _as_one_query(pair, given)
+    if len(set(map(shuffles, collections))) > 1:
+        warn(_NO_FIXED_ORDER, BagWarning)
+    if alike:
+        parts = list(map(_parts, collections))
+    else:
         own, *others = lengths(*collections)
         parts = [_parts(X)]
         for name, other in zip(list(given)[1:], others, strict=True):
             check_length(name, sum(other), sum(own))
             parts.append(_recut(given[name], other, own))
-    elif any(isinstance(each, da.Array) for each in collections):
-        parts = list(map(_parts, collections))
-    else:
-        # As one query, columns of one frame share its reads, and the row order of its shuffles.
-        options = {"meta": meta(X), "enforce_metadata": False, "align_dataframes": False}
-        return dd.map_partitions(pair, *collections, **options).to_delayed()
     return [task(pair, *same_rows) for same_rows in zip(*parts, strict=True)]
+
+
+def as_partitioned() -> Any:
+    """Keep Dask from joining partitions, as it does when few of a file's columns are read.
+
+    It would join those of each column differently, and they would no longer match.
+    """
+    return dask.config.set({"optimization.tune.active": False})
+
+
+def shuffles(collection: Any) -> frozenset[str]:
+    """Name the shuffles and joins that are still to run, after which rows have no fixed order."""
+    keys = collection.__dask_graph__() if is_dask(collection) else ()
+    names = {key[0] if isinstance(key, tuple) else key for key in keys}
+    return frozenset(name for name in names if key_split(name) in _SHUFFLE_TASKS)
 
 
 @contextmanager
@@ -112,6 +146,21 @@ class _Pairing:
         return dict(zip(self._names, pieces, strict=True)) | self._constants
 
 
+def _as_one_query(pair: _Pairing, given: dict[str, Any]) -> list[Delayed]:
+    """Pair columns so that those of one frame share its reads, and the order of its shuffles."""
+    options = {"meta": meta(given["X"]), "enforce_metadata": False, "align_dataframes": False}
+    query = dd.map_partitions(pair, *given.values(), **options)
+    parts = _parts(query)
+    n_planned = len(shuffles(parts[0]))
+    if n_planned < 2:
+        return parts
+    n_written = len(shuffles(query))
+    if n_written > max(len(shuffles(each)) for each in given.values()):
+        warn(_NO_FIXED_ORDER, BagWarning)
+    # Dask's optimiser gives a frame's index a shuffle of its own, and so another order.
+    return query.to_delayed(optimize_graph=False) if n_planned > n_written else parts
+
+
 def _is_reordered(piece: Any, X: Any) -> bool:
     if not isinstance(X, pd.DataFrame) or not isinstance(piece, pd.DataFrame | pd.Series):
         return False
@@ -129,7 +178,8 @@ def _length(piece: Any) -> int:
 
 
 def _parts(collection: Any) -> list[Delayed]:
-    parts = collection.to_delayed()
+    with as_partitioned():
+        parts = collection.to_delayed()
     return list(parts.ravel() if isinstance(parts, np.ndarray) else parts)
 
 

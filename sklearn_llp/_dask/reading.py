@@ -3,9 +3,10 @@
 Workers describe each block's bags, and the client reads that with the in-memory readers.
 """
 
+import copy
 from collections.abc import Mapping
 from functools import partial
-from operator import getitem
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import dask
@@ -64,6 +65,7 @@ class _Blocks(NamedTuple):
     census: Census
     #: For each kept block, where its ids of positive size are in the census.
     places: list[Array]
+    n_entries: int
 
     def with_bags(self, bags: Bags, numbers: Array, are_labels: bool) -> DaskRows:
         """Hand out the facts of a table, given the number in it of each id in the census."""
@@ -79,7 +81,10 @@ class _Blocks(NamedTuple):
         tables = send(self.store, blocks.table_of_bags, self.members, list(map(facts, self.places)))
         whole = facts(np.concatenate(self.places))
         summary = Bags(np.arange(len(whole["sizes"])), multiplicity=whole["sizes"], **whole)
-        return DaskRows(self.store, self.features, tables, summary, list(map(len, self.places)))
+        n_bags, ranks = list(map(len, self.places)), numbers[np.concatenate(self.places)]
+        return DaskRows(
+            self.store, self.features, tables, summary, n_bags, ranks, n_entries=self.n_entries
+        )
 
     def with_labels(self, numbers: Array, n_classes: int) -> DaskRows:
         """Make bags of one, given the class number of each label in the census."""
@@ -92,17 +97,19 @@ class _Blocks(NamedTuple):
         return DaskRows(self.store, self.features, tables, summary, n_bags, merged=True)
 
 
-def _keep(parts: list[Delayed]) -> _Blocks:
+def _keep(store: Store, parts: list[Delayed]) -> _Blocks:
     """Make the only pass over the input."""
-    store = Store()
-    kept = store.keep([task(getitem, part, field) for part in parts for field in range(3)])
-    found = [(at, census) for at, census in enumerate(dask.compute(*kept[2::3])) if census]
+    pieces = (itemgetter(0), itemgetter(1), blocks.describe)
+    kept = store.keep([task(piece, part) for part in parts for piece in pieces])
+    # Copies, since each array that is mapped from the store holds a file open.
+    described = dask.compute(*(task(copy.deepcopy, each) for each in kept[2::3]))
+    found = [(at, census) for at, (census, _) in enumerate(described) if census]
     if not found:
         raise ValueError("Found a Dask X with 0 rows, while a minimum of 1 is required.")
     ids, *others = zip(*(census for _, census in found), strict=True)
     joined = (None if field[0] is None else np.concatenate(field) for field in others)
     whole = Census(join_ids(list(ids)), *joined)
-    result, start = _Blocks(store, [], [], whole, []), 0
+    result, start = _Blocks(store, [], [], whole, [], sum(size for _, size in described)), 0
     for at, census in found:
         if census.sizes.any():
             result.features.append(kept[3 * at])
@@ -117,13 +124,14 @@ def _keep(parts: list[Delayed]) -> _Blocks:
 def _labelled(X: Any, y: Any, weights: Any, prepare: Prepare) -> _Blocks:
     parts = side_by_side(X, {"y": y, "sample_weight": weights})
     read = partial(blocks.block_of_labels, prepare)
-    return _keep([task(read, part, number) for number, part in enumerate(parts)])
+    return _keep(Store(), [task(read, part, number) for number, part in enumerate(parts)])
 
 
 def _shuffled(X: Any, ids: Any, by_row: Any, weights: Any, prepare: Prepare) -> _Blocks:
     parts = side_by_side(X, {"bag_ids": ids, "proportions": by_row, "sample_weight": weights})
-    parcels = shuffle(parts, partial(blocks.read_parcel, prepare))
-    return _keep([task(blocks.block_of_bags, parcel) for parcel in parcels])
+    store = Store()
+    parcels = shuffle(parts, partial(blocks.read_parcel, prepare), store.folder)
+    return _keep(store, [task(blocks.block_of_bags, parcel) for parcel in parcels])
 
 
 def _purpose(classes: Array | None) -> Literal["fit", "score"]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import getitem
 from typing import Any, Self
 
 import dask
@@ -14,6 +15,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask.partitions import task
 from sklearn_llp._dask.store import Store
+from sklearn_llp.models._linear import rows as in_memory
 from sklearn_llp.models._linear.rows import Rows, RowsInMemory, Statistic
 
 #: How many blocks' statistics one task adds up.
@@ -34,6 +36,10 @@ class DaskRows(Rows):
         On the client: the blocks' bags in turn, each as one row whose multiplicity is its size.
         If `merged`, one weighted bag for each class.
     bags_in_block : list of int
+    ranks : int array, or None
+        The number that each of `bags` would have in memory. Without them, there is no thinning.
+    n_entries : int
+        The entries that all the features store.
     merged : bool
         Whether the bags are labels, which are as many as the rows and so stay with them.
     """
@@ -43,6 +49,8 @@ class DaskRows(Rows):
     tables: list[Delayed]
     bags: Bags
     bags_in_block: list[int]
+    ranks: Array | None = None
+    n_entries: int = 0
     merged: bool = False
 
     def sum(self, statistic: Statistic, *args: Any) -> tuple[Array, ...]:
@@ -56,12 +64,29 @@ class DaskRows(Rows):
         return self.for_each_bag(_bag_hashes, seed)
 
     def reweighted(self, weights: Array) -> Self:
-        pieces = np.split(weights, np.cumsum(self.bags_in_block)[:-1])
-        tables = send(self.store, _with_weights, self.tables, pieces)
+        tables = send(self.store, _with_weights, self.tables, self._by_block(weights))
         return replace(self, tables=tables, bags=replace(self.bags, weights=weights))
 
     def picked(self, seed: int) -> Self:
         return replace(self, tables=self.store.keep(self._each(_picked, seed)))
+
+    def thinned(self, step: int) -> Rows | None:
+        # The very bags that a fit in memory starts on, or the two would stop at different points.
+        if self.ranks is None or self.n_entries < in_memory._LARGE:
+            return None
+        chosen = self.ranks % step == 0
+        blocks = zip(self.features, self.tables, self._by_block(chosen), strict=True)
+        features, tables, masks = zip(*(each for each in blocks if each[2].any()), strict=True)
+        selected = send(self.store, Bags.select, list(tables), list(masks))
+        return DaskRows(
+            self.store,
+            self.store.keep(
+                [task(_rows_of, *pair) for pair in zip(features, selected, strict=True)]
+            ),
+            self.store.keep([task(getitem, each, 1) for each in selected]),
+            self.bags.select(chosen)[1],
+            [mask.sum() for mask in masks],
+        )
 
     def itemised(self) -> Self:
         if not self.merged:
@@ -79,6 +104,9 @@ class DaskRows(Rows):
         """Give the same bags, with a function of the features in their place."""
         shared = dask.delayed(function, traverse=False)
         return replace(self, features=self.store.keep([shared(X) for X in self.features]))
+
+    def _by_block(self, values: Array) -> list[Array]:
+        return np.split(values, np.cumsum(self.bags_in_block)[:-1])
 
     def _each(self, function: Callable[..., Any], *args: Any) -> list[Delayed]:
         # As a task of their own, the arguments reach each worker once.
@@ -117,6 +145,10 @@ def _bag_hashes(X: Array, bags: Bags, seed: int) -> Array:
 
 def _picked(X: Array, bags: Bags, seed: int) -> Bags:
     return RowsInMemory(X, bags).picked(seed).bags
+
+
+def _rows_of(X: Array, selected: tuple[Array, Bags]) -> Array:
+    return X[selected[0]]
 
 
 def _with_weights(bags: Bags, weights: Array) -> Bags:

@@ -1,14 +1,17 @@
 """The one shuffle, which brings each bag's rows into one block.
 
-Each partition is cut by a hash of the bag id into a parcel for each block. Dask's own shuffle
-carries the parcels as bytes. So it costs the same for any number of columns, sparse rows stay
-sparse, and ids keep their type.
+Each partition is cut by a hash of the bag id into a parcel for each block. The parcels travel as
+bytes. So it costs the same for any number of columns, sparse rows stay sparse, and ids keep their
+type. On a cluster, Dask's own shuffle carries them. Without one they go through files, since Dask's
+would hold gigabytes in memory, and leave the rest on disk until Python exits.
 """
 
 import pickle
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -19,6 +22,9 @@ from scipy import sparse
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.columns import narrow
 from sklearn_llp._dask.partitions import task
+from sklearn_llp._memory import check_memory
+
+_TOO_LARGE = "Use more partitions, or if one bag is that large, a random sample of its rows."
 
 
 class Parcel(NamedTuple):
@@ -33,7 +39,9 @@ class Parcel(NamedTuple):
         return Parcel(*(None if field is None else field[rows] for field in self))
 
 
-def shuffle(partitions: list[Delayed], read: Callable[..., Parcel | None]) -> list[Delayed]:
+def shuffle(
+    partitions: list[Delayed], read: Callable[..., Parcel | None], folder: Path | None
+) -> list[Delayed]:
     """Give as many parcels of whole bags, or None where a block gets no rows.
 
     ``read(partition, number)`` makes a partition's parcel. Rows keep the order of the input, so a
@@ -43,9 +51,12 @@ def shuffle(partitions: list[Delayed], read: Callable[..., Parcel | None]) -> li
     if n_blocks == 1:
         return [task(read, partitions[0], 0)]
     frames = [task(_split, read, part, number, n_blocks) for number, part in enumerate(partitions)]
+    if folder is not None:
+        dask.compute(*(task(_write, each, folder, at, n_blocks) for at, each in enumerate(frames)))
+        return [task(_collect, folder, block, n_blocks) for block in range(n_blocks)]
     frame = dd.from_delayed(frames, meta=_frame([], 0, []), verify_meta=False)
     frame = frame.set_index("block", divisions=list(range(n_blocks + 1)))
-    return [task(_join, part) for part in frame.to_delayed()]
+    return [task(_receive, part) for part in frame.to_delayed()]
 
 
 def join_ids(pieces: list[Array]) -> Array:
@@ -83,12 +94,39 @@ def _frame(blocks: Any, source: int, packed: list[bytes]) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def _join(frame: pd.DataFrame) -> Parcel | None:
-    if not len(frame):
-        return None
+def _write(frame: pd.DataFrame, folder: Path, source: int, n_blocks: int) -> None:
+    """Write a partition's parcels in turn, after a table of where each block's starts and ends."""
+    packed, lengths = list(frame["parcel"]), np.zeros(n_blocks + 1, np.int64)
+    lengths[0] = lengths.nbytes
+    lengths[frame["block"].to_numpy() + 1] = list(map(len, packed))
+    with (folder / f"parcels-{source}").open("wb") as file:
+        file.writelines([lengths.cumsum().tobytes(), *packed])
+
+
+def _collect(folder: Path, block: int, n_sources: int) -> Parcel | None:
+    parcels, n_bytes = [], 0
+    for source in range(n_sources):
+        with (folder / f"parcels-{source}").open("rb") as file:
+            file.seek(8 * block)
+            start, end = np.frombuffer(file.read(16), np.int64).tolist()
+            n_bytes += end - start
+            # A block is held as parcels, joined, and sorted.
+            check_memory(3 * n_bytes / 8, "A block of whole bags", _TOO_LARGE)
+            if end > start:
+                file.seek(start)
+                parcels.append(pickle.loads(file.read(end - start)))
+    return _join(parcels)
+
+
+def _receive(frame: pd.DataFrame) -> Parcel | None:
     parcels = list(map(pickle.loads, frame["parcel"]))
-    in_order = (parcels[position] for position in np.argsort(frame["source"].to_numpy()))
-    X, ids, *others = zip(*in_order, strict=True)
+    return _join([parcels[position] for position in np.argsort(frame["source"].to_numpy())])
+
+
+def _join(parcels: list[tuple[Any, ...]]) -> Parcel | None:
+    if not parcels:
+        return None
+    X, ids, *others = zip(*parcels, strict=True)
     return Parcel(
         sparse.vstack(X, format="csr") if sparse.issparse(X[0]) else np.concatenate(X),
         join_ids(list(ids)),

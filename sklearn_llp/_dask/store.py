@@ -24,23 +24,23 @@ class Store:
 
     Workers keep each block's recipe with the scheduler, so a lost block is made again. The local
     schedulers cannot spill, so there the blocks are files, mapped into memory for each pass. The
-    folder lasts as long as this object.
+    `folder` lasts as long as this object, and is None on a cluster.
     """
 
     def __init__(self) -> None:
-        self._folder: Path | None = None
+        self.folder: Path | None = None
         if not comes_from(getattr(get_scheduler(), "__self__", None), "distributed"):
             parent = dask.config.get("temporary-directory", None)
             if parent is not None:
                 Path(parent).mkdir(parents=True, exist_ok=True)
-            self._folder = Path(tempfile.mkdtemp(prefix="sklearn_llp-", dir=parent))
-            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+            self.folder = Path(tempfile.mkdtemp(prefix="sklearn_llp-", dir=parent))
+            weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
     def keep(self, parts: list[Delayed]) -> list[Delayed]:
         """Compute the parts, and give stand-ins that cost no more than loading them."""
-        if self._folder is None:
+        if self.folder is None:
             return list(dask.persist(*parts))
-        paths = [self._folder / uuid.uuid4().hex for _ in parts]
+        paths = [self.folder / uuid.uuid4().hex for _ in parts]
         dask.compute(*(task(joblib.dump, *pair) for pair in zip(parts, paths, strict=True)))
         return [task(_load, path) for path in paths]
 
