@@ -163,6 +163,12 @@ def test_repeated_rows_are_held_out_in_proportion():
     assert_allclose(np.bincount(held_out), np.bincount(cells) / 10, atol=1)
 
 
+@pytest.mark.parametrize(("anneals", "last_epoch"), [(True, 25), (False, 12)])
+def test_a_lucky_early_epoch_does_not_end_training_before_the_rate_falls(anneals, last_epoch):
+    plan = Plan(epochs=30, n_batches=100, learning_rate=0.01, weight_decay=0, anneals=anneals)
+    assert next(epoch for epoch in range(3, 31) if plan.gives_up(epoch, 2)) == last_epoch
+
+
 def test_an_epoch_is_passed_over_only_if_it_is_clearly_worse():
     rng = np.random.default_rng(0)
     judge = Judge(batches.Part(np.arange(32), random_bags(rng, 2)[1]), BagLikelihood(), False)

@@ -55,10 +55,13 @@ class Plan:
     def n_steps(self) -> int:
         return self.epochs * self.n_batches
 
-    @property
-    def patience(self) -> int:
-        """The number of epochs in a row that may be passed over before training stops."""
-        return max(10, self.epochs // 3)
+    def gives_up(self, epoch: int, kept_epoch: int) -> bool:
+        """Say whether too many epochs in a row have been passed over.
+
+        While an annealed rate is still high, the loss wanders and says little about where it ends.
+        """
+        since = max(kept_epoch, self.epochs // 2 if self.anneals else 0)
+        return epoch - since >= max(10, self.epochs // 3)
 
     def rate(self, step: int) -> float:
         if not self.anneals:

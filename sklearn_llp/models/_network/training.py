@@ -147,7 +147,7 @@ class Training:
             bar.set_postfix({"epoch": epoch, **entries}, refresh=False)
             if accepted:
                 self.kept = epoch, self.network.get_weights(), scale
-            elif self.kept is not None and epoch - self.kept[0] >= self.plan.patience:
+            elif self.kept is not None and self.plan.gives_up(epoch, self.kept[0]):
                 break
 
     def _epoch(self, epoch: int, bar: Any) -> dict[str, float]:
