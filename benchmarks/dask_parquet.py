@@ -112,7 +112,7 @@ def fit_on_cluster(folder: Path, proportions: np.ndarray, limit: int) -> tuple[A
     ):
         df = dd.read_parquet(folder / "rows")
         pids = [psutil.Process().pid, *client.run(lambda: psutil.Process().pid).values()]
-        starts, plain_sum = [], DaskRows.sum
+        starts, sizes, plain_sum = [], [], DaskRows.sum
 
         def clocks() -> np.ndarray:
             """Give the time, and the processor time of the client and the workers together."""
@@ -121,6 +121,7 @@ def fit_on_cluster(folder: Path, proportions: np.ndarray, limit: int) -> tuple[A
 
         def timed_sum(rows: DaskRows, *args: Any) -> Any:
             starts.append(clocks())
+            sizes.append(rows.bags.total_size)
             return plain_sum(rows, *args)
 
         before = psutil.Process().memory_info().rss
@@ -128,10 +129,11 @@ def fit_on_cluster(folder: Path, proportions: np.ndarray, limit: int) -> tuple[A
             start = clocks()
             fitted = BagLikelihoodClassifier().fit(df[FEATURES], df["bag"], proportions)
             end = clocks()
+        n_full = sizes.count(max(sizes))
         return fitted, {
             "shuffle": starts[0] - start,
             "descent": end - starts[0],
-            "passes": len(starts),
+            "passes": f"{n_full} full and {len(sizes) - n_full} small",
             "client": peaks[0] - before,
             "worker": peaks[1:].max(),
             "bytes": bytes_moved(client),

@@ -76,8 +76,8 @@ class Panel(NamedTuple):
 
 
 def _reduced(data: str, model: str, **settings: Any) -> Panel:
-    small = {"bag_sizes": (8, 64), "learning_rates": (1e-3, 1e-2), "alphas": (0.01, 0.5)}
-    return Panel(data, model, **(small | {"epochs": 10, "batch_size": 512, "seeds": 1} | settings))
+    small = {"bag_sizes": (8, 32, 128, 512), "learning_rates": (1e-3, 1e-2), "alphas": (0.01, 0.5)}
+    return Panel(data, model, **(small | {"epochs": 10, "batch_size": 512, "seeds": 2} | settings))
 
 
 PRESETS = {
@@ -85,7 +85,7 @@ PRESETS = {
     "reduced": [
         _reduced("adult", "linear", learning_rates=(1e-2, 1e-1)),
         _reduced("mnist", "linear", rows=30_000),
-        _reduced("adult", DEFAULT, bag_sizes=(8, 32, 128, 512)),
+        _reduced("adult", DEFAULT, bag_sizes=(2, 8, 32, 128, 512), seeds=3),
         _reduced("higgs", "higgs_dnn", bag_sizes=(32,), learning_rates=(1e-3,), epochs=6),
         _reduced("mnist", "mlp", rows=30_000),
         _reduced("higgs", "linear", learning_rates=(1e-2, 1e-1)),

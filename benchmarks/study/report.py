@@ -16,8 +16,8 @@ from benchmarks.study.grid import DEFAULT, METHODS, Fit, Panel
 from benchmarks.study.journal import Results
 from benchmarks.study.scores import Scores
 
-#: Appendix A.6's experiment, and one in which even few rows make the true loss fall far.
-TRACKED_PANELS = (("higgs", "higgs_dnn"), ("mnist", "mlp"))
+#: Appendix A.6's experiment, a model too small to learn counts by heart, and one that can.
+TRACKED_PANELS = (("higgs", "higgs_dnn"), ("adult", "linear"), ("mnist", "mlp"))
 TRACKED_METHODS, TRACKED_BAG_SIZE = ("easyllp", "propmatch", "da"), 32
 
 
