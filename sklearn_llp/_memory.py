@@ -18,6 +18,15 @@ def check_memory(n_floats: float, task: str, remedy: str) -> None:
         )
 
 
+def check_coefficients(n_features: int, n_classes: int, copies: int) -> None:
+    """Raise if this machine cannot hold that many arrays with a number for each coefficient."""
+    check_memory(
+        copies * n_features * (1 if n_classes == 2 else n_classes),
+        f"Fitting {n_features:,} features and {n_classes:,} classes",
+        "Use fewer features (a smaller hash) or classes.",
+    )
+
+
 def _memory_limit() -> float:
     limit = math.inf
     with suppress(AttributeError, ValueError, OSError):  # Windows has no sysconf

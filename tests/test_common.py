@@ -124,6 +124,19 @@ def test_a_refused_fit_keeps_the_earlier_model(fitted):
     assert_same_model(estimator, fitted, atol=0)
 
 
+def test_sparse_rows_may_have_wide_indices(fitted):
+    narrow, wide = sparse.csr_array(X), sparse.csr_array(X)
+    wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
+    assert_allclose(fitted.predict_proba(wide), fitted.predict_proba(X), atol=1e-6)
+    assert_same_model(*(clone(fitted).fit(rows, IDS, SHARES) for rows in (wide, narrow)))
+
+
+def test_more_features_than_any_machine_holds_are_refused_at_once(fitted):
+    rows = sparse.csr_array((X[:, 0], IDS, np.arange(len(X) + 1)), shape=(len(X), 2**40))
+    with pytest.raises(ValueError, match=r"GiB.*fewer features"):
+        clone(fitted).fit(rows, IDS, SHARES)
+
+
 def test_cut_bags_are_refused(fitted):
     y = bag_targets(IDS, SHARES)
     for method in (clone(fitted).fit, fitted.score):

@@ -17,11 +17,12 @@ from sklearn_llp._bags.warn import warn
 from sklearn_llp._dask.partitions import as_partitioned, in_whole_rows, meta, shuffles
 from sklearn_llp._dask.reading import read_rows
 from sklearn_llp._dask.rows import DaskRows
-from sklearn_llp._memory import check_memory
+from sklearn_llp._memory import check_coefficients
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp.metrics._count_accuracy import accuracy_from_counts
 from sklearn_llp.models import Linear
 from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._linear.solver import SOLVER_COPIES
 
 
 def read_training(
@@ -42,9 +43,9 @@ def read_training(
         )
     X = _check_columns(estimator, X, reset=True)
     prepare = partial(model._check_X, copy.copy(estimator), reset=False)
-    _check_room(X.shape[1], 1)  # before any reading, which tells the classes
+    check_coefficients(X.shape[1], 2, SOLVER_COPIES)  # before any reading, which tells the classes
     rows, classes = read_rows(X, y, proportions, bag_ids, sample_weight, prepare=prepare)
-    _check_room(X.shape[1], rows.bags.n_outputs)
+    check_coefficients(X.shape[1], rows.bags.n_classes, SOLVER_COPIES)
     return rows, classes
 
 
@@ -123,15 +124,6 @@ def _check_columns(estimator: Any, X: Any, *, reset: bool) -> Any:
         )
     validate_data(estimator, meta(X), reset=reset, skip_check_array=True)
     return X
-
-
-def _check_room(n_features: int, n_outputs: int) -> None:
-    """The solver runs on the client, and keeps some forty arrays like the coefficients."""
-    check_memory(
-        40 * n_features * n_outputs,
-        f"Fitting {n_features * n_outputs:,} coefficients on Dask's client",
-        "Use fewer features (a smaller hash) or classes.",
-    )
 
 
 def _scaled_loss(logits: Array, bags: Bags, likelihood: Objective, scale: float) -> tuple[Array]:

@@ -20,6 +20,7 @@ from sklearn_llp._bags.information import warn_if_uninformative
 from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.inference import InferenceMixin
+from sklearn_llp._memory import check_coefficients
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.calibration import best_scale
@@ -306,6 +307,8 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
             n_rows=X.shape[0],
             classes=classes,
         )
+        # The least that any model needs, checked before the diagnostics go through the features.
+        check_coefficients(X.shape[1], bags.n_classes, copies=10)
         return X if rows is None else getattr(X, "iloc", X)[rows], bags
 
     def _needs_random_bags(self) -> str | None:

@@ -16,7 +16,7 @@ _PARTS = {
         The classes, sorted. They are 0, 1, ... unless the proportions name them.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had string column names.
     coef_, intercept_, l2_, n_iter_
         With a linear model. Each model lists the attributes that it adds.""",

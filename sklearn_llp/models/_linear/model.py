@@ -17,7 +17,7 @@ from sklearn_llp.models._linear.evidence import maximise_evidence, weak_penalty
 from sklearn_llp.models._linear.path import cross_validate_penalty
 from sklearn_llp.models._linear.problem import Problem, intercept_of
 from sklearn_llp.models._linear.rows import Rows, RowsInMemory
-from sklearn_llp.models._linear.solver import Solver
+from sklearn_llp.models._linear.solver import SOLVER_COPIES, Solver
 
 #: The widths over which a kink is rounded, each fit starting from the one before.
 _WIDTHS = (0.5, 0.1, 0.02)
@@ -59,7 +59,9 @@ class Linear(Model):
     max_iter : int, default=1000
         The most steps to take. Reaching it gives a ``ConvergenceWarning``.
     tol : float, default=1e-4
-        Roughly the error that may remain in a coefficient, times its feature's standard deviation.
+        The fit stops when what is left to gain is what labelled rows would lose if each
+        standardised coefficient were off by about this much. Bags pin coefficients less firmly,
+        so in bags of 32 their error may be twenty times this, a small part of a standard error.
 
     Examples
     --------
@@ -138,8 +140,8 @@ class Linear(Model):
 
 def _in_memory(X: Any, bags: Bags, objective: Objective, l2: float | str) -> RowsInMemory:
     n_rows, n_features = X.shape
-    # A descent keeps some forty arrays like the coefficients, and cross-validation runs five.
-    copies = 200 if l2 == "auto" and not objective.is_likelihood else 40
+    n_descents = 5 if l2 == "auto" and not objective.is_likelihood else 1
+    copies = n_descents * SOLVER_COPIES
     check_memory(
         bags.n_outputs * (copies * n_features + 6 * n_rows + 20 * bags.n_outputs),
         f"Fitting {n_rows:,} rows with {n_features:,} features and {bags.n_classes:,} classes",

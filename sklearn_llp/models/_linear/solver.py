@@ -10,6 +10,8 @@ from sklearn_llp.models._linear.curvature import Curvature, curvature_at
 from sklearn_llp.models._linear.problem import Problem
 
 _MEMORY = 12
+#: About how many arrays like the coefficients a descent keeps.
+SOLVER_COPIES = 40
 
 
 class Solver:

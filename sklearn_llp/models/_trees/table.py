@@ -143,12 +143,14 @@ def read_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
         X,
         reset=reset,
         accept_sparse="csr",
-        accept_large_sparse=False,
         dtype=[np.float64, np.float32],
         ensure_all_finite="allow-nan",
     )
     if sparse.issparse(X):
-        X = sparse.csr_matrix(X, copy=not X.has_canonical_format)
+        # Built from its parts, it gets LightGBM's 32-bit indices if they suffice.
+        X = sparse.csr_matrix(
+            (X.data, X.indices, X.indptr), X.shape, copy=not X.has_canonical_format
+        )
         X.sum_duplicates()
     return X
 
