@@ -13,16 +13,18 @@ from sklearn_llp._arrays import NumPy
 from sklearn_llp._bags.holdout import row_hashes
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link, noisy
+from sklearn_llp._objectives.base import pick_one
 from sklearn_llp._objectives.da import DA
 from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._objectives.likelihood import BagLikelihood
-from sklearn_llp._objectives.losses import LOSSES
+from sklearn_llp._objectives.losses import LOSSES, LogLoss
 from sklearn_llp._objectives.prop_match import PROP_MATCH
 from sklearn_llp.models import Network
 from sklearn_llp.models._network import batches, centring
 from sklearn_llp.models._network.blueprint import Blueprint
 from sklearn_llp.models._network.inputs import location_and_spread
 from sklearn_llp.models._network.plan import Plan
+from sklearn_llp.models._network.row_loss import row_loss
 from sklearn_llp.models._network.validation import Judge, hold_out
 
 tf = pytest.importorskip("tensorflow")
@@ -167,6 +169,25 @@ def test_repeated_rows_are_held_out_in_proportion():
 def test_a_lucky_early_epoch_does_not_end_training_before_the_rate_falls(anneals, last_epoch):
     plan = Plan(epochs=30, n_batches=100, learning_rate=0.01, weight_decay=0, anneals=anneals)
     assert next(epoch for epoch in range(3, 31) if plan.gives_up(epoch, 2)) == last_epoch
+
+
+@pytest.mark.parametrize(("rate", "picks_one"), [(0, False), (0.2, False), (0, True)])
+def test_the_row_loss_is_unbiased_for_confident_logits(rate, picks_one):
+    rng = np.random.default_rng(0)
+    logits, estimates, plain = rng.normal(0, 8, (800, 1)), [], []
+    labels = rng.logistic(size=800) < logits[:, 0] / 3
+    matrix = np.array([[1 - rate, rate], [0, 1]])
+    objective = EasyLLP(LogLoss(), sample_one=True) if picks_one else noisy.forward(matrix)
+    for _ in range(400):
+        index = rng.permutation(800) // 8
+        positives = np.bincount(index, labels | (rng.random(800) < rate))
+        bags = Bags(index, np.column_stack([8 - positives, positives]), np.full(100, 8.0))
+        bags = pick_one(bags, rng.random(800)) if picks_one else bags
+        estimates.append(row_loss(logits, bags, objective))
+        plain.append(noisy.unbiased(LogLoss(), matrix).adapted(bags)(logits, bags)[0] / 800)
+    truth = np.logaddexp(0, np.where(labels, -1, 1) * logits[:, 0]).mean()
+    assert abs(np.mean(estimates) - truth) < 3 * np.std(estimates) / 20
+    assert picks_one or np.std(estimates) < np.std(plain)
 
 
 def test_an_epoch_is_passed_over_only_if_it_is_clearly_worse():

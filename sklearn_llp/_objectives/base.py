@@ -9,7 +9,6 @@ import numpy as np
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags, Block
 from sklearn_llp._objectives import link
-from sklearn_llp._objectives.losses import LogLoss
 from sklearn_llp._threads import map_in_threads
 
 
@@ -71,13 +70,6 @@ class Objective(ABC):
     def true_counts(self, counts: Array) -> Array:
         """Of a likelihood: estimate the true classes' counts from recorded ones, without bias."""
         return counts
-
-    @property
-    def row_loss(self) -> "Objective":
-        """Of a likelihood: an estimate of the rows' log loss that is unbiased on random bags."""
-        from sklearn_llp._objectives.easy_llp import EasyLLP  # it subclasses this one
-
-        return EasyLLP(LogLoss())
 
     @property
     def shift_invariant(self) -> bool:

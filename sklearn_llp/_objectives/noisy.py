@@ -14,7 +14,7 @@ from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._objectives.likelihood import BagLikelihood, UnbiasedLikelihood
-from sklearn_llp._objectives.losses import LogLoss, RowLoss
+from sklearn_llp._objectives.losses import RowLoss
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +59,6 @@ class Forward(Objective):
 
     def true_counts(self, counts: Array) -> Array:
         return counts @ np.linalg.pinv(self.matrix)
-
-    @property
-    def row_loss(self) -> Objective:
-        return unbiased(LogLoss(), self.matrix)
 
     def _probabilities(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         xp = bags.xp

@@ -18,6 +18,7 @@ from sklearn_llp.models._network.adam import Adam
 from sklearn_llp.models._network.blueprint import Blueprint
 from sklearn_llp.models._network.fitted import FittedNetwork, forward
 from sklearn_llp.models._network.plan import Plan
+from sklearn_llp.models._network.row_loss import row_loss
 from sklearn_llp.models._network.runtime import find_device, grow_gpu_memory
 from sklearn_llp.models._network.step import Mode, Stepper
 from sklearn_llp.models._network.validation import Judge, hold_out
@@ -42,7 +43,6 @@ class Training:
         adapted = objective.adapted(self.part.bags)
         self.batch_objective = adapted.for_minibatches()
         self.starter = adapted.starter and adapted.starter.adapted(self.part.bags).for_minibatches()
-        self.row_loss = objective.likelihood.row_loss.adapted(self.part.bags)
 
         self.sets_bias = bool(model.centring) and bool(np.any(bags.sizes > 1))
         # An objective with a form of its own for batches has dealt with their overall rate.
@@ -168,10 +168,9 @@ class Training:
         # A batch's own offset knows the batch's count, which would bias the estimate.
         logits = np.concatenate(pieces) + np.mean(offsets, axis=0)
         self.model._on_epoch(part.rows, logits)
-        size = part.bags.total_size
         return {
-            "objective": sum(losses) / size,
-            "row_loss": self.row_loss(logits, part.bags)[0] / size,
+            "objective": sum(losses) / part.bags.total_size,
+            "row_loss": row_loss(logits, part.bags, self.objective),
         }
 
     def _logits(self, rows: Array) -> Array:
