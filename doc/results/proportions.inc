@@ -16,7 +16,7 @@ BagLikelihood  .853 / .9044   .850 / .8998   .841 / .8895   .902, .893 and .877
 PropMatch      .852 / .9044   .849 / .9000   .837 / .8893   .891 at k=32
 EasyLLP        .848 / .8995   .841 / .8867   .838 / .8784   .880 at k=32
 DA             .851 / .9037   .843 / .8947   .801 / .8500   .895 at k=8
-llp-learn      .842 / .8948   .716 / .6472   .629 / .4611
+llp-learn      .842 / .8948   .716 / .6472   .629 / .4614
 =============  =============  =============  =============  =========================
 
 llp-learn 1.6.0 is its EM around logistic regression, untuned. It starts from each bag's majority, or
@@ -30,7 +30,7 @@ Accuracy           BagLikelihood  llp-learn  All labels  Target
 =================  =============  =========  ==========  ======
 chem97, by school  .7774          .7769      .7773       .772
 chem97, by lea     .7774          .7764      .7773       .772
-MNIST, k=32        .9236                     .9262       .91
+MNIST, k=32        .9233                     .9260       .91
 =================  =============  =========  ==========  ======
 
 **The saddlepoint.** ``python -m benchmarks.saddlepoint`` compares the likelihood with the exact
