@@ -8,7 +8,7 @@ import pytest
 from bag_helpers import linear_data, shares
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.datasets import load_digits, make_classification, make_moons
+from sklearn.datasets import load_digits, make_blobs, make_classification, make_moons
 from sklearn.kernel_approximation import Nystroem
 from sklearn.svm import SVC
 
@@ -46,6 +46,32 @@ def test_finds_which_classes_are_confused():
     matrix = [[0.7, 0.3, 0], [0, 1, 0], [0.2, 0, 0.8]]
     estimator = NoisyLabelClassifier().fit(rows, flip_labels(labels, matrix, random_state=0))
     assert_allclose(estimator.noise_matrix_, matrix, atol=0.04)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_class_without_a_plateau_leaves_the_other_rates(seed):
+    centres = [[-4, 0], [4, 0], [0, 5], [0, 1.5]]
+    rows, labels = make_blobs([700, 700, 700, 12], centers=centres, random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=NoiseRatesWarning):
+        estimator = NoisyLabelClassifier().fit(rows, flip_labels(labels, 0.25, random_state=seed))
+    assert_allclose(np.diag(estimator.noise_matrix_)[:3], 0.75, atol=0.04)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_finds_the_common_class_rate_beside_a_rare_class(seed):
+    rng = np.random.default_rng(seed)
+    labels = (3 * X[:, 0] + rng.logistic(size=len(X)) > 7).astype(int)
+    noisy = flip_labels(labels, {0: 0.15, 1: 0.4}, random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=NoiseRatesWarning):
+        estimator = NoisyLabelClassifier().fit(X, noisy)
+    assert estimator.noise_matrix_[0, 1] == pytest.approx(0.15, abs=0.02)
+
+
+def test_a_class_of_one_row_leaves_the_other_rates():
+    rows, labels = linear_data(900, n_features=15, n_classes=3, strength=12)
+    noisy = np.append(3, flip_labels(labels[1:], 0.2, random_state=0))
+    estimator = NoisyLabelClassifier().fit(rows, noisy)
+    assert_allclose(np.diag(estimator.noise_matrix_)[:3], 0.8, atol=0.06)
 
 
 @pytest.mark.parametrize("count_noise", [0.0, 0.3])
@@ -133,6 +159,14 @@ def test_warns_where_the_data_cannot_tell(case):
     with pytest.warns(NoiseRatesWarning, match="cannot tell"):
         estimator = NoisyLabelClassifier().fit(*data[case])
     assert_array_equal(estimator.noise_matrix_, np.eye(2))
+
+
+def test_warns_of_high_rates_that_clean_labels_give_by_chance():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(4000, 5))
+    labels = rng.random(4000) < 1 / (1 + np.exp(2 - rows.sum(axis=1) / 5**0.5))
+    with pytest.warns(NoiseRatesWarning, match="cannot tell"):
+        NoisyLabelClassifier().fit(rows[:2000], labels[:2000])
 
 
 def test_partial_fit_takes_the_rates_from_its_first_batch():

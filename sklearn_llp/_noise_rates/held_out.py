@@ -18,12 +18,19 @@ _ENOUGH_HELD_OUT = 10_000  # bags
 def held_out_logits(
     train: Callable[[Any, Bags], Fitted], X: Any, bags: Bags, *, n_folds: int, seed: int
 ) -> tuple[Array, Bags] | None:
-    """Cross-predict as many folds as are useful. Give None if a class has too few rows for that."""
+    """Cross-predict as many folds as are useful. Give None if the rows are too few for that."""
     keys = holdout.bag_hashes(_row_hashes(X, seed), bags)
     weights = holdout.fold_weights(keys, bags, n_folds)
     n_needed = int(min(n_folds, np.ceil(_ENOUGH_HELD_OUT * n_folds / bags.total_bags)))
-    rests = [np.delete(weights, fold, axis=0).sum(axis=0) for fold in range(n_needed)]
-    if not weights.any(axis=1).all() or (bags.are_labels and _lacks_a_class(rests, bags)):
+    rests = np.array([np.delete(weights, fold, axis=0).sum(axis=0) for fold in range(n_needed)])
+    if bags.are_labels:
+        # A class that some fold would train without is never held out.
+        is_common = (rests @ bags.counts > 0).all(axis=0)
+        if is_common.sum() < 2:
+            return None
+        always = bags.counts @ is_common == 0
+        rests[:, always], weights[:, always] = weights[:, always].sum(axis=0), 0
+    if not weights.any(axis=1).all():
         return None
     logits, tables = [], []
     for rest, held in zip(rests, weights, strict=False):
@@ -31,10 +38,6 @@ def held_out_logits(
         logits.append(train(*_subset(X, bags, rest)).logits(rows))
         tables.append(table)
     return np.vstack(logits), _joined(tables)
-
-
-def _lacks_a_class(weights: list[Array], bags: Bags) -> bool:
-    return bool(((np.array(weights) @ bags.counts == 0) & (bags.prior > 0)).any())
 
 
 def _row_hashes(X: Any, seed: int) -> Array:

@@ -17,10 +17,14 @@ from sklearn_llp._objectives.noisy import Forward
 
 #: The log-likelihood that each rate must gain.
 _PRICE = 2.0
+#: A gain over no noise that clean labels hardly ever give by chance.
+_CLEAR_GAIN = 8.0
 #: The most that a wrong label's chance may be, over the right one's.
 _HIGHEST_ODDS = 0.98
 _STARTING_RATES = (0.05, 0.3)
 _NEGLIGIBLE = 1e-4
+#: The share of rows whose classes may lack a plateau, with two classes and with more.
+_MINORITY_OF_TWO, _MINORITY = 0.15, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +36,17 @@ class Plateaus:
     offsets: Array
     loss: float
     price: float = 0.0
+    #: How much lower the loss is than that of no noise.
+    gain: float = 0.0
 
     @property
     def cost(self) -> float:
         return self.loss + self.price
+
+    @property
+    def is_gamble(self) -> bool:
+        """Whether the rates are unequal enough to move the boundary, on narrow evidence."""
+        return bool(np.ptp(np.diag(self.matrix)) > 0.1 and self.gain < _CLEAR_GAIN)
 
     def calibrated(self, logits: Array) -> Array:
         return self.scale * logits + self.offsets
@@ -56,14 +67,16 @@ def fit_plateaus(logits: Array, bags: Bags) -> tuple[Plateaus, Array | None]:
         key=lambda fit: fit.loss,
     )
     whole = _fit(logits, bags, entries, one_rate)
-    n_rates = max(2, int(np.sum(whole.matrix * wrong > _NEGLIGIBLE)))
-    one_rate, whole = replace(one_rate, price=_PRICE), replace(whole, price=_PRICE * n_rates)
-    supported = (fit for fit in (clean, one_rate, whole) if _is_supported(fit, logits, bags))
-    best = min(supported, key=lambda fit: fit.cost)
+    whole, candidates = _priced(whole), [clean]
+    if _is_minority(_unsupported(one_rate, logits, bags), one_rate, logits, bags):
+        candidates.append(replace(one_rate, price=_PRICE))
+    candidates += _supported_part(whole, entries, logits, bags)
+    best = min(candidates, key=lambda fit: fit.cost)
     matrix = np.where(best.matrix > _NEGLIGIBLE, best.matrix, 0)
     is_near_miss = best is clean and whole.loss < clean.loss - whole.price / 4
     hint = whole.matrix if is_near_miss and np.diag(whole.matrix).min() < 0.9 else None
-    return replace(best, matrix=matrix / matrix.sum(axis=1, keepdims=True)), hint
+    matrix /= matrix.sum(axis=1, keepdims=True)
+    return replace(best, matrix=matrix, gain=clean.loss - best.loss), hint
 
 
 def pins_rates(fit: Plateaus, logits: Array, bags: Bags) -> bool:
@@ -82,9 +95,33 @@ def _has_plateau(fit: Plateaus, logits: Array, bags: Bags) -> Array:
     return certain >= np.maximum(10, 0.03 * bags.by_row_weight(proba).sum(axis=0))
 
 
-def _is_supported(fit: Plateaus, logits: Array, bags: Bags) -> bool:
-    """Rule out high rates that are read off no plateau: classes that merely overlap give them."""
-    return bool(np.all(_has_plateau(fit, logits, bags) | (np.diag(fit.matrix) > 0.9)))
+def _unsupported(fit: Plateaus, logits: Array, bags: Bags) -> Array:
+    """Mark high rates that are read off no plateau: classes that merely overlap give them."""
+    return ~_has_plateau(fit, logits, bags) & (np.diag(fit.matrix) <= 0.9)
+
+
+def _is_minority(classes: Array, fit: Plateaus, logits: Array, bags: Bags) -> bool:
+    """Say whether the marked classes have so few rows that the others' rates stand without them."""
+    totals = bags.by_row_weight(link.probabilities(NumPy, fit.calibrated(logits))).sum(axis=0)
+    most = _MINORITY_OF_TWO if bags.n_classes == 2 else _MINORITY
+    return bool(totals[classes].sum() < most * bags.total_size)
+
+
+def _supported_part(fit: Plateaus, entries: Array, logits: Array, bags: Bags) -> list[Plateaus]:
+    """Refit a whole matrix with its unsupported rates at zero. Give none if they are too many."""
+    dropped = np.zeros(bags.n_classes, bool)
+    while (unsupported := _unsupported(fit, logits, bags)).any():
+        dropped |= unsupported
+        if not _is_minority(dropped, fit, logits, bags):
+            return []
+        start = replace(fit, matrix=np.where(dropped[:, None], np.eye(bags.n_classes), fit.matrix))
+        fit = _fit(logits, bags, entries[~np.repeat(dropped, bags.n_classes - 1)], start)
+    return [_priced(fit)]
+
+
+def _priced(fit: Plateaus) -> Plateaus:
+    n_rates = int(np.sum(fit.matrix > _NEGLIGIBLE)) - len(fit.matrix)
+    return replace(fit, price=_PRICE * max(2, n_rates))
 
 
 def _start(rate: float, bags: Bags) -> Plateaus:

@@ -42,7 +42,9 @@ class _Round(NamedTuple):
 
     def estimate(self, matrix: Array) -> Estimate:
         fitted = self.fitted if matrix is self.matrix else None
-        return Estimate(matrix, pins_rates(self.plateaus, *self.scored), fitted)
+        # A cross-validated model is flexible enough to draw plateaus, which hides the true gain.
+        is_gamble = self.fitted is not None and self.plateaus.is_gamble
+        return Estimate(matrix, not is_gamble and pins_rates(self.plateaus, *self.scored), fitted)
 
 
 def estimate_noise(train: Train, X: Any, bags: Bags, *, is_linear: bool, seed: int) -> Estimate:
