@@ -100,6 +100,17 @@ def test_repeated_rows_are_shuffled_too():
     assert_allclose(estimator.predict_proba([[0], [1]])[:, 1], [0.2, 0.7], atol=0.02)
 
 
+@pytest.mark.parametrize(
+    ("schedule", "rate"), [("adaptive", 1), ("inverse_sqrt", 0.2), ("constant", 0.01)]
+)
+def test_weights_count_when_a_step_takes_one_row(schedule, rate):
+    model = OnlineLinear(learning_rate=rate, epochs=2, schedule=schedule, batch_size=1)
+    labels = np.arange(1000) % 2
+    estimator = BagLikelihoodClassifier(model)
+    estimator.fit(np.zeros((1000, 1)), labels, sample_weight=1 + 3 * labels)
+    assert estimator.predict_proba([[0]])[0, 1] == pytest.approx(0.8, abs=0.03)
+
+
 def test_radius_gives_the_constrained_optimum():
     rows = X * [1, 3, 0.5, 2]
     estimator = BagLikelihoodClassifier(OnlineLinear(radius=0.5, epochs=30)).fit(rows, LABELS)

@@ -92,16 +92,17 @@ class Stepper:
 
     def _rates(self, descent: Descent, gradient: Array, bags: Bags) -> tuple[Array, Array]:
         """Give what multiplies the batch's summed gradient, for coefficients and intercepts."""
-        size = bags.total_size
         if self._schedule != "adaptive":
+            # Dividing by the weighted size would cancel the weight of a step's only bag.
+            size = bags.sizes.sum()
             rate = self._rate / size
             if self._schedule == "inverse_sqrt":
-                rate /= np.sqrt(size / bags.total_bags * (descent.n_steps + 1))
+                rate /= np.sqrt(size / bags.n_bags * (descent.n_steps + 1))
             return rate, rate
         squares = descent.squared_gradients
         squares += gradient**2
         # The floor keeps a step from being longer than Newton's where the gradient is small.
-        floor = (size / 4) ** 2
+        floor = (bags.total_size / 4) ** 2
         by_output = np.sum(squares[:-1] / self._metric) / squares.shape[1]
         # The scales of the features are not known until some rows have gone by.
         trust = min(1.0, (descent.n_steps + bags.n_rows) / 20) ** 2

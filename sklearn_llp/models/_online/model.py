@@ -72,7 +72,8 @@ class OnlineLinear(Model):
         "adaptive" shrinks the step as gradients add up, and allows for the features' means and
         scales. The others are the papers' plain steps along a row's mean gradient, for scaled
         features: "inverse_sqrt" is ``1 / sqrt(k * t)`` at step t with bags of k rows, and
-        "constant" is 1. "auto" is "inverse_sqrt" with pick-one sampling, and else "adaptive".
+        "constant" is 1. With these, a label's ``sample_weight`` multiplies its step. "auto" is
+        "inverse_sqrt" with pick-one sampling, and else "adaptive".
     batch_size : int or "auto", default="auto"
         About how many rows a step uses. It always takes whole bags, and at least one. "auto" is
         256 rows and at least 8 bags for the adaptive schedule, and one bag for the others.
