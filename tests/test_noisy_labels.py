@@ -10,11 +10,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 from scipy.special import expit
 from sklearn import config_context
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_circles
 from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -164,6 +166,21 @@ def test_a_classifier_that_memorises_is_calibrated_on_other_rows():
     assert log_loss(NOISY[1000:], proba) < 0.65
 
 
+def test_a_wrapped_classifier_keeps_its_ranking_of_a_rare_class():
+    labels = X[:, 0] + np.random.default_rng(0).logistic(size=len(X)) > 6
+    own = GaussianNB().fit(X, labels).predict_proba(X)[:, 1]
+    wrapped = NoisyLabelClassifier(GaussianNB(), noise_rates=0).fit(X, labels).predict_proba(X)
+    assert np.mean(own < 1e-3) > 0.1
+    assert len(np.unique(wrapped[:, 1])) == len(X)
+    assert roc_auc_score(labels, wrapped[:, 1]) == pytest.approx(roc_auc_score(labels, own))
+
+
+def test_nested_classifiers_are_seeded():
+    model = CalibratedClassifierCV(ExtraTreesClassifier(2), cv=2)
+    estimator = NoisyLabelClassifier(model, noise_rates=RATES)
+    assert_array_equal(*(estimator.fit(X[:200], NOISY[:200]).predict_proba(X) for _ in range(2)))
+
+
 def test_a_wrapped_classifier_passes_the_estimator_checks():
     check_estimator(NoisyLabelClassifier(LogisticRegression(), noise_rates=0), on_skip=None)
 
@@ -183,6 +200,7 @@ def test_a_wrapped_classifier_passes_the_estimator_checks():
         ({"model": SVC(), "method": "unbiased"}, "Nystroem"),
         ({"model": SVC(), "loss": "huber"}, "its own loss"),
         ({"model": SVC(kernel="precomputed")}, "precomputed"),
+        ({"model": SVC(class_weight="balanced")}, "class_weight"),
         ({"model": KNeighborsClassifier()}, "sample_weight"),
         ({"model": LinearRegression()}, "model must"),
     ],
@@ -227,6 +245,26 @@ def test_a_search_through_a_pipeline_finds_the_rates(routing):
     assert noisy_likelihood_scorer(search, X, NOISY) == pytest.approx(-log_loss(NOISY, positive))
 
 
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_search_scores_with_its_weights(routing):
+    weights, halves = 1 + 8.0 * (X[:, 0] > 1), np.split(np.arange(len(X)), 2)
+    scoring = {"likelihood": noisy_likelihood_scorer, "accuracy": noisy_accuracy_scorer(RATES)}
+    with config_context(enable_metadata_routing=routing):
+        estimator = NoisyLabelClassifier(noise_rates=RATES)
+        if routing:
+            estimator.set_fit_request(sample_weight=True)
+        search = GridSearchCV(estimator, {}, scoring=scoring, cv=[halves], refit=False)
+        results = search.fit(X, NOISY, sample_weight=weights).cv_results_
+
+    train, test = halves
+    estimator.fit(X[train], NOISY[train], sample_weight=weights[train])
+    proba, soft = estimator.predict_proba(X[test])[:, 1], (NOISY[test] - 0.05) / 0.6
+    loss = log_loss(NOISY[test], 0.05 + 0.6 * proba, sample_weight=weights[test])
+    accuracy = np.average(np.where(proba > 0.5, soft, 1 - soft), weights=weights[test])
+    assert_allclose(results["mean_test_likelihood"], -loss)
+    assert_allclose(results["mean_test_accuracy"], accuracy)
+
+
 def test_the_likelihood_of_other_classifiers():
     plain = LogisticRegression().fit(X, NOISY)
     expected = -log_loss(NOISY, plain.predict_proba(X))
@@ -261,9 +299,29 @@ def test_noisy_accuracy_warns_of_natural_bags():
         noisy_accuracy_scorer(RATES)(estimator, X, bag_targets(ids, shares(ids, NOISY)))
 
 
-def test_noisy_accuracy_needs_rates():
-    with pytest.raises(ValueError, match="fixed set"):
-        noisy_accuracy_scorer("auto")
+@pytest.mark.parametrize(
+    ("rates", "message"),
+    [
+        ("auto", "fixed set"),
+        ((0.3, 0.1), "guess"),
+        (30, "percentages"),
+        ({"a": 30}, "percentages"),
+        ([[0.9, 0.3], [0.1, 0.7]], "transpose"),
+    ],
+)
+def test_noisy_accuracy_refuses_bad_rates_before_a_search_can_hide_the_error(rates, message):
+    with pytest.raises(ValueError, match=message):
+        noisy_accuracy_scorer(rates)
+
+
+def test_noisy_accuracy_takes_every_form_of_rates():
+    names = np.array(["a", "b"])[NOISY]
+    estimator, matrix = LogisticRegression().fit(X, names), np.array([[1, 0], [0.6, 0.4]])
+    frame = pd.DataFrame(matrix[::-1], index=["b", "a"], columns=["a", "b"])
+    soft = NOISY / 0.4
+    expected = np.where(estimator.predict(X) == "b", soft, 1 - soft).mean()
+    for rates in ({"b": 0.6}, pd.Series({"b": 0.6}), matrix, frame):
+        assert noisy_accuracy_scorer(rates)(estimator, X, names) == pytest.approx(expected)
 
 
 def test_the_grid_leaves_out_impossible_rates():
@@ -273,6 +331,8 @@ def test_the_grid_leaves_out_impossible_rates():
         ([0, 1], [10, 20], "below 1"),
         ([0, 1], [0.5], "no valid"),
         ([0], [0.1], "two classes"),
+        ([0, 1, np.nan], [0.1], "NaN"),
+        (bag_targets(IDS, shares(IDS, NOISY)), [0.1], "name the classes"),
         (range(10), [0, 0.1, 0.2], "too many"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -27,7 +27,12 @@ def noise_matrix(noise_rates: Any, classes: Any) -> np.ndarray:
     One rate holds for every class. In a dict, a class that is left out has a rate of zero.
     A class's rate spreads evenly over the other classes.
     """
-    classes = np.asarray(classes)
+    matrix = _read_matrix(noise_rates, np.asarray(classes))
+    _check_invertible(matrix)
+    return matrix
+
+
+def _read_matrix(noise_rates: Any, classes: np.ndarray) -> np.ndarray:
     n_classes = len(classes)
     if noise_rates is None or isinstance(noise_rates, str | bool):
         raise ValueError(f"noise_rates={noise_rates!r} gives no rates. {_FORMS}")
@@ -50,8 +55,16 @@ def noise_matrix(noise_rates: Any, classes: Any) -> np.ndarray:
                 "transpose the matrix if its columns sum to 1."
             )
         matrix = rates / totals[:, None]
-    _check_invertible(matrix)
     return matrix
+
+
+def check_rates(noise_rates: Any) -> None:
+    """Refuse rates that would be wrong whatever the classes turn out to be."""
+    if isinstance(noise_rates, Mapping) or comes_from(noise_rates, "pandas"):
+        classes = narrow(as_objects(noise_rates.keys()))
+    else:
+        classes = np.arange(max((2, *as_numbers(noise_rates, "noise_rates").shape[:1])))
+    _read_matrix(noise_rates, classes)
 
 
 def _in_class_order(noise_rates: Any, classes: np.ndarray) -> np.ndarray:

@@ -44,7 +44,8 @@ class NoisyLabelClassifier(BagClassifier):
     ----------
     {model}
         With the weighted method and plain labels, it may also be any scikit-learn classifier
-        that takes ``sample_weight``. Its fitted clone is ``estimator_``.
+        that takes ``sample_weight`` and has no ``class_weight`` set. Its fitted clone is
+        ``estimator_``.
     noise_rates : "auto", float, dict or array-like of shape (n_classes, n_classes), default="auto"
         One rate for all classes, a dict ``{true class: chance that it was flipped}``, or a matrix
         with true classes in rows. With more than two classes, a rate spreads evenly over the
@@ -111,7 +112,7 @@ class NoisyLabelClassifier(BagClassifier):
         """Give each row's chance of being mislabelled.
 
         A flexible model partly learns the wrong labels that it is trained on, so with one, ask
-        about rows that it has not seen.
+        about rows that it has not seen. If ``noise_matrix_`` holds no noise, every chance is zero.
 
         Parameters
         ----------

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.svm import SVC, NuSVC
 from sklearn.utils import Tags, get_tags
@@ -14,6 +13,9 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.columns import comes_from
 from sklearn_llp._bags.table import Bags
 from sklearn_llp.models._base import Fitted, Model
+
+#: Log-odds beyond these are not believed, since a tree gives probabilities of 0 and 1.
+_SUREST = np.log(999)
 
 
 @dataclass(eq=False)
@@ -29,10 +31,18 @@ class FittedClassifier(Fitted):
         if hasattr(estimator, "decision_function"):
             scores = estimator.decision_function(X)
         elif hasattr(estimator, "predict_proba"):
-            scores = logit(np.clip(estimator.predict_proba(X)[:, 1], 1e-3, 1 - 1e-3))
+            scores = _log_odds(estimator.predict_proba(X))
         else:
             scores = np.where(estimator.predict(X) == estimator.classes_[1], 1.0, -1.0)
         return np.asarray(scores, dtype=float).reshape(-1, 1)
+
+
+def _log_odds(proba: Array) -> Array:
+    """Flatten extreme log-odds, but keep their order, which is all that ranks a rare class."""
+    logs = np.log(np.maximum(np.asarray(proba, dtype=float), 1e-300))
+    scores = logs[:, 1] - logs[:, 0]
+    believed = np.clip(scores, -_SUREST, _SUREST)
+    return believed + 0.1 * (scores - believed) / (1 + np.abs(scores - believed))
 
 
 class WrappedClassifier(Model):
@@ -55,6 +65,12 @@ class WrappedClassifier(Model):
                 "weighted method corrects for noise. Use a classifier that does, and put any "
                 "Pipeline or search around NoisyLabelClassifier."
             )
+        if getattr(classifier, "class_weight", None) is not None:
+            raise ValueError(
+                "The weighted method sets the classes' weights itself, and the model's "
+                "class_weight would undo or distort them. Leave it at None. To favour a class, "
+                "move the threshold on predict_proba, or give alpha in place of noise_rates."
+            )
         if get_tags(classifier).input_tags.pairwise:
             raise ValueError("model cannot take a precomputed kernel. Give it the kernel itself.")
 
@@ -67,8 +83,12 @@ class WrappedClassifier(Model):
         self, X: Any, bags: Bags, objective: Any, *, seed: int, verbose: int
     ) -> FittedClassifier:
         estimator = clone(self.classifier)
-        if estimator.get_params(deep=False).get("random_state", 0) is None:
-            estimator.set_params(random_state=seed)
+        unseeded = [
+            name
+            for name, value in estimator.get_params().items()
+            if name.rpartition("__")[2] == "random_state" and value is None
+        ]
+        estimator.set_params(**{name: seed ^ place for place, name in enumerate(unseeded)})
         weights = bags.by_weight(objective.targets(bags).sum(axis=1))
         estimator.fit(X, self.classes[bags.counts.argmax(axis=1)], sample_weight=weights)
         if verbose:

@@ -1,7 +1,7 @@
 """Scores for choosing among models when the held-out labels are noisy too."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,13 +9,23 @@ from sklearn.pipeline import Pipeline
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.columns import locate
-from sklearn_llp._bags.noise import noise_matrix
+from sklearn_llp._bags.noise import check_rates, noise_matrix
 from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._objectives.losses import LogLoss
 from sklearn_llp._objectives.noisy import unbiased
-from sklearn_llp.metrics._likelihood import bag_log_loss
+from sklearn_llp.metrics._likelihood import bag_likelihood_scorer, bag_log_loss
+
+_Scorer = TypeVar("_Scorer")
 
 
+def _asks_for_weights(scorer: _Scorer) -> _Scorer:
+    """Have a search pass on its `sample_weight`, with metadata routing on or off."""
+    for name in ("get_metadata_routing", "_accept_sample_weight"):
+        setattr(scorer, name, getattr(bag_likelihood_scorer, name))
+    return scorer
+
+
+@_asks_for_weights
 def noisy_likelihood_scorer(
     estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None
 ) -> float:
@@ -91,9 +101,12 @@ def noisy_accuracy_scorer(noise_rates: Any) -> "_NoisyAccuracy":
             f"noisy_accuracy_scorer needs one fixed set of rates, not {noise_rates!r}. If they "
             "are unknown, pass NoisyLabelClassifier().fit(X, y).noise_matrix_."
         )
+    # A search would turn this error into NaN scores, and then pick its first candidate.
+    check_rates(noise_rates)
     return _NoisyAccuracy(noise_rates)
 
 
+@_asks_for_weights
 @dataclass(frozen=True, eq=False)
 class _NoisyAccuracy:
     noise_rates: Any

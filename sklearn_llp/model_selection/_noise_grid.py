@@ -5,10 +5,9 @@ from contextlib import suppress
 from itertools import product
 from typing import Any
 
-import numpy as np
-
-from sklearn_llp._bags.columns import as_column
+from sklearn_llp._bags.labels import read_labels
 from sklearn_llp._bags.noise import noise_matrix
+from sklearn_llp._bags.targets import is_bag_targets
 from sklearn_llp._parameters import check_number
 
 _MOST_CANDIDATES = 10_000
@@ -42,7 +41,10 @@ def noise_rate_grid(classes: Iterable[Any], rates: Iterable[float]) -> list[dict
         raise ValueError(
             "classes and rates must be lists, as in noise_rate_grid([0, 1], [0, 0.1])."
         )
-    names, rates = np.unique(as_column(list(classes), "classes")), list(rates)
+    if is_bag_targets(classes):
+        raise ValueError("classes must name the classes, as in [0, 1]; got bag targets.")
+    names = read_labels(classes if hasattr(classes, "shape") else list(classes))[0]
+    rates = list(rates)
     if len(names) < 2:
         raise ValueError(f"classes must hold at least two classes; got {names.tolist()}.")
     for rate in rates:
