@@ -13,7 +13,7 @@ from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_circles
 from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, SGDClassifier
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
@@ -337,3 +337,7 @@ def test_the_grid_leaves_out_impossible_rates():
     ]:
         with pytest.raises(ValueError, match=message):
             noise_rate_grid(classes, rates)
+
+
+def test_a_wrapped_classifier_does_not_offer_partial_fit():
+    assert not hasattr(NoisyLabelClassifier(SGDClassifier()), "partial_fit")

@@ -20,7 +20,7 @@ from sklearn_llp._bags.columns import (
     show_some,
 )
 from sklearn_llp._bags.grouping import Grouping
-from sklearn_llp._bags.warn import warn
+from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 
 _ID_HEADER = re.compile(r"bags?|(.*[_ ])?ids?", re.IGNORECASE)

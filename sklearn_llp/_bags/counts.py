@@ -4,7 +4,7 @@ import numpy as np
 
 from sklearn_llp._bags.columns import show_some
 from sklearn_llp._bags.grouping import Grouping
-from sklearn_llp._bags.warn import warn
+from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 
 # Shares may have been stored in single precision.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sklearn_llp._bags.ledger import Rows, count_rows
-from sklearn_llp._bags.warn import warn
+from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import CutBagsWarning
 
 # A contiguous slice of rows that are grouped by bag cuts at most one bag at each end.

@@ -34,7 +34,7 @@ def as_uniforms(hashes: Array) -> Array:
 
 def bag_hashes(hashes: Array, bags: Bags) -> Array:
     """Combine rows' hashes into one for each bag."""
-    copies = np.ceil(bags.by_multiplicity(np.ones(bags.n_rows))).astype(np.uint64)
+    copies = np.ceil(bags.multiplicities).astype(np.uint64)
     keys = np.zeros(bags.n_bags, dtype=np.uint64)
     np.add.at(keys, bags.index, hashes * copies)
     return keys
@@ -47,7 +47,7 @@ def fold_weights(keys: Array, bags: Bags, n_folds: int) -> Array:
     """
     order = np.lexsort((*bags.counts.T, keys))
 
-    weights = bags.by_weight(np.ones(bags.n_bags))
+    weights = bags.bag_copies
     cards = weights if np.all(weights == np.round(weights)) else (weights > 0).astype(float)
     dealt = np.concatenate([[0], np.cumsum(cards[order])])
     received = np.ceil((dealt - np.arange(n_folds)[:, None]) / n_folds)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._bags.warn import warn
+from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
 
 _MIN_BAGS = 10

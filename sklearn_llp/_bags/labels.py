@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import assert_all_finite, column_or_1d
 
 from sklearn_llp._bags.columns import as_array, factorize, locate, show_some
-from sklearn_llp._bags.warn import warn
+from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 
 USE_TARGETS = (

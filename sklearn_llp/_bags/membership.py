@@ -8,7 +8,7 @@ from sklearn_llp._bags.columns import check_length, factorize
 from sklearn_llp._bags.grouping import number_ids
 from sklearn_llp._bags.labels import read_labels
 from sklearn_llp._bags.targets import is_bag_targets, read_targets
-from sklearn_llp._bags.warn import warn
+from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 
 # Ids taken for labels get their bags cut, which a direct call to `fit` cannot detect afterwards.

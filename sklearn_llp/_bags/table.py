@@ -112,6 +112,21 @@ class Bags:
         return len(self.index)
 
     @property
+    def multiplicities(self) -> Array:
+        """The multiplicity, with ones for None."""
+        return self.by_multiplicity(np.ones(self.n_rows))
+
+    @property
+    def bag_copies(self) -> Array:
+        """The weights, with ones for None."""
+        return self.by_weight(np.ones(self.n_bags))
+
+    @property
+    def row_copies(self) -> Array:
+        """The number of rows that each row stands for, in all copies of its bag."""
+        return self.by_row_weight(np.ones(self.n_rows))
+
+    @property
     def total_bags(self) -> float:
         """The number of bags, counting weights."""
         return float(self.n_bags if self.weights is None else self.weights.sum())

@@ -13,8 +13,8 @@ from dask.delayed import Delayed
 from dask.utils import key_split
 
 from sklearn_llp._bags.columns import as_array, check_length
-from sklearn_llp._bags.warn import warn
 from sklearn_llp._dask import is_dask
+from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 
 #: An inner task of each kind of shuffle and join. A persisted result has none of these.

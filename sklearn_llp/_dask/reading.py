@@ -168,7 +168,7 @@ def _from_memory(
         numbers[kept], weights[kept] = bags.counts.argmax(axis=1), bags.by_weight(bags.sizes)
         labelled = _labelled(X, numbers, weights, prepare)
         return labelled.with_labels(labelled.census.ids, len(found)), found
-    numbers[kept], weights[kept] = bags.index, bags.by_multiplicity(np.ones(bags.n_rows))
+    numbers[kept], weights[kept] = bags.index, bags.multiplicities
     shuffled = _shuffled(X, numbers, None, weights, prepare)
     return shuffled.with_bags(bags, shuffled.census.ids, are_labels=False), found
 

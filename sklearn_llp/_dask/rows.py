@@ -156,4 +156,4 @@ def _with_weights(bags: Bags, weights: Array) -> Bags:
 
 
 def _labels_and_weights(bags: Bags) -> tuple[Array, Array]:
-    return bags.counts.argmax(axis=1), bags.by_weight(np.ones(bags.n_bags))
+    return bags.counts.argmax(axis=1), bags.bag_copies

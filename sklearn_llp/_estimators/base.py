@@ -34,7 +34,8 @@ from sklearn_llp.models._linear.rows import Rows
 
 
 def _learns_in_batches(estimator: "BagClassifier") -> bool:
-    if not hasattr(estimator.model, "_partial_fit"):
+    # Some of scikit-learn's classifiers have a private method of the same name.
+    if not (isinstance(estimator.model, Model) and hasattr(estimator.model, "_partial_fit")):
         raise AttributeError("partial_fit needs model=OnlineLinear().")
     return True
 

@@ -17,8 +17,8 @@ from sklearn.utils import gen_batches
 
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._bags.warn import warn
 from sklearn_llp._objectives import link, tilt
+from sklearn_llp._warn import warn
 from sklearn_llp.metrics._count_metrics import dispersion
 from sklearn_llp.metrics._intervals import t_quantile
 from sklearn_llp.models._linear import products
@@ -53,7 +53,7 @@ class Basis:
 
     @classmethod
     def of(cls, X: Array, bags: Bags) -> Self:
-        weights = bags.by_row_weight(np.ones(bags.n_rows)) / bags.total_size
+        weights = bags.row_copies / bags.total_size
         mean = sum(weights[rows] @ piece for rows, piece in products.pieces(X))
         gram = np.zeros((X.shape[1],) * 2)
         lowest, highest = np.full(len(gram), np.inf), np.full(len(gram), -np.inf)
@@ -122,9 +122,7 @@ class Equations:
     def jacobians(self, proba: Array, whitener: Array) -> Iterator[tuple[slice, Array]]:
         """Give the whitened derivatives of the expected counts, (bags, C − 1, P), in blocks."""
         bags, basis, width = self.bags, self.basis, self.bags.n_classes - 1
-        members = sparse.csr_array(
-            (bags.by_multiplicity(np.ones(bags.n_rows)), (bags.index, np.arange(bags.n_rows)))
-        )
+        members = sparse.csr_array((bags.multiplicities, (bags.index, np.arange(bags.n_rows))))
         for block in gen_batches(bags.n_bags, max(1, _BLOCK // (width**2 * len(basis.features)))):
             pooling = members[block]
             local, sums = proba[pooling.indices], []
@@ -141,7 +139,7 @@ class Equations:
 
     def information(self, proba: Array, whitener: Array) -> tuple[Array, Array]:
         """Give the information, with the prior's, and the score, without it."""
-        residuals, copies = self.residuals(proba, whitener), self.copies
+        residuals, copies = self.residuals(proba, whitener), self.bags.bag_copies
         information: Any = 0
         score: Any = 0
         for block, jacobian in self.jacobians(proba, whitener):
@@ -149,10 +147,6 @@ class Equations:
             information += weighted.T @ jacobian.reshape(weighted.shape)
             score += residuals[block].ravel() @ weighted
         return information + np.eye(len(score)) / _PRIOR_DEVIATION**2, score
-
-    @property
-    def copies(self) -> Array:
-        return self.bags.by_weight(np.ones(self.bags.n_bags))
 
     def _pool(self, pooling: Array, factors: Array) -> Array:
         scaled = sparse.csr_array(
@@ -171,7 +165,7 @@ def solve(equations: Equations, params: Array) -> Array:
 
     def misfit(point: Array, proba: Array, whitener: Array) -> float:
         squares = np.sum(equations.residuals(proba, whitener) ** 2, axis=1)
-        return equations.copies @ squares + point @ point / _PRIOR_DEVIATION**2
+        return equations.bags.bag_copies @ squares + point @ point / _PRIOR_DEVIATION**2
 
     for _ in range(_MAX_STEPS):
         whitener = equations.whitener(proba)
@@ -206,7 +200,7 @@ def margins(
     The variance is the leverage-corrected sandwich over bags.
     """
     equations = replace(equations, with_rates=with_rates)
-    bags, basis, copies = equations.bags, equations.basis, equations.copies
+    bags, basis, copies = equations.bags, equations.basis, equations.bags.bag_copies
     proba = equations.proba(point)
     whitener = equations.whitener(proba)
     residuals = equations.residuals(proba, whitener)

@@ -6,13 +6,13 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._bags.warn import warn
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._parameters import check_choice, check_flag
+from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.models._base import Fitted, Model
 

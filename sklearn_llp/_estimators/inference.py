@@ -13,13 +13,13 @@ from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.columns import show_some
 from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._bags.warn import warn
 from sklearn_llp._estimators import coefficients
 from sklearn_llp._estimators.posterior import posterior
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.likelihood import BagLikelihood
 from sklearn_llp._parameters import check_number
+from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
 from sklearn_llp.metrics._intervals import FEW_BAGS, Estimate, warn_if_few
 from sklearn_llp.metrics._table import PrintsAsTables, Table

@@ -14,7 +14,6 @@ from sklearn_llp._bags.columns import comes_from, show
 from sklearn_llp._bags.noise import noise_matrix
 from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._bags.warn import warn
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._estimators.wrapped import WrappedClassifier
@@ -25,6 +24,7 @@ from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.calibration import best_scale
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._parameters import check_choice, check_number
+from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import NoiseRatesWarning
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._linear.model import Linear

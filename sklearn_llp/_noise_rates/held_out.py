@@ -67,6 +67,6 @@ def _joined(tables: list[Bags]) -> Bags:
     return replace(
         tables[0],
         index=np.concatenate([t.index + start for t, start in zip(tables, starts, strict=True)]),
-        weights=np.concatenate([table.by_weight(np.ones(table.n_bags)) for table in tables]),
+        weights=np.concatenate([table.bag_copies for table in tables]),
         **{name: join(name) for name in ("counts", "sizes", "multiplicity", "noise")},
     )

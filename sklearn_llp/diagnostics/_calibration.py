@@ -139,7 +139,7 @@ class BagCalibrationDisplay(PredictionsDisplay):
         is_valid = check_assumptions(table, bags, "The curve's points") is None
         cuts = np.linspace(0, 1, n_bins + 1)[1:-1]
         if strategy == "quantile":
-            cuts = quantile_cuts(scores, bags.by_row_weight(np.ones(bags.n_rows)), n_bins)
+            cuts = quantile_cuts(scores, bags.row_copies, n_bins)
         bins, points = np.searchsorted(cuts, scores), []
         for number in np.unique(bins):
             inside = (bins == number).astype(float)

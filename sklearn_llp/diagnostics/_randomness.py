@@ -12,7 +12,7 @@ from sklearn_llp._bags.columns import factorize
 from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._bags.targets import is_bag_targets
-from sklearn_llp._bags.warn import warn
+from sklearn_llp._warn import warn
 from sklearn_llp.diagnostics._columns import as_table, numeric_columns, row_width
 from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
 from sklearn_llp.metrics._spread import Finding, spread_of_columns, spread_of_counts, strongest

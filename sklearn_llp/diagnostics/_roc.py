@@ -146,7 +146,7 @@ class BagRocCurveDisplay(PredictionsDisplay):
                 f"share is {actual.value:.3g}. Use more bags."
             )
         is_valid = check_assumptions(table, bags, "The curve's points") is None
-        weights = bags.by_row_weight(np.ones(bags.n_rows))
+        weights = bags.row_copies
         cuts = quantile_cuts(scores, weights, _N_PARTS)[::-1]
         others = means.known(np.ones(bags.n_rows)) - actual
 

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.noise import noise_matrix
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._bags.warn import warn
 from sklearn_llp._objectives import link
 from sklearn_llp._parameters import check_number
+from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
 from sklearn_llp.metrics._count_metrics import count_metrics
 from sklearn_llp.metrics._intervals import FEW_BAGS, Estimate, warn_if_few

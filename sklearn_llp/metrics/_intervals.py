@@ -8,7 +8,7 @@ from scipy import special
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._bags.warn import warn
+from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
 
 FEW_BAGS = 30

@@ -61,7 +61,7 @@ def bounded(means: RowMeans, share: Linearised, confidence: float, n_trials: Arr
 
 def roc_auc(means: RowMeans) -> Linearised:
     """Give each class's AUC against the rest, from the mean rank of its rows."""
-    weights = means.bags.by_row_weight(np.ones(len(means.proba))) / means.n_rows
+    weights = means.bags.row_copies / means.n_rows
     labels = means.soft_labels() * weights[:, None]
     ranks, outranked = np.empty_like(means.proba), np.empty_like(means.proba)
     for column, scores in enumerate(means.proba.T):

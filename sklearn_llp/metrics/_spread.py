@@ -62,7 +62,7 @@ def spread_of_counts(bags: Bags) -> Finding:
 
 def spread_of_columns(columns: Array, bags: Bags, names: Sequence[str]) -> Finding:
     """Test finite numbers, (n, d)."""
-    weights = bags.by_row_weight(np.ones(bags.n_rows))
+    weights = bags.row_copies
     weights = weights / weights.sum()
     columns = columns - columns[0]  # a constant column becomes exactly zero
     columns = columns / np.maximum(np.abs(columns).max(axis=0), 1e-300)
@@ -70,14 +70,14 @@ def spread_of_columns(columns: Array, bags: Bags, names: Sequence[str]) -> Findi
     reach = 3 * np.sqrt(weights @ columns**2)
     columns = np.clip(columns, -reach, reach)  # outliers would hide the rest
     pooling = sparse.csc_array(
-        (bags.by_multiplicity(np.ones(bags.n_rows)), bags.index, np.arange(bags.n_rows + 1)),
+        (bags.multiplicities, bags.index, np.arange(bags.n_rows + 1)),
         shape=(bags.n_bags, bags.n_rows),
     )
     return _test(lambda function: pooling @ function(columns), bags, 0 * bags.sizes, names)
 
 
 def _test(total: _Total, bags: Bags, noise: Array, names: Sequence[str]) -> Finding:
-    copies = bags.by_weight(np.ones(bags.n_bags))
+    copies = bags.bag_copies
     pooled = bags.sizes >= 2
     alone = ~pooled
     findings = []

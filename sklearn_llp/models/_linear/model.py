@@ -7,10 +7,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._bags.warn import warn
 from sklearn_llp._memory import check_memory
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_number
+from sklearn_llp._warn import warn
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._linear import products
 from sklearn_llp.models._linear.evidence import maximise_evidence, weak_penalty

@@ -121,7 +121,7 @@ def _judge(
     X: Array, bags: Bags, likelihood: Objective, params: Array, mean: Array
 ) -> tuple[Array, Array, Array]:
     """Give the loss of the bags that have weight, and its two derivatives by the intercepts."""
-    counted = bags.by_weight(np.ones(bags.n_bags)) > 0
+    counted = bags.bag_copies > 0
     if not counted.any():
         return 0.0, np.zeros(bags.n_outputs), np.zeros(bags.n_outputs)
     rows, bags = bags.select(counted)

@@ -121,8 +121,8 @@ def _pulls(X: Array, bags: Bags, prior: Array, mean: Array) -> tuple[Array, Arra
 
 
 def _feature_sums(X: Array, bags: Bags) -> tuple[Array]:
-    return (products.transposed_times(X, bags.by_row_weight(np.ones(bags.n_rows))),)
+    return (products.transposed_times(X, bags.row_copies),)
 
 
 def _feature_squares(X: Array, bags: Bags, mean: Array) -> tuple[Array]:
-    return (products.squares_about(X, bags.by_row_weight(np.ones(bags.n_rows)), mean),)
+    return (products.squares_about(X, bags.row_copies, mean),)

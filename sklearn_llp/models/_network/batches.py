@@ -39,7 +39,7 @@ def reordered(part: Part, order: Array) -> Part:
 
 def without_idle_rows(part: Part) -> Part:
     """Drop the rows of multiplicity zero."""
-    rows = np.flatnonzero(part.bags.by_multiplicity(np.ones(len(part.rows))))
+    rows = np.flatnonzero(part.bags.multiplicities)
     return _select(part, rows, part.bags.index[rows], slice(None))
 
 

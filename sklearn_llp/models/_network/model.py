@@ -11,9 +11,9 @@ from sklearn.utils.validation import validate_data
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._bags.warn import warn
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_choice, check_flag, check_number
+from sklearn_llp._warn import warn
 from sklearn_llp.models._base import Model
 from sklearn_llp.models._network.blueprint import Blueprint
 from sklearn_llp.models._network.fitted import FittedNetwork
@@ -173,7 +173,7 @@ class Network(Model):
         )
 
     def _scaling(self, X: Any, bags: Bags, shape: tuple[int, ...], dtype: str) -> tuple[Array, ...]:
-        weights = bags.by_row_weight(np.ones(bags.n_rows))
+        weights = bags.row_copies
         if self.architecture in DENSE:
             flat = location_and_spread(X, weights, (math.prod(shape),))
             mean, spread = (values.reshape(shape) for values in flat)

@@ -11,8 +11,8 @@ from tqdm.auto import tqdm
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.holdout import row_hashes
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._bags.warn import warn
 from sklearn_llp._objectives.base import Objective, pick_one
+from sklearn_llp._warn import warn
 from sklearn_llp.models._network import batches, centring
 from sklearn_llp.models._network.adam import Adam
 from sklearn_llp.models._network.blueprint import Blueprint

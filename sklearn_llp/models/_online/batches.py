@@ -34,7 +34,7 @@ class Stream:
         """Order bags and rows so that neither row order nor bag names leave a trace."""
         hashes = holdout.row_hashes(X, 0)
         keys = (
-            bags.by_weight(np.ones(bags.n_bags)),
+            bags.bag_copies,
             *bags.counts.T,
             holdout.bag_hashes(hashes, bags),
         )
@@ -102,7 +102,7 @@ class Seen:
         )
 
     def plus(self, X: Array, bags: Bags) -> Self:
-        weights, before = bags.by_row_weight(np.ones(bags.n_rows)), self.sizes @ self.n_bags
+        weights, before = bags.row_copies, self.sizes @ self.n_bags
         total = before + bags.total_size
         mean = (before * self.mean + products.transposed_times(X, weights)) / total
         squares = before * (self.variance + (self.mean - mean) ** 2)
@@ -111,7 +111,7 @@ class Seen:
         highest = np.maximum(self.highest, _flat(X.max(axis=0)))
 
         sizes, kinds = np.unique(np.concatenate([self.sizes, bags.sizes]), return_inverse=True)
-        copies = np.concatenate([self.n_bags, bags.by_weight(np.ones(bags.n_bags))])
+        copies = np.concatenate([self.n_bags, bags.bag_copies])
         counts = np.vstack([self.counts, bags.by_weight(bags.counts)])
         counts = np.column_stack([np.bincount(kinds, column) for column in counts.T])
         return type(self)(

@@ -53,7 +53,7 @@ class Fold:
 
 def split(bags: Bags, hashes: Array, fraction: float) -> Iterator[tuple[Part, Part]]:
     """Give training and held-out bags for as many folds as are useful."""
-    n_counted = np.ceil(bags.by_weight(np.ones(bags.n_bags))).sum()
+    n_counted = np.ceil(bags.bag_copies).sum()
     n_folds = int(min(round(1 / fraction), n_counted))
     if n_folds < 2:
         return

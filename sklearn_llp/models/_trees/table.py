@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_array, validate_data
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.columns import look_alikes
-from sklearn_llp._bags.warn import warn
 from sklearn_llp._optional import require
+from sklearn_llp._warn import warn
 
 _NUMBERS = (Real, Decimal, np.bool_)
 _TIMES = {"datetime", "datetime64", "date"}

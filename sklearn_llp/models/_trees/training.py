@@ -38,7 +38,7 @@ class Training:
         self._lightgbm = import_lightgbm()
         self._bags, self._objective, self._seed = bags, objective, seed
         self._learning_rate = learning_rate
-        self._weights = bags.by_row_weight(np.ones(bags.n_rows))
+        self._weights = bags.row_copies
         self.levels = table.common_levels(self._weights)
         self._values = values = table.coded(self.levels)
         self.hashes = row_hashes(values, seed)
