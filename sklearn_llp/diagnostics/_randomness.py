@@ -14,15 +14,17 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._bags.targets import is_bag_targets
 from sklearn_llp._warn import warn
 from sklearn_llp.diagnostics._columns import as_table, numeric_columns, row_width
-from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
-from sklearn_llp.metrics._spread import Finding, spread_of_columns, spread_of_counts, strongest
+from sklearn_llp.exceptions import UninformativeBagsWarning
+from sklearn_llp.metrics._spread import (
+    WHAT_HOLDS,
+    Finding,
+    spread_of_columns,
+    spread_of_counts,
+    strongest,
+)
 
 _DOUBTFUL = 0.01
 _FEWEST_BAGS = 64
-_WHAT_HOLDS = (
-    "Train with BagLikelihoodClassifier or PropMatchClassifier, or for noisy labels with "
-    "method='forward', and compare models by bag_log_loss. These do not need random bags."
-)
 
 
 @dataclass(frozen=True)
@@ -135,13 +137,7 @@ def warn_if_not_random(X: Any, bags: Bags, method: str) -> None:
     """Warn that `method` needs random bags, if these clearly are not. X may be None."""
     if bags.are_labels:
         return
-    finding = strongest(_findings(None if X is None else as_table(X), bags, _QUICK))
-    if finding.is_clear:
-        warn(
-            f"{method} needs bags that were formed at random, and these were not: "
-            f"{finding.words}. Its result may be badly wrong. {_WHAT_HOLDS}",
-            NonRandomBagsWarning,
-        )
+    strongest(_findings(None if X is None else as_table(X), bags, _QUICK)).warn_against(method)
 
 
 def _findings(
@@ -189,7 +185,7 @@ def _explain(finding: Finding, bags: Bags) -> str:
             "ids, pass their proportions too, or pass them as bag_ids= to test the features alone."
         )
     if not finding.words:
-        return f"There are too few bags, or too little varies, to tell. {_WHAT_HOLDS}"
+        return f"There are too few bags, or too little varies, to tell. {WHAT_HOLDS}"
     if finding.p_value >= _DOUBTFUL:
         caveat = "No test can prove it: bags may still differ in something that was not recorded."
         if np.count_nonzero(bags.sizes >= 2) < 10:
@@ -199,5 +195,5 @@ def _explain(finding: Finding, bags: Bags) -> str:
     return (
         f"The bags {verdict} random ({p_value}): {finding.words}. That biases EasyLLPClassifier, "
         "the unbiased and weighted noise corrections, and the row-level values of "
-        f"estimate_metrics. {_WHAT_HOLDS}"
+        f"estimate_metrics. {WHAT_HOLDS}"
     )

@@ -14,6 +14,7 @@ from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._objectives.losses import LogLoss
 from sklearn_llp._objectives.noisy import unbiased
 from sklearn_llp.metrics._likelihood import bag_likelihood_scorer, bag_log_loss
+from sklearn_llp.metrics._spread import spread_of_counts
 
 _Scorer = TypeVar("_Scorer")
 
@@ -119,10 +120,8 @@ class _NoisyAccuracy:
         bags, _, rows = read_supervision(
             y, sample_weight=sample_weight, n_rows=len(codes), classes=classes
         )
-        # Imported here, since the diagnostics are built on these metrics.
-        from sklearn_llp.diagnostics._randomness import warn_if_not_random
-
-        warn_if_not_random(None, bags, "noisy_accuracy_scorer")
+        if bags.sizes.max() >= 2:
+            spread_of_counts(bags).warn_against("noisy_accuracy_scorer")
         corrected = unbiased(LogLoss(), noise_matrix(self.noise_rates, classes))
         soft_labels = replace(corrected, may_shift=False).adapted(bags).targets(bags)
         hits = soft_labels[bags.index, codes if rows is None else codes[rows]]

@@ -13,12 +13,18 @@ from scipy import sparse, special
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.tilt import count_noise
+from sklearn_llp._warn import warn
+from sklearn_llp.exceptions import NonRandomBagsWarning
 
 # A warning needs a departure that is both beyond doubt and large enough to bias an estimate.
 _BEYOND_DOUBT = 1e-6
 _LARGE_ENOUGH = 0.1
 #: The share of the test's level that is spent on bags that are too alike.
 _ALIKE_SHARE = 0.1
+WHAT_HOLDS = (
+    "Train with BagLikelihoodClassifier or PropMatchClassifier, or for noisy labels with "
+    "method='forward', and compare models by bag_log_loss. These do not need random bags."
+)
 
 #: Sums a function of the rows' values over each bag, (B, d).
 _Total = Callable[[Callable[[Array], Array]], Array]
@@ -35,6 +41,15 @@ class Finding:
     @property
     def is_clear(self) -> bool:
         return self.is_large and self.p_value < _BEYOND_DOUBT
+
+    def warn_against(self, method: str) -> None:
+        """Warn that `method` needs random bags, if these clearly are not."""
+        if self.is_clear:
+            warn(
+                f"{method} needs bags that were formed at random, and these were not: "
+                f"{self.words}. Its result may be badly wrong. {WHAT_HOLDS}",
+                NonRandomBagsWarning,
+            )
 
 
 def strongest(findings: Sequence[Finding]) -> Finding:
