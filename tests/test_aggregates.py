@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse, stats
 from scipy.special import expit
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
@@ -19,7 +20,7 @@ from sklearn_llp import (
 )
 from sklearn_llp.metrics import bag_log_loss, estimate_metrics
 from sklearn_llp.model_selection import BagKFold
-from sklearn_llp.models import BoostedTrees, Linear
+from sklearn_llp.models import BoostedTrees, Linear, OnlineLinear
 
 TAKE_NOISE = [
     BagLikelihoodClassifier(),
@@ -264,6 +265,7 @@ def test_trees_learn_from_a_few_labels_among_huge_bags():
     assert BagLikelihoodClassifier(model=trees()).fit(X, y).score(X, labels) > 0.95
 
 
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("cls", [PropMatchClassifier, EasyLLPClassifier, DAClassifier])
 def test_squared_losses_find_the_slope_of_a_rare_event(cls):
     # Their values shrink with the rate, far below what would matter to a log loss.
@@ -273,3 +275,12 @@ def test_squared_losses_find_the_slope_of_a_rare_event(cls):
     fitted = cls(loss="squared").fit(X, bag_targets(ids, counts=np.bincount(ids, labels)))
     assert fitted.coef_[0, 0] == pytest.approx(1, abs=0.35)
     assert fitted.predict_proba(X)[:, 1].mean() == pytest.approx(labels.mean(), rel=0.15)
+
+
+def test_a_squared_loss_that_stalls_on_a_rare_event_warns():
+    X = np.random.default_rng(0).normal(size=(20_000, 1))
+    labels = np.random.default_rng(1).random(len(X)) < expit(X[:, 0] - 6)
+    stalled = PropMatchClassifier(OnlineLinear(epochs=1), loss="squared")
+    with pytest.warns(ConvergenceWarning, match=f"there are {labels.sum()}.*loss='log'"):
+        stalled.fit(X, labels)
+    assert stalled.predict_proba(X)[:, 1].sum() > 1.2 * labels.sum()

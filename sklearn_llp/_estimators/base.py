@@ -20,6 +20,7 @@ from sklearn_llp._bags.information import warn_if_uninformative
 from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.inference import InferenceMixin
+from sklearn_llp._estimators.stalling import warn_if_stalled
 from sklearn_llp._memory import check_coefficients
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Objective
@@ -107,7 +108,10 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
             X, bags = self._read(model, X, y, proportions, bag_ids, sample_weight, reset=True)
             warn_if_uninformative(bags)
             self._warn_if_not_random(X, bags)
-            self._keep(*self._train(model, X, bags), X, bags)
+            fitted, objective = self._train(model, X, bags)
+            self._keep(fitted, objective, X, bags)
+            if not isinstance(X, Rows):
+                warn_if_stalled(fitted, objective, X, bags)
         return self
 
     @available_if(_learns_in_batches)
