@@ -5,29 +5,28 @@ Data larger than memory, on Dask
 Parquet files: 6,016,000 rows of 100 float32 features, in 188 files of 2.46 GB together. Each bag of
 32 rows is scattered over the files. The local cluster has two workers of one thread and 600 MB each.
 
-This is one run, on a two-core machine that was busy with other work, so times are given as
-processor time, for the client, scheduler and workers together.
+This is one run. Times are processor time, for the client, scheduler and workers together.
 
 ========================================  ======  ================
 Measure                                   Result  Target
 ========================================  ======  ================
 Files over the workers' combined memory   2.05    at least 2
-Largest gap to in-memory coefficients     4e-07   at most 1e-3
-Accuracy on new rows                      0.7735  0.7735 in memory
-Peak memory of a worker                   458 MB  under 600 MB
-Growth of the client and scheduler        71 MB
-Reading and shuffling, once               150 s
-12 passes over the blocks                 197 s
-Total over reading and fitting in memory  13.9
+Largest gap to in-memory coefficients     1e-07   at most 1e-3
+Accuracy on new rows                      0.7734  0.7734 in memory
+Peak memory of a worker                   461 MB  under 600 MB
+Growth of the client and scheduler        49 MB
+Reading and shuffling, once               111 s
+7 full passes, and 9 over an eighth       102 s
+Total over reading and fitting in memory  11.7
 ========================================  ======  ================
 
 =====================================  =====  ==============
 Bytes, by the workers' own counters    GB     Over the files
 =====================================  =====  ==============
 Shuffled                               2.47   1.00
-Fetched from the other worker, later   1.29   0.52
-Spilled to disk                        35.90  14.6
-Read back from disk                    31.50  12.8
+Fetched from the other worker, later   0.69   0.28
+Spilled to disk                        25.98  10.5
+Read back from disk                    22.15  9.0
 =====================================  =====  ==============
 
 These workers are so small that nearly every block is read from disk in every pass, and Dask writes
@@ -38,9 +37,9 @@ which Dask's scheduler moves to an idle worker.
 **An estimate for a billion such rows**, scaled in proportion and not measured:
 
 - The 410 GB of files are read once and shuffled once.
-- A dozen passes go over 400 GB each: about 5 TB, from memory if the workers hold the blocks. If not,
+- The passes add up to eight of 400 GB: about 3.3 TB, from memory if the workers hold the blocks. If not,
   that much is read from their disks, and a little more is written.
-- The fit takes about 16 hours of processor time, or ten minutes on 100 cores if the disks and the
+- The fit takes about 10 hours of processor time, or six minutes on 100 cores if the disks and the
   network keep up. This assumes about 2,000 partitions, since the shuffle's overhead grows with the
   square of their number.
 - The client keeps a table of 31 million bags, of 1 GB, and may need ten times that to build it.

@@ -26,7 +26,7 @@ MNIST              30.7         0.82  3       1.05                 .922      .92
 The target for ``predict_proba`` is 1.2, and for memory on the Gaussian data 0.5. The Gaussian fits
 miss the aim of 1: a pass over bags must also solve for each bag's λ, which takes about as long as
 its two products with ``X``. The baseline converges slowly on the sparse data, which flatters those
-ratios.
+ratios. Memory there was measured only with ``l2`` given.
 
 The other estimators were each timed once. Cells are the fit's ratio, and the accuracy. EasyLLP and
 DA spend most of their time cross-validating the penalty, and NoisyLabel finding the rates. On the
@@ -45,9 +45,10 @@ MNIST              0.40 / .924  0.34 / .832  1.13 / .925  0.48 / .926
 llp-learn's ratio on Adult is 1.56 (``python -m benchmarks.proportions DATA_FOLDER --parts time``).
 
 **Scaling.** In ``python -m benchmarks.scaling``, ten times the Gaussian rows take 5.5 times the time
-and 10.8 times the memory. On ten million rows, ``bag_targets`` takes 0.7 s and all five splits of
-``BagKFold`` 4.6 s, where ``np.unique`` of the ids takes 2.9 s. The cost of a pass, over that with
-bags of 100,000, is:
+and 10.8 times the memory. The time grows so little because only the larger fit starts on an eighth
+of its bags. On ten million rows, ``bag_targets`` takes 0.7 s and all five splits of ``BagKFold``
+4.6 s, where ``np.unique`` of the ids takes 2.9 s. The cost of a pass, over that with bags of
+100,000, is:
 
 =============  ====  ====  ======================================
 Objective      k=32  k=8   Half the rows in one bag, the rest k=8
