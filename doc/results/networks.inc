@@ -28,8 +28,8 @@ MNIST     mlp            1000  15.07     19.5, better 16.9  20.1
 MNIST     small_convnet  10    1.00      1.3                1.02
 MNIST     small_convnet  100   2.04      2.6                2.08
 MNIST     small_convnet  1000  12.03                        14.1
-CIFAR-10  small_convnet  10    not run                      8.09
-CIFAR-10  small_convnet  100   11.10     12.9               12.9
+CIFAR-10  small_convnet  10    7.31                         8.09
+CIFAR-10  small_convnet  100   10.81     12.9               12.9
 CIFAR-10  small_convnet  1000  29.48                        33.5
 ========  =============  ====  ========  =================  =========
 
