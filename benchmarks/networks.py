@@ -89,8 +89,9 @@ def print_errors(folder: Path, only: str, seeds: int, record: Path | None, verbo
                 with record.open("a") as file:
                     print(json.dumps(results[-1]), file=file)
         errors = [result["error"] for result in results if result["cell"] == cell.name]
-        rows.append((*cell[:3], f"{np.mean(errors):.2f}", len(errors), cell.target, cell.published))
-    header = ("Data", "Network", "k", "Error, %", "Seeds", "Target", "Published")
+        spread = f"{min(errors):.2f} to {max(errors):.2f}" if len(errors) > 1 else "one seed"
+        rows.append((*cell[:3], f"{np.mean(errors):.2f}", spread, cell.target, cell.published))
+    header = ("Data", "Network", "k", "Error, %", "Range", "Target", "Published")
     print_table(header, sorted(rows))
 
 
@@ -142,7 +143,7 @@ def main() -> None:
     command = parser(__doc__)
     command.add_argument("--part", choices=["errors", "timing"], help="run only this part")
     command.add_argument("--only", default="", help="run the cells whose names hold this, e.g. mlp")
-    command.add_argument("--seeds", type=int, default=3, help="for the MLP; a convnet gets one")
+    command.add_argument("--seeds", type=int, default=9, help="for the MLP; a convnet gets one")
     command.add_argument("--record", type=Path, help="a file of finished cells, to resume from")
     command.add_argument("--verbose", action="store_true", help="show progress")
     command.add_argument("--cpu-time", action="store_true", help="for a busy machine, one thread")
