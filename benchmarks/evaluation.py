@@ -151,7 +151,7 @@ def posterior_accuracy(data: common.Split) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = common.parser(__doc__)
-    parser.add_argument("--repeats", type=int, default=500, help="samples for each simulation")
+    parser.add_argument("--repeats", type=int, default=2000, help="samples for each simulation")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", BagWarning)
     adult = common.adult(arguments.data)
