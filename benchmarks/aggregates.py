@@ -15,11 +15,11 @@ from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks.common import Split, adult, parser, print_table, standard_split
 from sklearn_llp import BagLikelihoodClassifier, bag_targets
-from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._targets.supervision import read_supervision
+from sklearn_llp._validation.feature_table import Table
 from sklearn_llp.datasets import fetch_higgs
 from sklearn_llp.models import BoostedTrees, Linear
-from sklearn_llp.models._trees.table import Table
 
 
 def random_bags(labels: np.ndarray, size: int, seed: int, laplace: float = 0.0) -> np.ndarray:

@@ -25,7 +25,7 @@ from scipy.special import expit
 
 from benchmarks.common import print_table
 from sklearn_llp import BagLikelihoodClassifier
-from sklearn_llp._dask.rows import DaskRows
+from sklearn_llp._dask.data import DaskRows
 
 N_WORKERS, BAG_SIZE, ROWS_IN_FILE = 2, 32, 32_000
 FEATURES = [f"x{column}" for column in range(100)]

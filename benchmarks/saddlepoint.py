@@ -9,7 +9,7 @@ from scipy.special import expit
 from benchmarks.common import print_table
 from sklearn_llp import BagLikelihoodClassifier
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives import lattice
+from sklearn_llp._objectives import saddlepoint_correction as correction
 from sklearn_llp._objectives.likelihood import BagLikelihood
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.models import Linear
@@ -45,7 +45,7 @@ def simulate(seed):
 def errors(samples, polynomials):
     """Give the errors of the losses, and of the derivatives in their standard deviations."""
     found = []
-    with mock.patch.object(lattice, "POLYNOMIALS", polynomials):
+    with mock.patch.object(correction, "POLYNOMIALS", polynomials):
         for logits, counts, losses, score in samples:
             n_bags, size = logits.shape
             table = np.column_stack([size - counts, counts]).astype(float)
@@ -58,8 +58,8 @@ def errors(samples, polynomials):
 
 def fit_polynomials(samples):
     """Fit by least squares, holding the limits at x = 0 and x = 1."""
-    start = np.array([1 - np.pi, 0, 0, 0]) * lattice.HALF_WAY
-    end = np.array([-1 / 8 - 1 / (4 * np.pi), 3 / 4, 0, 5 / 24]) / lattice.HALF_WAY
+    start = np.array([1 - np.pi, 0, 0, 0]) * correction.HALF_WAY
+    end = np.array([-1 / 8 - 1 / (4 * np.pi), 3 / 4, 0, 5 / 24]) / correction.HALF_WAY
     line = np.column_stack([start, end - start, np.zeros((4, 3))])
     shapes = np.eye(3, 5, 1) - np.eye(3, 5, 2)
     bumps = [np.outer(row, shape) for row in np.eye(4) for shape in shapes]
@@ -75,7 +75,7 @@ def fitted_slope(size, polynomials):
     rng = np.random.default_rng(size)
     X = rng.normal(size=(1_000_000, 1))
     labels = (rng.random(len(X)) < expit(1.5 * X[:, 0] - 0.5)).astype(int)
-    with mock.patch.object(lattice, "POLYNOMIALS", polynomials):
+    with mock.patch.object(correction, "POLYNOMIALS", polynomials):
         estimator = BagLikelihoodClassifier(Linear(l2=0))
         return estimator.fit(X, *make_bags(labels, size, random_state=0)).coef_[0, 0]
 
@@ -83,7 +83,7 @@ def fitted_slope(size, polynomials):
 def main():
     print("Fitted polynomials:", fit_polynomials(simulate(seed=0)).round(4).tolist(), end="\n\n")
     fresh, sizes, rows = simulate(seed=1), (2, 4, 8, 16), []
-    for name, polynomials in (("without", NO_CORRECTION), ("with", lattice.POLYNOMIALS)):
+    for name, polynomials in (("without", NO_CORRECTION), ("with", correction.POLYNOMIALS)):
         spread = np.sqrt(np.mean(errors(fresh, polynomials) ** 2, axis=1))
         slopes = [f"{fitted_slope(size, polynomials):.2f}" for size in sizes]
         rows.append([name, *(f"{error:.4f}" for error in spread), *slopes])

@@ -1,12 +1,12 @@
 """Classifiers that learn from label proportions and from noisy labels."""
 
-from sklearn_llp._bags.targets import bag_targets
 from sklearn_llp._estimators.bag_likelihood import BagLikelihoodClassifier
 from sklearn_llp._estimators.da import DAClassifier
 from sklearn_llp._estimators.easy_llp import EasyLLPClassifier
 from sklearn_llp._estimators.inference import CoefficientIntervals
 from sklearn_llp._estimators.noisy_label import NoisyLabelClassifier
 from sklearn_llp._estimators.prop_match import PropMatchClassifier
+from sklearn_llp._targets.entries import bag_targets
 
 __version__ = "0.1.0"
 

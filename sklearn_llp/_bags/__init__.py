@@ -1,1 +1,1 @@
-"""Bags: their table, the targets that carry them, and reading users' inputs."""
+"""Who is in which bag, and what was observed of each."""

@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from sklearn_llp._bags.columns import comes_from
 from sklearn_llp._optional import require
+from sklearn_llp._validation.columns import comes_from
 
 if TYPE_CHECKING:
     from sklearn_llp._dask.methods import loss_by_scale, predict_lazily, read_training, score

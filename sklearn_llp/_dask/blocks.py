@@ -7,14 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.alignment import align
-from sklearn_llp._bags.columns import as_numbers, as_weights, factorize
-from sklearn_llp._bags.grouping import Grouping, refuse_missing_ids
-from sklearn_llp._bags.labels import read_labels
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._bags.targets import is_bag_targets
 from sklearn_llp._dask.partitions import naming_partition
 from sklearn_llp._dask.shuffle import Parcel
+from sklearn_llp._targets.entries import is_bag_targets
+from sklearn_llp._validation.alignment import align
+from sklearn_llp._validation.columns import as_numbers, as_weights, factorize
+from sklearn_llp._validation.ids import Grouping, refuse_missing_ids
+from sklearn_llp._validation.labels import read_labels
 
 #: Turns a partition of X into a checked array.
 Prepare = Callable[[Any], Array]

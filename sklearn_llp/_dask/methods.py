@@ -13,13 +13,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._dask.data import DaskRows
 from sklearn_llp._dask.partitions import as_partitioned, in_whole_rows, meta, shuffles
 from sklearn_llp._dask.reading import read_rows
-from sklearn_llp._dask.rows import DaskRows
 from sklearn_llp._memory import check_coefficients
 from sklearn_llp._objectives.base import Objective
+from sklearn_llp._statistics.count_accuracy import accuracy_from_counts
 from sklearn_llp._warn import warn
-from sklearn_llp.metrics._count_accuracy import accuracy_from_counts
 from sklearn_llp.models import Linear
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._linear.solver import SOLVER_COPIES

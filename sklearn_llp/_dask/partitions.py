@@ -12,8 +12,8 @@ import pandas as pd
 from dask.delayed import Delayed
 from dask.utils import key_split
 
-from sklearn_llp._bags.columns import as_array, check_length
 from sklearn_llp._dask import is_dask
+from sklearn_llp._validation.columns import as_array, check_length
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 

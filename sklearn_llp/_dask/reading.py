@@ -16,19 +16,19 @@ import pandas as pd
 from dask.delayed import Delayed
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.alignment import align
-from sklearn_llp._bags.classes import name_proportions, place_classes
-from sklearn_llp._bags.columns import factorize, locate, show
-from sklearn_llp._bags.grouping import Grouping
-from sklearn_llp._bags.labels import read_labels, refuse_ids, warn_if_ids
-from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask import blocks, is_dask
 from sklearn_llp._dask.blocks import Census, Prepare
+from sklearn_llp._dask.data import DaskRows, send
 from sklearn_llp._dask.partitions import in_whole_rows, lengths, meta, side_by_side, task
-from sklearn_llp._dask.rows import DaskRows, send
 from sklearn_llp._dask.shuffle import join_ids, shuffle
 from sklearn_llp._dask.store import Store
+from sklearn_llp._targets.supervision import read_supervision
+from sklearn_llp._validation.alignment import align
+from sklearn_llp._validation.classes import name_proportions, place_classes
+from sklearn_llp._validation.columns import factorize, locate, show
+from sklearn_llp._validation.ids import Grouping
+from sklearn_llp._validation.labels import read_labels, refuse_ids, warn_if_ids
 
 
 def read_rows(

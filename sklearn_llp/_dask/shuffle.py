@@ -20,9 +20,9 @@ from dask.delayed import Delayed
 from scipy import sparse
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.columns import narrow
 from sklearn_llp._dask.partitions import task
 from sklearn_llp._memory import check_memory
+from sklearn_llp._validation.columns import narrow
 
 _TOO_LARGE = "Use more partitions, or if one bag is that large, a random sample of its rows."
 

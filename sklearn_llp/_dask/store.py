@@ -14,9 +14,9 @@ from dask.base import get_scheduler
 from dask.delayed import Delayed
 from dask.sizeof import sizeof
 
-from sklearn_llp._bags.columns import comes_from
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask.partitions import task
+from sklearn_llp._validation.columns import comes_from
 
 
 class Store:

@@ -16,22 +16,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_llp import _dask
 from sklearn_llp._arrays import Array, NumPy
-from sklearn_llp._bags.information import warn_if_uninformative
-from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.inference import InferenceMixin
-from sklearn_llp._estimators.stalling import warn_if_stalled
 from sklearn_llp._memory import check_coefficients
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp._objectives.calibration import best_scale
 from sklearn_llp._parameters import check_number
+from sklearn_llp._statistics.count_accuracy import accuracy_from_counts
+from sklearn_llp._statistics.informative_bags import warn_if_uninformative
 from sklearn_llp._storage import StoredMixin
+from sklearn_llp._targets.supervision import read_supervision
+from sklearn_llp._training.calibration import best_scale
+from sklearn_llp._training.data import Rows
+from sklearn_llp._training.overall_rate import warn_if_stalled
 from sklearn_llp.diagnostics._randomness import warn_if_not_random
-from sklearn_llp.metrics._count_accuracy import accuracy_from_counts
 from sklearn_llp.models import Linear
 from sklearn_llp.models._base import Fitted, Model
-from sklearn_llp.models._linear.rows import Rows
 
 
 def _learns_in_batches(estimator: "BagClassifier") -> bool:

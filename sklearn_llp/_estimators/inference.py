@@ -10,19 +10,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_llp import _dask
 from sklearn_llp._arrays import Array, NumPy
-from sklearn_llp._bags.columns import show_some
-from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._estimators import coefficients
-from sklearn_llp._estimators.posterior import posterior
+from sklearn_llp._inference import coefficients
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._objectives.posterior import posterior
 from sklearn_llp._parameters import check_number
+from sklearn_llp._statistics.intervals import FEW_BAGS, Estimate, warn_if_few
+from sklearn_llp._statistics.printing import PrintsAsTables, Table
+from sklearn_llp._targets.supervision import read_supervision
+from sklearn_llp._validation.columns import show_some
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
-from sklearn_llp.metrics._intervals import FEW_BAGS, Estimate, warn_if_few
-from sklearn_llp.metrics._table import PrintsAsTables, Table
 
 _MOST_COEFFICIENTS = 2000
 

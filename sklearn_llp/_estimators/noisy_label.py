@@ -10,25 +10,25 @@ from sklearn.utils import Tags
 
 from sklearn_llp import _dask
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.columns import comes_from, show
-from sklearn_llp._bags.noise import noise_matrix
-from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
-from sklearn_llp._estimators.wrapped import WrappedClassifier
 from sklearn_llp._noise_rates.held_out import held_out_logits
 from sklearn_llp._noise_rates.search import estimate_noise
 from sklearn_llp._objectives import noisy
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp._objectives.calibration import best_scale
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._parameters import check_choice, check_number
+from sklearn_llp._targets.supervision import read_supervision
+from sklearn_llp._training.calibration import best_scale
+from sklearn_llp._training.data import Rows
+from sklearn_llp._validation.columns import comes_from, show
+from sklearn_llp._validation.noise_matrix import noise_matrix
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import NoiseRatesWarning
 from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._classifier import WrappedClassifier
 from sklearn_llp.models._linear.model import Linear
-from sklearn_llp.models._linear.rows import Rows
 from sklearn_llp.models._online import OnlineLinear
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags import holdout
+from sklearn_llp._bags import hashing
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._validation.feature_table import Table
 from sklearn_llp.models._base import Fitted
-from sklearn_llp.models._trees.table import Table
 
 _ENOUGH_HELD_OUT = 10_000  # bags
 
@@ -19,8 +19,8 @@ def held_out_logits(
     train: Callable[[Any, Bags], Fitted], X: Any, bags: Bags, *, n_folds: int, seed: int
 ) -> tuple[Array, Bags] | None:
     """Cross-predict as many folds as are useful. Give None if the rows are too few for that."""
-    keys = holdout.bag_hashes(_row_hashes(X, seed), bags)
-    weights = holdout.fold_weights(keys, bags, n_folds)
+    keys = hashing.bag_hashes(_row_hashes(X, seed), bags)
+    weights = hashing.fold_weights(keys, bags, n_folds)
     n_needed = int(min(n_folds, np.ceil(_ENOUGH_HELD_OUT * n_folds / bags.total_bags)))
     rests = np.array([np.delete(weights, fold, axis=0).sum(axis=0) for fold in range(n_needed)])
     if bags.are_labels:
@@ -44,11 +44,11 @@ def _row_hashes(X: Any, seed: int) -> Array:
     if isinstance(X, Table):  # whose own codes for categories depend on the order of the rows
         X = X.coded(X.common_levels(np.ones(X.shape[0])))
     if not hasattr(X, "iloc"):
-        return holdout.row_hashes(X, seed)
+        return hashing.row_hashes(X, seed)
     import pandas as pd  # X is a DataFrame, so it is installed
 
     hashes = pd.util.hash_pandas_object(X, index=False).to_numpy()
-    return holdout.row_hashes(holdout.as_uniforms(hashes)[:, None], seed)
+    return hashing.row_hashes(hashing.as_uniforms(hashes)[:, None], seed)
 
 
 def _subset(X: Any, bags: Bags, weights: Array) -> tuple[Any, Bags]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._noise_rates.ceiling import Ceilings
+from sklearn_llp._noise_rates.fit_matrix import Plateaus, fit_plateaus, pins_rates
 from sklearn_llp._noise_rates.held_out import held_out_logits
-from sklearn_llp._noise_rates.plateau import Plateaus, fit_plateaus, pins_rates
+from sklearn_llp._noise_rates.upper_bounds import Ceilings
 from sklearn_llp._objectives.noisy import is_clean
 from sklearn_llp.models._base import Fitted
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives import link, tilt
+from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.losses import RowLoss
 from sklearn_llp._objectives.prop_match import LogPropMatch
@@ -101,5 +101,5 @@ class DA(Objective):
             wanted = bags.counts * xp.exp(xp.minimum(-give * offsets, 50.0))
             return xp.sum(wanted - bags.counts, axis=1) / give, -wanted, give * wanted
 
-        solution, minima = tilt.tilt_multiclass(-costs / temperature, bags, pull)
+        solution, minima = saddlepoint.tilt_multiclass(-costs / temperature, bags, pull)
         return -temperature * minima, solution.proba

@@ -7,11 +7,11 @@ import numpy as np
 
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives import link, tilt
+from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp._objectives.lattice import lattice_correction
 from sklearn_llp._objectives.losses import LogLoss
 from sklearn_llp._objectives.prop_match import LogPropMatch
+from sklearn_llp._objectives.saddlepoint_correction import lattice_correction
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class BagLikelihood(Objective):
 
     def count_sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         slopes = link.slopes(bags.xp, logits)
-        return slopes, bags.total(slopes) + tilt.count_noise(bags)[:, None]
+        return slopes, bags.total(slopes) + saddlepoint.count_noise(bags)[:, None]
 
 
 def _binary(logits: Array, bags: Bags) -> tuple[Array, Array]:
@@ -43,10 +43,14 @@ def _binary(logits: Array, bags: Bags) -> tuple[Array, Array]:
     # Counting each bag's rarer class keeps precision, and makes every pure bag an empty one.
     negatives, positives = bags.counts[:, 0], bags.counts[:, 1]
     signs = bags.spread(1 - 2 * xp.cast(negatives < positives, logits))
-    logits, counts, noise = signs * logits, xp.minimum(negatives, positives), tilt.count_noise(bags)
+    logits, counts, noise = (
+        signs * logits,
+        xp.minimum(negatives, positives),
+        saddlepoint.count_noise(bags),
+    )
     inside = link.bounded(xp, logits)
     odds = xp.exp(inside)
-    offsets, tilted, variance = tilt.tilt_binary(inside, counts, bags, odds)
+    offsets, tilted, variance = saddlepoint.tilt_binary(inside, counts, bags, odds)
     normalisers = 1 + odds
     errors = odds / normalisers - tilted
     # The second term carries the loss on, linearly, past the bound.
@@ -69,13 +73,15 @@ def _multiclass(logits: Array, bags: Bags) -> tuple[Array, Array]:
     """The last term is ½·log det(I + 2π·C′^(−1/(C′−1))·V), for C′ possible classes."""
     xp = bags.xp
     identity = xp.cast(np.eye(bags.n_classes), logits)
-    (_, tilted, hessian), minima = tilt.tilt_multiclass(logits, bags, tilt.count_pull(bags))
+    (_, tilted, hessian), minima = saddlepoint.tilt_multiclass(
+        logits, bags, saddlepoint.count_pull(bags)
+    )
     proba, normalisers = link.softmax(xp, logits)
 
-    n_possible = xp.sum(tilt.possible_classes(bags), axis=1)
+    n_possible = xp.sum(saddlepoint.possible_classes(bags), axis=1)
     factor = 2 * math.pi * xp.exp(-xp.log(n_possible) / xp.maximum(n_possible - 1, 1.0))
     # The counts' total is known, so no noise lies along it.
-    variance = hessian - tilt.count_noise(bags)[:, None, None] / bags.n_classes
+    variance = hessian - saddlepoint.count_noise(bags)[:, None, None] / bags.n_classes
     inflated = identity + factor[:, None, None] * variance
     losses = bags.total(normalisers) - minima + xp.logdet(inflated) / 2
 
@@ -85,7 +91,7 @@ def _multiclass(logits: Array, bags: Bags) -> tuple[Array, Array]:
     )
     # Each class's count gets its own correction, in the share that is exact as V → 0.
     share = ((factor - 1) / (2 * math.pi - 2))[:, None]
-    noise = tilt.count_noise(bags)[:, None] * (1 - 1 / bags.n_classes)
+    noise = saddlepoint.count_noise(bags)[:, None] * (1 - 1 / bags.n_classes)
     corrections, corrections_by_tilted = lattice_correction(tilted, noise, bags)
     losses = losses + xp.sum(share * corrections, axis=1)
     by_tilted = by_tilted + bags.spread(share) * corrections_by_tilted

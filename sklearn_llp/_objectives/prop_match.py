@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives import link, tilt
+from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.losses import SquaredLoss
 
@@ -26,7 +26,9 @@ class LogPropMatch(Objective):
         # Relative to each bag's largest probability, so that the mean cannot underflow.
         counted = log_proba
         if bags.multiplicity is not None:
-            counted = log_proba + tilt.RULED_OUT * xp.cast(bags.multiplicity <= 0, logits)[:, None]
+            counted = (
+                log_proba + saddlepoint.RULED_OUT * xp.cast(bags.multiplicity <= 0, logits)[:, None]
+            )
         top = xp.segment_max(counted, bags.index, bags.n_bags)
         relative = xp.exp(counted - bags.spread(top))
         totals = bags.total(relative)
@@ -52,7 +54,7 @@ class LogPropMatch(Objective):
 
 def _noise_variance(bags: Bags) -> Array:
     """Give the variance of the noise on one class's count, once the counts sum to the size."""
-    return tilt.count_noise(bags) * (1 if bags.n_classes == 2 else 1 - 1 / bags.n_classes)
+    return saddlepoint.count_noise(bags) * (1 if bags.n_classes == 2 else 1 - 1 / bags.n_classes)
 
 
 def _cushion(bags: Bags) -> Array:

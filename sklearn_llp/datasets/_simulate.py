@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_llp._bags.classes import name_proportions
-from sklearn_llp._bags.columns import show_some
-from sklearn_llp._bags.labels import read_labels
-from sklearn_llp._bags.noise import noise_matrix
-from sklearn_llp._bags.seeding import private_random_state
+from sklearn_llp._random import private_random_state
+from sklearn_llp._validation.classes import name_proportions
+from sklearn_llp._validation.columns import show_some
+from sklearn_llp._validation.labels import read_labels
+from sklearn_llp._validation.noise_matrix import noise_matrix
 
 
 def make_bags(y: Any, bag_size: Any, *, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._parameters import check_choice, check_number
+from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp.diagnostics._plotting import (
     PredictionsDisplay,
     axes,
@@ -17,7 +18,6 @@ from sklearn_llp.diagnostics._plotting import (
     style,
 )
 from sklearn_llp.metrics._estimate import check_assumptions
-from sklearn_llp.metrics._row_means import RowMeans
 from sklearn_llp.metrics._row_metrics import bounded
 
 

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.columns import show, show_some
-from sklearn_llp._bags.noise import noise_matrix
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._optional import require
+from sklearn_llp._validation.columns import show, show_some
+from sklearn_llp._validation.noise_matrix import noise_matrix
 from sklearn_llp.metrics._predictions import read_predictions
 
 

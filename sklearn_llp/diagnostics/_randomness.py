@@ -8,20 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.columns import factorize
-from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._bags.targets import is_bag_targets
-from sklearn_llp._warn import warn
-from sklearn_llp.diagnostics._columns import as_table, numeric_columns, row_width
-from sklearn_llp.exceptions import UninformativeBagsWarning
-from sklearn_llp.metrics._spread import (
+from sklearn_llp._statistics.numeric_columns import as_table, numeric_columns, row_width
+from sklearn_llp._statistics.randomness_test import (
     WHAT_HOLDS,
     Finding,
     spread_of_columns,
     spread_of_counts,
     strongest,
 )
+from sklearn_llp._targets.entries import is_bag_targets
+from sklearn_llp._targets.supervision import read_supervision
+from sklearn_llp._validation.columns import factorize
+from sklearn_llp._warn import warn
+from sklearn_llp.exceptions import UninformativeBagsWarning
 
 _DOUBTFUL = 0.01
 _FEWEST_BAGS = 64

@@ -9,6 +9,8 @@ from sklearn.isotonic import isotonic_regression
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._parameters import check_number
+from sklearn_llp._statistics.intervals import Estimate
+from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp.diagnostics._plotting import (
     PredictionsDisplay,
     axes,
@@ -18,8 +20,6 @@ from sklearn_llp.diagnostics._plotting import (
     style,
 )
 from sklearn_llp.metrics._estimate import check_assumptions
-from sklearn_llp.metrics._intervals import Estimate
-from sklearn_llp.metrics._row_means import RowMeans
 from sklearn_llp.metrics._row_metrics import bounded, roc_auc
 
 _N_PARTS = 60

@@ -6,8 +6,8 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.likelihood import BagLikelihood
-from sklearn_llp._objectives.tilt import count_noise
-from sklearn_llp.metrics._intervals import Estimate, Linearised, interval
+from sklearn_llp._objectives.saddlepoint import count_noise
+from sklearn_llp._statistics.intervals import Estimate, Linearised, interval
 from sklearn_llp.metrics._predictions import as_logits
 
 

@@ -7,19 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.noise import noise_matrix
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._parameters import check_number
+from sklearn_llp._statistics.intervals import FEW_BAGS, Estimate, warn_if_few
+from sklearn_llp._statistics.randomness_test import spread_of_columns, spread_of_counts, strongest
+from sklearn_llp._statistics.row_means import RowMeans
+from sklearn_llp._validation.noise_matrix import noise_matrix
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
 from sklearn_llp.metrics._count_metrics import count_metrics
-from sklearn_llp.metrics._intervals import FEW_BAGS, Estimate, warn_if_few
 from sklearn_llp.metrics._predictions import read_predictions
 from sklearn_llp.metrics._report import MetricsReport
-from sklearn_llp.metrics._row_means import RowMeans
 from sklearn_llp.metrics._row_metrics import row_metrics
-from sklearn_llp.metrics._spread import spread_of_columns, spread_of_counts, strongest
 
 _FEW_ROWS = 10
 

@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.columns import locate
-from sklearn_llp._bags.noise import check_rates, noise_matrix
-from sklearn_llp._bags.reading import read_supervision
 from sklearn_llp._objectives.losses import LogLoss
 from sklearn_llp._objectives.noisy import unbiased
+from sklearn_llp._statistics.randomness_test import spread_of_counts
+from sklearn_llp._targets.supervision import read_supervision
+from sklearn_llp._validation.columns import locate
+from sklearn_llp._validation.noise_matrix import check_rates, noise_matrix
 from sklearn_llp.metrics._likelihood import bag_likelihood_scorer, bag_log_loss
-from sklearn_llp.metrics._spread import spread_of_counts
 
 _Scorer = TypeVar("_Scorer")
 

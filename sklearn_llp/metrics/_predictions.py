@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.columns import show_some
-from sklearn_llp._bags.labels import USE_TARGETS
-from sklearn_llp._bags.reading import Supervision, read_supervision
 from sklearn_llp._objectives import link
+from sklearn_llp._targets.supervision import Supervision, read_supervision
+from sklearn_llp._validation.columns import show_some
+from sklearn_llp._validation.labels import USE_TARGETS
 
 
 def read_predictions(

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp.metrics._intervals import Estimate
-from sklearn_llp.metrics._table import PrintsAsTables, Table
+from sklearn_llp._statistics.intervals import Estimate
+from sklearn_llp._statistics.printing import PrintsAsTables, Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,9 +5,9 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp.metrics._intervals import Estimate, Linearised, interval, kept_open, wilson
+from sklearn_llp._statistics.intervals import Estimate, Linearised, interval, kept_open, wilson
+from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp.metrics._predictions import log_of
-from sklearn_llp.metrics._row_means import RowMeans
 
 
 def row_metrics(means: RowMeans, confidence: float) -> dict[str, Estimate]:

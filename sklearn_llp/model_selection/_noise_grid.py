@@ -5,10 +5,10 @@ from contextlib import suppress
 from itertools import product
 from typing import Any
 
-from sklearn_llp._bags.labels import read_labels
-from sklearn_llp._bags.noise import noise_matrix
-from sklearn_llp._bags.targets import is_bag_targets
 from sklearn_llp._parameters import check_number
+from sklearn_llp._targets.entries import is_bag_targets
+from sklearn_llp._validation.labels import read_labels
+from sklearn_llp._validation.noise_matrix import noise_matrix
 
 _MOST_CANDIDATES = 10_000
 

@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp.models._linear import products
+from sklearn_llp._training import products
 from sklearn_llp.models._linear.problem import Problem, by_params, logits_at
 
 _TINY = 1e-30

@@ -10,13 +10,13 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._memory import check_memory
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_number
+from sklearn_llp._training import products
+from sklearn_llp._training.data import Rows, RowsInMemory
 from sklearn_llp._warn import warn
 from sklearn_llp.models._base import Fitted, Model
-from sklearn_llp.models._linear import products
 from sklearn_llp.models._linear.evidence import maximise_evidence, weak_penalty
-from sklearn_llp.models._linear.path import cross_validate_penalty
+from sklearn_llp.models._linear.penalty_path import cross_validate_penalty
 from sklearn_llp.models._linear.problem import Problem, intercept_of
-from sklearn_llp.models._linear.rows import Rows, RowsInMemory
 from sklearn_llp.models._linear.solver import SOLVER_COPIES, Solver
 
 #: The widths over which a kink is rounded, each fit starting from the one before.

@@ -13,8 +13,8 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp.models._linear import products
-from sklearn_llp.models._linear.rows import Rows
+from sklearn_llp._training import products
+from sklearn_llp._training.data import Rows
 
 
 class Evaluation(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.holdout import bag_hashes
+from sklearn_llp._bags.hashing import bag_hashes
 from sklearn_llp._bags.table import Bags
 
 

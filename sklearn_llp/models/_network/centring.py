@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives import link, tilt
+from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.base import Objective
 
 #: The precision of a prior that holds the offset near zero. It hardly affects a large batch, and
@@ -24,7 +24,7 @@ def class_totals(objective: Objective, bags: Bags) -> Array:
     return totals * (bags.total_size / totals.sum())
 
 
-def solve_offset(logits: Array, bags: Bags, totals: Array) -> tuple[tilt.Tilt, Array]:
+def solve_offset(logits: Array, bags: Bags, totals: Array) -> tuple[saddlepoint.Tilt, Array]:
     """Tilt all rows as one bag, to the given totals. Also give the offset, (K,)."""
     xp = bags.xp
     sizes = xp.sum(totals)[None]
@@ -37,9 +37,9 @@ def solve_offset(logits: Array, bags: Bags, totals: Array) -> tuple[tilt.Tilt, A
         xp=xp,
     )
     if link.is_binary(logits):
-        solution = tilt.tilt_binary(logits[:, 0], totals[1:], whole)
+        solution = saddlepoint.tilt_binary(logits[:, 0], totals[1:], whole)
         return solution, solution.offsets
-    solution = tilt.tilt_multiclass(logits, whole, tilt.count_pull(whole))[0]
+    solution = saddlepoint.tilt_multiclass(logits, whole, saddlepoint.count_pull(whole))[0]
     return solution, solution.offsets[0]
 
 

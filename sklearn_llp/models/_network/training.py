@@ -9,16 +9,16 @@ import tensorflow as tf
 from tqdm.auto import tqdm
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.holdout import row_hashes
+from sklearn_llp._bags.hashing import row_hashes
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Objective, pick_one
+from sklearn_llp._statistics.row_loss import row_loss
 from sklearn_llp._warn import warn
 from sklearn_llp.models._network import batches, centring
 from sklearn_llp.models._network.adam import Adam
 from sklearn_llp.models._network.blueprint import Blueprint
 from sklearn_llp.models._network.fitted import FittedNetwork, forward
 from sklearn_llp.models._network.plan import Plan
-from sklearn_llp.models._network.row_loss import row_loss
 from sklearn_llp.models._network.runtime import find_device, grow_gpu_memory
 from sklearn_llp.models._network.step import Mode, Stepper
 from sklearn_llp.models._network.validation import Judge, hold_out

@@ -4,7 +4,7 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp._objectives.calibration import best_scale
+from sklearn_llp._training.calibration import best_scale
 from sklearn_llp.models._network import centring
 from sklearn_llp.models._network.batches import Part, reordered
 

@@ -9,10 +9,10 @@ from scipy import sparse
 from sklearn.utils import gen_even_slices
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags import holdout
+from sklearn_llp._bags import hashing
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import pick_one
-from sklearn_llp.models._linear import products
+from sklearn_llp._training import products
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +32,11 @@ class Stream:
     @classmethod
     def by_contents(cls, X: Array, bags: Bags) -> Self:
         """Order bags and rows so that neither row order nor bag names leave a trace."""
-        hashes = holdout.row_hashes(X, 0)
+        hashes = hashing.row_hashes(X, 0)
         keys = (
             bags.bag_copies,
             *bags.counts.T,
-            holdout.bag_hashes(hashes, bags),
+            hashing.bag_hashes(hashes, bags),
         )
         return cls(X, np.arange(bags.n_rows), bags)._in_order(np.lexsort(keys), hashes)
 

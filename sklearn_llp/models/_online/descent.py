@@ -9,7 +9,7 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp.models._linear import products
+from sklearn_llp._training import products
 from sklearn_llp.models._linear.problem import by_params
 from sklearn_llp.models._online.batches import Seen
 

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp._objectives.calibration import best_scale
 from sklearn_llp._parameters import check_choice, check_flag, check_number
+from sklearn_llp._training.calibration import best_scale
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._online.batches import Seen, Stream
 from sklearn_llp.models._online.descent import Descent, Stepper, logits_of

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.holdout import as_uniforms
+from sklearn_llp._bags.hashing import as_uniforms
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Objective, pick_one
 

@@ -11,10 +11,10 @@ from scipy import sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._optional import require
+from sklearn_llp._validation.feature_table import Table
 from sklearn_llp.models._base import Fitted
 from sklearn_llp.models._linear.model import FittedLinear
 from sklearn_llp.models._trees.start import Design
-from sklearn_llp.models._trees.table import Table
 
 #: The cells of a table below which threads cost more than they save.
 _WORTH_THREADS = 500_000

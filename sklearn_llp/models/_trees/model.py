@@ -9,10 +9,10 @@ from sklearn.utils import Tags
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_flag, check_number
+from sklearn_llp._validation.feature_table import Table, read_rows
 from sklearn_llp.models._base import Model
 from sklearn_llp.models._trees import stopping
 from sklearn_llp.models._trees.fitted import FittedTrees, threads_for
-from sklearn_llp.models._trees.table import Table, read_rows
 from sklearn_llp.models._trees.training import Training
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.holdout import bag_hashes, fold_weights
+from sklearn_llp._bags.hashing import bag_hashes, fold_weights
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp._objectives.calibration import best_scale
+from sklearn_llp._training.calibration import best_scale
 from sklearn_llp.models._trees.boosting import Boosting, raw_scores
 
 _ENOUGH_HELD_OUT = 1500  # bags; more would hardly change the choice

@@ -7,14 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.holdout import row_hashes
+from sklearn_llp._bags.hashing import row_hashes
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Objective
+from sklearn_llp._validation.feature_table import Table
 from sklearn_llp.models._trees.boosting import Boosting, information_shares
 from sklearn_llp.models._trees.fitted import import_lightgbm
 from sklearn_llp.models._trees.start import Design, fit_start
 from sklearn_llp.models._trees.stopping import Fold, Part
-from sklearn_llp.models._trees.table import Table
 
 _SAMPLE_SIZE = 500
 #: The trees get as many sparse columns as there are bags, within these bounds.

@@ -1,0 +1,159 @@
+"""Training rows as blocks of whole bags, which stay where Dask keeps them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import getitem
+from typing import Any, Self
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+from dask.sizeof import sizeof
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._dask.partitions import task
+from sklearn_llp._dask.store import Store
+from sklearn_llp._training import data as in_memory
+from sklearn_llp._training.data import Rows, RowsInMemory, Statistic
+
+#: How many blocks' statistics one task adds up.
+_FAN_IN = 16
+#: The most bytes to put in one graph, well below the size at which Dask warns.
+_GRAPH_BYTES = 4e6
+
+
+@dataclass(frozen=True, eq=False)
+class DaskRows(Rows):
+    """Blocks of features, each with the table of its own bags.
+
+    Attributes
+    ----------
+    store : Store
+    features, tables : lists with a kept array, or `Bags`, for each block
+    bags : Bags
+        On the client: the blocks' bags in turn, each as one row whose multiplicity is its size.
+        If `merged`, one weighted bag for each class.
+    bags_in_block : list of int
+    ranks : int array, or None
+        The number that each of `bags` would have in memory. Without them, there is no thinning.
+    n_entries : int
+        The entries that all the features store.
+    merged : bool
+        Whether the bags are labels, which are as many as the rows and so stay with them.
+    """
+
+    store: Store
+    features: list[Delayed]
+    tables: list[Delayed]
+    bags: Bags
+    bags_in_block: list[int]
+    ranks: Array | None = None
+    n_entries: int = 0
+    merged: bool = False
+
+    def sum(self, statistic: Statistic, *args: Any) -> tuple[Array, ...]:
+        # A fixed tree gives the same rounding in every run, and the client only the total.
+        terms = self._each(_apply, statistic, args)
+        while len(terms) > 1:
+            terms = [task(_add, *terms[at : at + _FAN_IN]) for at in range(0, len(terms), _FAN_IN)]
+        return terms[0].compute(optimize_graph=False)
+
+    def bag_hashes(self, seed: int) -> Array:
+        return self.for_each_bag(_bag_hashes, seed)
+
+    def reweighted(self, weights: Array) -> Self:
+        tables = send(self.store, _with_weights, self.tables, self._by_block(weights))
+        return replace(self, tables=tables, bags=replace(self.bags, weights=weights))
+
+    def picked(self, seed: int) -> Self:
+        return replace(self, tables=self.store.keep(self._each(_picked, seed)))
+
+    def thinned(self, step: int) -> Rows | None:
+        # The very bags that a fit in memory starts on, or the two would stop at different points.
+        if self.ranks is None or self.n_entries < in_memory._LARGE:
+            return None
+        chosen = self.ranks % step == 0
+        blocks = zip(self.features, self.tables, self._by_block(chosen), strict=True)
+        features, tables, masks = zip(*(each for each in blocks if each[2].any()), strict=True)
+        selected = send(self.store, Bags.select, list(tables), list(masks))
+        return DaskRows(
+            self.store,
+            self.store.keep(
+                [task(_rows_of, *pair) for pair in zip(features, selected, strict=True)]
+            ),
+            self.store.keep([task(getitem, each, 1) for each in selected]),
+            self.bags.select(chosen)[1],
+            [mask.sum() for mask in masks],
+        )
+
+    def itemised(self) -> Self:
+        if not self.merged:
+            return self
+        pieces = dask.compute(*(task(_labels_and_weights, table) for table in self.tables))
+        codes, weights = map(np.concatenate, zip(*pieces, strict=True))
+        bags = Bags.from_labels(codes, self.bags.n_classes, weights)
+        return replace(self, bags=bags, merged=False)
+
+    def for_each_bag(self, function: Callable[..., Array], *args: Any) -> Array:
+        """Gather ``function(X, bags, *args)``, which has an entry for each bag of a block."""
+        return np.concatenate(dask.compute(*self._each(function, *args)))
+
+    def transformed(self, function: Callable[[Array], Array]) -> Self:
+        """Give the same bags, with a function of the features in their place."""
+        shared = dask.delayed(function, traverse=False)
+        return replace(self, features=self.store.keep([shared(X) for X in self.features]))
+
+    def _by_block(self, values: Array) -> list[Array]:
+        return np.split(values, np.cumsum(self.bags_in_block)[:-1])
+
+    def _each(self, function: Callable[..., Any], *args: Any) -> list[Delayed]:
+        # As a task of their own, the arguments reach each worker once.
+        shared = task(tuple, list(args))
+        call = dask.delayed(partial(_call, function), name=function.__name__.strip("_"))
+        return [call(*block, shared) for block in zip(self.features, self.tables, strict=True)]
+
+
+def send(
+    store: Store, function: Callable[..., Any], parts: list[Delayed], values: list[Any]
+) -> list[Delayed]:
+    """Keep ``function(part, value)`` for each block, given values that are on the client.
+
+    They travel in graphs, since what is scattered would be lost with its worker.
+    """
+    tasks = [task(function, *pair) for pair in zip(parts, values, strict=True)]
+    step = max(1, int(_GRAPH_BYTES / max(map(sizeof, values))))
+    return [kept for at in range(0, len(tasks), step) for kept in store.keep(tasks[at : at + step])]
+
+
+def _call(function: Callable[..., Any], X: Array, bags: Bags, args: tuple[Any, ...]) -> Any:
+    return function(X, bags, *args)
+
+
+def _apply(X: Array, bags: Bags, statistic: Statistic, args: tuple[Any, ...]) -> tuple[Array, ...]:
+    return RowsInMemory(X, bags).sum(statistic, *args)
+
+
+def _add(*terms: tuple[Array, ...]) -> tuple[Array, ...]:
+    return tuple(sum(rest, first) for first, *rest in zip(*terms, strict=True))
+
+
+def _bag_hashes(X: Array, bags: Bags, seed: int) -> Array:
+    return RowsInMemory(X, bags).bag_hashes(seed)
+
+
+def _picked(X: Array, bags: Bags, seed: int) -> Bags:
+    return RowsInMemory(X, bags).picked(seed).bags
+
+
+def _rows_of(X: Array, selected: tuple[Array, Bags]) -> Array:
+    return X[selected[0]]
+
+
+def _with_weights(bags: Bags, weights: Array) -> Bags:
+    return replace(bags, weights=weights)
+
+
+def _labels_and_weights(bags: Bags) -> tuple[Array, Array]:
+    return bags.counts.argmax(axis=1), bags.bag_copies

@@ -1,0 +1,1 @@
+"""Estimates and tests from bags, which the estimators, metrics and diagnostics share."""

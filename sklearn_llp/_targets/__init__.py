@@ -1,0 +1,1 @@
+"""The `y` that carries bags through scikit-learn, and a file for each kind of target."""

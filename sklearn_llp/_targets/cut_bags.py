@@ -1,0 +1,44 @@
+"""The rule for bags that a slice has cut."""
+
+import numpy as np
+
+from sklearn_llp._targets.report import Rows, count_rows
+from sklearn_llp._warn import warn
+from sklearn_llp.exceptions import CutBagsWarning
+
+# A contiguous slice of rows that are grouped by bag cuts at most one bag at each end.
+_MAX_CUT_BAGS = 2
+_MAX_CUT_SHARE = 0.1
+_KEEP_WHOLE = (
+    "Keep bags whole with cv=BagKFold(), BagShuffleSplit or bag_train_test_split from "
+    "sklearn_llp.model_selection."
+)
+
+
+def whole_bags(rows: Rows) -> np.ndarray:
+    """Mark the bags that have all their rows. Warn of a cut bag or two, and refuse more."""
+    ledger = rows.ledger
+    present = count_rows(rows.index, rows.multiplicity, len(ledger.sizes))
+
+    def describe(offending: np.ndarray) -> str:
+        bag = int(offending.argmax())
+        return f"{ledger.describe(bag)} has {present[bag]:.0f} of its {ledger.n_rows[bag]:.0f} rows"
+
+    repeated = present > ledger.n_rows
+    if repeated.any():
+        raise ValueError(
+            f"Rows of the bag targets were repeated: {describe(repeated)}. Resampling rows cuts "
+            f"bags and changes their proportions. {_KEEP_WHOLE} To use a bag twice, give the copy "
+            "an id of its own."
+        )
+    cut = (present > 0) & (present < ledger.n_rows)
+    if cut.any():
+        n_cut, n_rows = cut.sum(), present[cut].sum()
+        problem = (
+            f"The rows were split in a way that cut {n_cut} of {np.count_nonzero(present)} bags: "
+            f"{describe(cut)}. A bag's proportions do not hold for a part of it."
+        )
+        if n_cut > _MAX_CUT_BAGS or n_rows >= _MAX_CUT_SHARE * present.sum():
+            raise ValueError(f"{problem} {_KEEP_WHOLE}")
+        warn(f"{problem} {n_rows:.0f} rows were left out. {_KEEP_WHOLE}", CutBagsWarning)
+    return (present > 0) & ~cut

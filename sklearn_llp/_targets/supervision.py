@@ -1,0 +1,147 @@
+"""The one entry for supervision, in every form that `fit`, `score` and the metrics take."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._targets.cut_bags import whole_bags
+from sklearn_llp._targets.entries import is_bag_targets, read_targets
+from sklearn_llp._targets.report import Rows, read_bags
+from sklearn_llp._validation.classes import match_classes, place_classes
+from sklearn_llp._validation.columns import as_column, as_weights, check_length, show
+from sklearn_llp._validation.labels import USE_TARGETS, read_labels, refuse_ids, warn_if_ids
+
+
+class Supervision(NamedTuple):
+    """The bags, the class of each column of their counts, and the rows kept (None for all)."""
+
+    bags: Bags
+    classes: np.ndarray
+    rows: np.ndarray | None
+
+
+def read_supervision(
+    y: Any,
+    proportions: Any = None,
+    *,
+    bag_ids: Any = None,
+    sample_weight: Any = None,
+    n_rows: int,
+    classes: Any = None,
+    purpose: Literal["fit", "score"] = "fit",
+) -> Supervision:
+    """Read ids with proportions, bag targets or plain labels, for `n_rows` rows.
+
+    Rows of weight zero and rows of tolerated cut bags are dropped. Without `classes`, the classes
+    come back sorted. With them, the counts follow their order, and unnamed proportions are taken
+    to be in that order. To score, labels that are not among them are appended.
+    """
+    if y is None and bag_ids is None:
+        raise ValueError(
+            "This estimator requires y to be passed, but the target y is None. Pass bag ids and "
+            "proportions, bag_targets(bag_ids, proportions), or labels."
+        )
+    if y is not None and bag_ids is not None and y is not bag_ids:
+        raise ValueError(
+            "Both y and bag_ids were given, and one would be ignored. Pass the bag ids once, as in "
+            "fit(X, bag_ids, proportions). To add known labels, use bag_targets(..., labels=...)."
+        )
+    given, name = (y, "y") if bag_ids is None else (bag_ids, "bag_ids")
+    if classes is not None:
+        classes = classes if isinstance(classes, np.ndarray) else np.array(list(classes))
+        classes = as_column(classes, "classes")
+
+    if is_bag_targets(given):
+        _refuse_extras(proportions, sample_weight)
+        rows = read_targets(given, name)
+        check_length(name, len(rows.index), n_rows)
+        return _from_rows(rows, whole_bags(rows), classes, purpose)
+    if proportions is not None:
+        rows = read_bags(
+            given,
+            proportions,
+            multiplicity=sample_weight,
+            n_rows=n_rows,
+            known_classes=classes,
+            multiplicity_name="sample_weight",
+        )
+        return _from_rows(rows, rows.ledger.sizes > 0, classes, purpose)
+    if bag_ids is not None:
+        raise ValueError(f"bag_ids was given without proportions. {USE_TARGETS}")
+    return _from_labels(y, sample_weight, n_rows, classes, purpose)
+
+
+def _refuse_extras(proportions: Any, sample_weight: Any) -> None:
+    if proportions is not None:
+        raise ValueError("Bag targets already hold their proportions. Leave proportions out.")
+    if sample_weight is not None:
+        raise ValueError(
+            "sample_weight cannot be used with bag targets, since it changes the bags' sizes. "
+            "Pass it as bag_targets(..., multiplicity=...)."
+        )
+
+
+def _from_rows(
+    rows: Rows, keep: np.ndarray, classes: np.ndarray | None, purpose: str
+) -> Supervision:
+    ledger, index, multiplicity = rows.ledger, rows.index, rows.multiplicity
+    keep = keep & (ledger.weights > 0)
+    if not keep.any():
+        raise ValueError("Every row has a multiplicity of zero. At least one must be positive.")
+    kept = None
+    if multiplicity is not None or not keep.all():
+        kept = _positions(keep[index] if multiplicity is None else keep[index] & (multiplicity > 0))
+        index = (np.cumsum(keep) - 1)[_take(index, kept)]
+    multiplicity = _unless_all(1, _take(multiplicity, kept))
+    counts, sizes = ledger.counts[keep], ledger.sizes[keep]
+    weights, noise = _unless_all(1, ledger.weights[keep]), _unless_all(0, ledger.noise[keep])
+    alone = len(sizes) == len(index) and multiplicity is None and noise is None
+    are_labels = alone and bool((counts.max(axis=1) == 1).all())
+
+    if classes is not None:
+        extend = are_labels and purpose == "score"
+        counts, classes = match_classes(counts, ledger.classes, classes, extend=extend)
+    else:
+        classes = np.arange(counts.shape[1]) if ledger.classes is None else ledger.classes.copy()
+    if are_labels:
+        bags = Bags.from_labels(counts.argmax(axis=1)[index], len(classes), _take(weights, index))
+    else:
+        bags = Bags(index, np.asfortranarray(counts), sizes, multiplicity, weights, noise)
+    return Supervision(bags, classes, kept)
+
+
+def _from_labels(
+    y: Any, sample_weight: Any, n_rows: int, classes: np.ndarray | None, purpose: str
+) -> Supervision:
+    values, codes = read_labels(y)
+    check_length("y", len(codes), n_rows)
+    weights = as_weights(sample_weight, "sample_weight", n_rows)
+    kept = None if weights is None else _positions(weights > 0)
+    codes, weights = _take(codes, kept), _take(weights, kept)
+    rows_in_class = np.bincount(codes, minlength=len(values))
+    present = rows_in_class > 0
+
+    if classes is None:
+        classes, numbers = values[present], np.cumsum(present) - 1
+        if purpose == "fit" and len(classes) < 2:
+            raise ValueError(
+                f"y has only one class, {show(classes[0])}, but at least two classes are needed."
+            )
+        warn_if_ids(rows_in_class[present])
+    else:
+        refuse_ids(values[present], rows_in_class[present], classes)
+        numbers, classes = place_classes(values, present, classes, extend=purpose == "score")
+    return Supervision(Bags.from_labels(numbers[codes], len(classes), weights), classes, kept)
+
+
+def _positions(mask: np.ndarray) -> np.ndarray | None:
+    return None if mask.all() else np.flatnonzero(mask)
+
+
+def _take(values: Any, positions: np.ndarray | None) -> Any:
+    return values if values is None or positions is None else values[positions]
+
+
+def _unless_all(default: float, values: np.ndarray | None) -> np.ndarray | None:
+    return None if values is None or (values == default).all() else values

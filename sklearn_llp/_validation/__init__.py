@@ -1,0 +1,1 @@
+"""Reading users' columns, tables and reports into checked arrays."""

@@ -1,0 +1,142 @@
+"""Naming the columns of a table of counts, and matching them to other classes."""
+
+from typing import Any
+
+import numpy as np
+
+from sklearn_llp._validation.columns import as_column, factorize, locate, narrow, show, show_some
+
+
+class NamedProportions(np.ndarray):
+    """An array of proportions that remembers its `classes`."""
+
+    classes: np.ndarray | None
+
+    def __array_finalize__(self, source: Any) -> None:
+        same_columns = source is not None and source.shape[1:] == self.shape[1:]
+        self.classes = getattr(source, "classes", None) if same_columns else None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        if array.shape == self.shape and array.dtype.kind == "f":
+            return super().__array_wrap__(array, context)
+        return np.asarray(array)[()]
+
+    def round(self, decimals: Any = 0, out: Any = None) -> Any:
+        return name_proportions(np.asarray(self).round(decimals, out), self.classes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return name_proportions, (np.asarray(self), self.classes)
+
+
+def name_proportions(proportions: np.ndarray, classes: np.ndarray | None) -> NamedProportions:
+    named = proportions.view(NamedProportions)
+    named.classes = classes
+    return named
+
+
+def read_classes(classes: Any) -> np.ndarray:
+    """Check a list of classes, and keep its order."""
+    column = narrow(as_column(classes, "classes"))
+    if len(factorize(column, "classes").values) < max(len(column), 2):
+        raise ValueError(
+            f"classes must name two or more classes, each once and none missing, but it is "
+            f"{show_some(column)}."
+        )
+    return column
+
+
+def classes_around(
+    name: np.ndarray, known: np.ndarray | None, is_class: bool, what: str
+) -> np.ndarray | None:
+    """Give the classes of a single column that is named for a class, as when one is absent."""
+    classes = np.arange(2) if known is None else known
+    if locate(name, classes)[0] >= 0:
+        return classes
+    if is_class:
+        raise ValueError(
+            f"{what} has a column for only one class, {show(name[0])}. Add a column for each other "
+            "class, or name them all with bag_targets(..., classes=...)."
+        )
+    return None
+
+
+def name_columns(
+    table: np.ndarray, names: np.ndarray | None, classes: Any, what: str
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """Give the classes, or None if nothing names them, and each table column's class number.
+
+    A single column is the second of two classes, unless it bears the name of the first.
+    """
+    width = table.shape[1]
+    if classes is None:
+        named = names is not None and len(names) > 1
+        return read_classes(names) if named else None, np.arange(max(width, 2))[-width:]
+    classes = read_classes(classes)
+    if names is not None:
+        positions = locate(names, classes)[-width:]
+        if positions.min() < 0 and all(isinstance(name, str) for name in names):
+            # Column names read from a file, and all of polars' names, are strings.
+            positions = locate(names, classes.astype(str))[-width:]
+        if positions.min() >= 0 and (width > 1 or len(classes) == 2):
+            return classes, positions
+        if len(names) > 1:
+            raise ValueError(
+                f"The columns of {what}, {show_some(names)}, name its classes, but classes is "
+                f"{show_some(classes)}. Rename the columns, or pass a plain array."
+            )
+    check_class_count(max(width, 2), classes, what)
+    return classes, np.arange(len(classes))[-width:]
+
+
+def check_class_count(n_columns: int, classes: np.ndarray, what: str) -> None:
+    if n_columns != len(classes):
+        raise ValueError(
+            f"There are {len(classes)} classes, {show_some(classes)}, but the {what} are for "
+            f"{n_columns}. Give one column for each class."
+        )
+
+
+def sort_classes(counts: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, codes, is_sorted = factorize(classes, "classes")
+    if not is_sorted:
+        raise ValueError(
+            f"The classes {show_some(classes)} cannot be sorted. Make them all strings or all "
+            "numbers."
+        )
+    return counts[:, np.argsort(codes)], values
+
+
+def match_classes(
+    counts: np.ndarray, own: np.ndarray | None, classes: np.ndarray, *, extend: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rearrange columns named `own` to be those of `classes`. Unnamed ones keep their order.
+
+    A counted class that is not among `classes` is appended if `extend`, or else an error.
+    """
+    if own is None:
+        check_class_count(counts.shape[1], classes, "proportions")
+        return counts, classes
+    positions, classes = place_classes(
+        own, np.count_nonzero(counts, axis=0) > 0, classes, extend=extend
+    )
+    matched = np.zeros((len(counts), len(classes)), order="F")
+    matched[:, positions[positions >= 0]] = counts[:, positions >= 0]
+    return matched, classes
+
+
+def place_classes(
+    own: np.ndarray, counted: np.ndarray, classes: np.ndarray, *, extend: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Find `own` among `classes`, as `match_classes` does. An uncounted stranger gets -1."""
+    positions = locate(own, classes)
+    unknown = (positions < 0) & counted
+    if not unknown.any():
+        return positions, classes
+    if not extend:
+        raise ValueError(
+            f"The class {show(own[unknown][0])} is not among the known classes, "
+            f"{show_some(classes)}. Name the classes in the same way in every call, with "
+            "bag_targets(..., classes=...) if need be."
+        )
+    positions[unknown] = len(classes) + np.arange(unknown.sum())
+    return positions, narrow(np.concatenate([classes.astype(object), own[unknown].astype(object)]))

@@ -1,0 +1,68 @@
+"""A column of bag ids, read into bag numbers and sizes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sklearn_llp._validation.columns import factorize, show
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Which bag each row is in.
+
+    Attributes
+    ----------
+    column : object
+        The ids as they were given, whose name, index and levels help to read other columns.
+    ids : array of shape (B,)
+        The distinct ids, sorted if `is_sorted`.
+    index : int array of shape (n,)
+        Each row's position in `ids`, or -1 for a labelled row with no bag.
+    multiplicity : float array of shape (n,), or None for ones
+    sizes : float array of shape (B,)
+        The sum of each bag's multiplicities, which may be zero.
+    """
+
+    column: Any
+    ids: np.ndarray
+    is_sorted: bool
+    index: np.ndarray
+    multiplicity: np.ndarray | None
+    sizes: np.ndarray
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.index)
+
+    @property
+    def n_bags(self) -> int:
+        return len(self.ids)
+
+    def name_first(self, offending: Any) -> tuple[int, str]:
+        """Give the first bag in a mask, and words for it that also count the others."""
+        bag, n_others = int(offending.argmax()), int(offending.sum()) - 1
+        others = f" (and {n_others} more)" if n_others else ""
+        return bag, f"bag {show(self.ids[bag])}{others}"
+
+
+def number_ids(ids: Any, name: str) -> np.ndarray:
+    """Give each row the number of its id, none of which may be missing."""
+    index = factorize(ids, name).codes
+    refuse_missing_ids(index < 0, name)
+    return index
+
+
+def refuse_missing_ids(missing: np.ndarray, name: str) -> None:
+    if missing.any():
+        raise ValueError(
+            f"{name} is missing (None or NaN) in {missing.sum()} of {len(missing)} rows, first at "
+            f"position {missing.argmax()}. Give these rows a bag id, or drop them. If their labels "
+            "are known, pass bag_targets(..., labels=...)."
+        )
+
+
+def total_by_bag(index: np.ndarray, weights: np.ndarray | None, n_bags: int) -> np.ndarray:
+    """Sum the weights of each bag's rows, skipping rows with no bag."""
+    return np.bincount(index + 1, weights, n_bags + 1)[1:].astype(np.float64)

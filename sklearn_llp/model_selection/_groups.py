@@ -1,0 +1,69 @@
+"""Which rows belong together, for splitting. The cut-bag rule does not apply here."""
+
+from typing import Any
+
+import numpy as np
+
+from sklearn_llp._targets.entries import is_bag_targets, read_targets
+from sklearn_llp._validation.columns import check_length, factorize
+from sklearn_llp._validation.ids import number_ids
+from sklearn_llp._validation.labels import read_labels
+from sklearn_llp._warn import warn
+from sklearn_llp.exceptions import BagWarning
+
+# Ids taken for labels get their bags cut, which a direct call to `fit` cannot detect afterwards.
+_MAX_PLAIN_CLASSES = 10
+
+
+def bag_numbers(y: Any, groups: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """Give each row's bag as a number from 0, and how many rows each bag stands for.
+
+    The bags are `groups` if given, or else those of bag targets. Plain labels are bags of one.
+    """
+    if groups is not None and is_bag_targets(groups):
+        index, weights = _from_targets(groups, "groups")
+    elif groups is not None:
+        index, weights = number_ids(groups, "groups"), None
+    if is_bag_targets(y):
+        bags, weights = _from_targets(y, "y")
+        if groups is None:
+            index = bags
+        else:
+            _check_nested(bags, index)
+    elif groups is None:
+        try:
+            classes, codes = read_labels(y)
+        except ValueError as error:
+            raise ValueError(
+                "The bags are unknown, since y holds neither bag targets nor labels. Pass "
+                "y = bag_targets(bag_ids, proportions), or groups=bag_ids."
+            ) from error
+        if len(classes) > _MAX_PLAIN_CLASSES:
+            warn(
+                f"y has {len(classes)} distinct values, so it looks like bag ids, but it was read "
+                "as labels and split row by row. To keep bags whole, pass groups=bag_ids or "
+                "y = bag_targets(bag_ids, proportions). For labels, use scikit-learn's splitters.",
+                BagWarning,
+            )
+        index, weights = np.arange(len(codes)), None
+    return index, np.bincount(index, weights)
+
+
+def _from_targets(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    rows = read_targets(y, name)
+    weights = rows.ledger.weights[rows.index]
+    if rows.multiplicity is not None:
+        weights *= rows.multiplicity
+    return factorize(rows.index, name).codes, weights
+
+
+def _check_nested(bags: np.ndarray, groups: np.ndarray) -> None:
+    check_length("groups", len(groups), len(bags))
+    group_of_bag = np.empty(bags.max() + 1, dtype=np.intp)
+    group_of_bag[bags] = groups
+    strays = group_of_bag[bags] != groups
+    if strays.any():
+        raise ValueError(
+            f"groups would cut bags: the bag of row {strays.argmax()} lies in more than one group. "
+            "Leave groups out, or put each bag within one group."
+        )

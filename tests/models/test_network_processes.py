@@ -1,0 +1,112 @@
+"""What needs a fresh interpreter: imports, logs, logical devices, pickles and parallel workers."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+needs_tensorflow = pytest.mark.skipif(
+    importlib.util.find_spec("tensorflow") is None, reason="needs TensorFlow"
+)
+
+PRELUDE = """
+import pickle, sys
+import numpy as np
+from sklearn_llp import BagLikelihoodClassifier, EasyLLPClassifier, bag_targets
+from sklearn_llp.datasets import make_bags
+from sklearn_llp.models import Network
+
+X = np.random.default_rng(0).normal(size=(300, 3))
+y = bag_targets(*make_bags(X[:, 0] > 0, range(2, 9), random_state=0))
+"""
+
+
+def run(script, folder):
+    environment = {name: value for name, value in os.environ.items() if "TF_CPP" not in name}
+    # TensorFlow announces oneDNN whatever the log level, which makes silence harder.
+    environment.update(PYTHONPATH=str(Path(__file__).parents[2]), TF_ENABLE_ONEDNN_OPTS="1")
+    command = [sys.executable, "-c", PRELUDE + script]
+    result = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600
+    )
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_tensorflow_is_imported_late_and_its_absence_is_explained(tmp_path):
+    script = """
+estimator = BagLikelihoodClassifier(Network())
+pickle.dumps(estimator)
+assert "tensorflow" not in sys.modules and "keras" not in sys.modules
+sys.modules["tensorflow"] = None
+try:
+    estimator.fit(X, y)
+except ImportError as error:
+    print(error)
+"""
+    assert "sklearn_llp[tensorflow]" in run(script, tmp_path).stdout
+
+
+@needs_tensorflow
+def test_two_devices_match_one_and_a_custom_layer_reaches_a_fresh_process(tmp_path):
+    train = """
+import tensorflow as tf, keras
+from keras.layers import BatchNormalization, Dense, Dropout
+
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+two = lambda: tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+replicas = set()
+
+class Square(keras.layers.Layer):
+    def call(self, x):
+        replicas.add(getattr(tf.distribute.get_replica_context(), "num_replicas_in_sync", 1))
+        return x + x * x
+
+def build(shape, n_outputs):
+    return keras.Sequential([Dense(4, kernel_regularizer="l2"), Square(), Dense(n_outputs)])
+
+settings = dict(epochs=2, batch_size=100, learning_rate=0.05, dtype="float64")
+for kind, chunk_size in ((BagLikelihoodClassifier, "auto"), (EasyLLPClassifier, 20)):
+    alone = kind(Network(build, **settings)).fit(X, y)
+    shared = kind(Network(build, strategy=two, chunk_size=chunk_size, **settings)).fit(X, y)
+    np.testing.assert_allclose(shared.decision_function(X), alone.decision_function(X), atol=1e-7)
+    np.testing.assert_allclose(shared.history_["objective"], alone.history_["objective"])
+assert replicas == {1, 2}
+
+def stateful(shape, n_outputs):
+    return keras.Sequential([BatchNormalization(), Dropout(0.2), Dense(n_outputs)])
+
+model = Network(stateful, strategy=two, chunk_size=20, **settings)
+normalised = EasyLLPClassifier(model).fit(X + 5, y)
+assert normalised.network_.layers[0].moving_mean.numpy().min() > 0.2
+
+with open("model.pickle", "wb") as file:
+    pickle.dump((shared, shared.decision_function(X)), file)
+"""
+    load = """
+with open("model.pickle", "rb") as file:
+    estimator, expected = pickle.load(file)
+np.testing.assert_allclose(estimator.decision_function(X), expected)
+"""
+    run(train, tmp_path)
+    run(load, tmp_path)
+
+
+@needs_tensorflow
+def test_repeated_parallel_searches_are_quiet_and_agree(tmp_path):
+    script = """
+from sklearn.model_selection import GridSearchCV
+from sklearn_llp.model_selection import BagKFold
+
+estimator = EasyLLPClassifier(Network(hidden=4, epochs=10, batch_size=50))
+grid = {"model__learning_rate": [1e-4, 0.05]}
+search = GridSearchCV(estimator, grid, cv=BagKFold(2), n_jobs=2, error_score="raise")
+first, second = (search.fit(X, y).cv_results_["mean_test_score"] for _ in range(2))
+assert np.array_equal(first, second) and search.best_index_ == 1
+"""
+    result = run(script, tmp_path)
+    assert result.stdout + result.stderr == ""

@@ -1,0 +1,272 @@
+"""The parts of a training step, each against an independent truth."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from bag_helpers import bag_table, finite_differences, random_bags
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import expit
+
+from sklearn_llp._arrays import NumPy
+from sklearn_llp._bags.hashing import row_hashes
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives import link, noisy
+from sklearn_llp._objectives.base import pick_one
+from sklearn_llp._objectives.da import DA
+from sklearn_llp._objectives.easy_llp import EasyLLP
+from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._objectives.losses import LOSSES, LogLoss
+from sklearn_llp._objectives.prop_match import PROP_MATCH
+from sklearn_llp._statistics.row_loss import row_loss
+from sklearn_llp.models import Network
+from sklearn_llp.models._network import batches, centring
+from sklearn_llp.models._network.blueprint import Blueprint
+from sklearn_llp.models._network.inputs import location_and_spread
+from sklearn_llp.models._network.plan import Plan
+from sklearn_llp.models._network.validation import Judge, hold_out
+
+tf = pytest.importorskip("tensorflow")
+keras = pytest.importorskip("keras")
+
+from sklearn_llp.models._network.adam import Adam  # noqa: E402
+from sklearn_llp.models._network.gradients import backpropagate  # noqa: E402
+from sklearn_llp.models._network.namespace import TensorFlow  # noqa: E402
+
+
+def flips(n_classes):
+    return 0.7 * np.eye(n_classes) + 0.6 * np.arange(1, n_classes + 1) / n_classes / (n_classes + 1)
+
+
+OBJECTIVES = {
+    "likelihood": lambda _: BagLikelihood(),
+    "forward": lambda n_classes: noisy.Forward(flips(n_classes)),
+    "unbiased": lambda n_classes: noisy.unbiased(LOSSES["log"], flips(n_classes)),
+    "weighted": lambda n_classes: noisy.weighted(LOSSES["hinge"], flips(n_classes)),
+    **{f"easy-{name}": lambda _, loss=loss: EasyLLP(loss) for name, loss in LOSSES.items()},
+    **{f"match-{name}": lambda _, match=match: match for name, match in PROP_MATCH.items()},
+    **{f"da-{name}": lambda _, name=name: DA(0.3, LOSSES[name]) for name in ("log", "squared")},
+}
+
+
+def weighted_bags(n_classes, noise=None):
+    rng = np.random.default_rng(0)
+    logits, bags = random_bags(rng, n_classes)
+    labels, copies = rng.integers(n_classes, size=len(logits)), rng.integers(1, 4, len(logits))
+    weights = rng.uniform(0.5, 2, bags.n_bags)
+    return logits, bag_table(
+        bags.index, labels, n_classes, 1.0 * copies, weights=weights, noise=noise
+    )
+
+
+def test_both_namespaces_have_the_same_operations():
+    assert {name for name in vars(NumPy) if not name.startswith("_")} <= set(vars(TensorFlow))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_both_backends_give_the_same_value_and_gradient_despite_padding(name, n_classes):
+    n_classes = 2 if name == "weighted" else n_classes  # it has no other form
+    logits, bags = weighted_bags(n_classes, np.array([0, 0, 1.0, 0, 4.0, 0]))
+    objective = OBJECTIVES[name](n_classes).adapted(bags).for_minibatches()
+    table = batches.padded(bags, len(logits) + 5, bags.n_bags + 2)
+    fields = ("index", "counts", "sizes", "multiplicity", "weights", "noise")
+    table = replace(table, xp=TensorFlow, **{f: tf.constant(getattr(table, f)) for f in fields})
+    value, gradient = objective(tf.pad(logits, [[0, 5], [0, 0]]), table)
+    expected_value, expected_gradient = objective(logits, bags)
+    assert_allclose(value, expected_value, rtol=1e-7)
+    assert_allclose(gradient, np.pad(expected_gradient, [[0, 5], [0, 0]]), atol=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("name", ["likelihood", "forward", "match-squared"])
+def test_centring_differentiates_through_its_offset(name, n_classes):
+    logits, bags = weighted_bags(n_classes)
+    objective = OBJECTIVES[name](n_classes)
+    totals = centring.class_totals(objective, bags)
+    expected = finite_differences(
+        lambda z: centring.centred(objective, z, bags, totals)[0], logits, step=1e-3
+    )
+    assert_allclose(centring.centred(objective, logits, bags, totals)[1], expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_centring_matches_the_total_of_true_classes(n_classes):
+    logits, bags = random_bags(np.random.default_rng(0), n_classes, [500] * 4)
+    recorded = replace(bags, counts=bags.counts @ flips(n_classes))
+    totals = centring.class_totals(noisy.Forward(flips(n_classes)), recorded)
+    logits[:, 0] += 3
+    offset = centring.solve_offset(logits, recorded, totals)[1]
+    expected = link.probabilities(NumPy, logits + offset).sum(axis=0)
+    assert_allclose(expected, bags.counts.sum(axis=0), rtol=0.01)
+
+
+def test_centring_is_mild_in_a_batch_without_a_rare_class():
+    bags = bag_table(np.arange(100) // 25, np.zeros(100, int), 2)
+    offset = centring.solve_offset(np.full((100, 1), -5.0), bags, np.array([100.0, 0.0]))[1]
+    assert -1 < offset[0] < 0
+
+
+def test_the_output_bias_follows_the_objective():
+    logits, bags = random_bags(np.random.default_rng(0), 2, [20] * 10)
+    odds, margins = (
+        logits
+        + centring.best_offset(EasyLLP(LOSSES[name]).adapted(bags), logits + 2, bags, np.zeros(1))
+        + 2
+        for name in ("log", "squared_margin")
+    )
+    assert expit(odds).mean() == pytest.approx(bags.prior[1], abs=1e-5)
+    assert margins.mean() == pytest.approx(2 * bags.prior[1] - 1, abs=1e-5)
+
+
+def test_batches_hold_every_bag_whole():
+    rng = np.random.default_rng(0)
+    _, bags = random_bags(rng, 3, rng.integers(1, 30, 23))
+    part = batches.in_content_order(rng.integers(2**63, size=bags.n_rows, dtype=np.uint64), bags)
+    parts = list(batches.split(batches.reordered(part, rng.permutation(23)), 5))
+    assert_array_equal(np.sort(np.concatenate([each.rows for each in parts])), range(bags.n_rows))
+    for rows, table in parts:
+        assert table.n_bags in (4, 5)
+        assert_array_equal(table.counts[table.index], bags.counts[bags.index[rows]])
+        assert_array_equal(np.bincount(table.index), table.sizes)
+
+
+@pytest.mark.parametrize("batch_size", ["auto", 1])
+@pytest.mark.parametrize("bag_size", [2, 100, 1000])
+def test_a_centred_batch_has_several_bags(bag_size, batch_size):
+    lengths = np.full(60_000 // bag_size, bag_size)
+    plan = Plan.of(
+        Network(batch_size=batch_size), lengths, len(lengths), centred=True, n_replicas=1
+    )
+    assert len(lengths) // plan.n_batches >= 4
+    assert plan.n_steps >= 300
+
+
+@pytest.mark.parametrize(
+    ("n_bags", "rate", "n_held"), [(60, 0.5, 0), (600, 0.5, 60), (600, 0.005, 0)]
+)
+def test_bags_are_held_out_only_if_they_can_tell(n_bags, rate, n_held):
+    labels = (np.random.default_rng(0).random(10 * n_bags) < rate).astype(int)
+    part = batches.Part(np.arange(10 * n_bags), bag_table(np.arange(10 * n_bags) // 10, labels, 2))
+    training, held_out = hold_out(part, "auto")
+    assert training.bags.n_bags == n_bags - n_held
+    assert (held_out is None) == (n_held == 0)
+    assert held_out is None or not set(training.rows) & set(held_out.rows)
+
+
+def test_repeated_rows_are_held_out_in_proportion():
+    rng = np.random.default_rng(0)
+    patterns = np.arange(2000) % 4
+    labels = (rng.random(2000) < 0.2 + 0.2 * patterns).astype(int)
+    part = batches.in_content_order(row_hashes(np.eye(4)[patterns], 0), Bags.from_labels(labels, 2))
+    cells = 2 * patterns + labels
+    held_out = cells[hold_out(part, "auto")[1].rows]
+    assert_allclose(np.bincount(held_out), np.bincount(cells) / 10, atol=1)
+
+
+@pytest.mark.parametrize(("anneals", "last_epoch"), [(True, 25), (False, 12)])
+def test_a_lucky_early_epoch_does_not_end_training_before_the_rate_falls(anneals, last_epoch):
+    plan = Plan(epochs=30, n_batches=100, learning_rate=0.01, weight_decay=0, anneals=anneals)
+    assert next(epoch for epoch in range(3, 31) if plan.gives_up(epoch, 2)) == last_epoch
+
+
+@pytest.mark.parametrize(("rate", "picks_one"), [(0, False), (0.2, False), (0, True)])
+def test_the_row_loss_is_unbiased_for_confident_logits(rate, picks_one):
+    rng = np.random.default_rng(0)
+    logits, estimates, plain = rng.normal(0, 8, (800, 1)), [], []
+    labels = rng.logistic(size=800) < logits[:, 0] / 3
+    matrix = np.array([[1 - rate, rate], [0, 1]])
+    objective = EasyLLP(LogLoss(), sample_one=True) if picks_one else noisy.forward(matrix)
+    for _ in range(400):
+        index = rng.permutation(800) // 8
+        positives = np.bincount(index, labels | (rng.random(800) < rate))
+        bags = Bags(index, np.column_stack([8 - positives, positives]), np.full(100, 8.0))
+        bags = pick_one(bags, rng.random(800)) if picks_one else bags
+        estimates.append(row_loss(logits, bags, objective))
+        plain.append(noisy.unbiased(LogLoss(), matrix).adapted(bags)(logits, bags)[0] / 800)
+    truth = np.logaddexp(0, np.where(labels, -1, 1) * logits[:, 0]).mean()
+    assert abs(np.mean(estimates) - truth) < 3 * np.std(estimates) / 20
+    assert picks_one or np.std(estimates) < np.std(plain)
+
+
+def test_an_epoch_is_passed_over_only_if_it_is_clearly_worse():
+    rng = np.random.default_rng(0)
+    judge = Judge(batches.Part(np.arange(32), random_bags(rng, 2)[1]), BagLikelihood(), False)
+    best, scatter = rng.random(100), np.tile([0.1, -0.1], 50)
+    assert judge.accepts(best)
+    assert judge.accepts(best + scatter + 0.005)
+    assert not judge.accepts(best + scatter + 0.05)
+
+
+def test_chunks_give_the_exact_gradient_with_dropout_replayed():
+    """A linear network's logits reveal its masks, and so what its gradient must be."""
+    network = keras.Sequential(
+        [keras.Input((3,)), keras.layers.Dropout(0.5, seed=1), keras.layers.Dense(1)]
+    )
+    network.set_weights([np.array([[1.0], [2.0], [4.0]]) / 2, np.zeros(1)])
+    by_logits = tf.constant(np.random.default_rng(0).normal(size=(50, 1)))
+
+    @tf.function(autograph=False)
+    def step():
+        return backpropagate(network, tf.ones((50, 3)), tf.identity, lambda z: (by_logits, z), 8, 1)
+
+    masks = []
+    for _ in range(2):
+        (by_kernel, by_bias), logits = step()
+        masks.append(logits.numpy().astype(int) >> np.arange(3) & 1)
+        assert_allclose(by_kernel, 2 * masks[-1].T @ by_logits.numpy(), atol=1e-4)
+        assert_allclose(by_bias, np.sum(by_logits), atol=1e-4)
+    assert len(np.unique(np.concatenate(masks).reshape(10, -1), axis=0)) == 10
+
+
+@pytest.mark.parametrize("chunk_size", [None, 4])
+def test_a_layers_penalty_counts_once(chunk_size):
+    dense = keras.layers.Dense(1, kernel_regularizer=keras.regularizers.L2(0.5))
+    network = keras.Sequential([keras.Input((3,)), dense])
+    (by_kernel, _), _ = backpropagate(
+        network, tf.ones((10, 3)), tf.identity, lambda z: (0 * z, z), chunk_size, 1
+    )
+    assert_allclose(by_kernel, dense.kernel.numpy(), rtol=1e-6)
+
+
+def test_adam_moves_as_keras_does():
+    rng = np.random.default_rng(0)
+    ours, theirs = (keras.Variable(np.ones((2, 2), "float32")) for _ in range(2))
+    adam, reference = Adam([ours], 0.1), keras.optimizers.AdamW(0.01, weight_decay=0.1)
+    for step in range(5):
+        gradient = tf.constant(rng.normal(size=(2, 2)), "float32")
+        adam.update(0, gradient, Adam.settings(0.01, step), None)
+        reference.apply([gradient], [theirs])
+    assert_allclose(ours.numpy(), theirs.numpy(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "n_parameters"),
+    [
+        ("small_convnet", (32, 32, 3), 21_697),
+        ("large_convnet", (32, 32, 3), 1_246_241),
+        ("resnet11", (32, 32, 3), 296_865),
+        ("higgs_dnn", (28,), 279_901),
+        ("adult_nn", (108,), 3_521),
+        ("mlp", (28, 28), 78_601),
+    ],
+)
+def test_architectures_have_the_papers_sizes(name, shape, n_parameters):
+    network = Blueprint(name, None, shape, 1, "float32", 0).build()
+    assert network.count_params() == n_parameters
+    assert network.output_shape == (None, 1)
+
+
+def test_scaling_is_by_feature_for_tables_and_by_channel_for_images():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([1e9 + rng.integers(2, size=60), np.arange(60) == 7, np.full(60, 3.0)])
+    X = np.column_stack([X, 1e9 + rng.normal(size=60)])
+    for rows in (X, sparse.csr_array(X)):
+        mean, spread = location_and_spread(rows, np.ones(60), (4,))
+        assert_allclose(mean, X.mean(axis=0))
+        assert_allclose(spread, [1, 1, np.inf, X[:, 3].std()])
+    images = rng.integers(256, size=(9, 4, 5, 3), dtype=np.uint8)
+    mean, spread = location_and_spread(images, np.ones(9), (4, 5, 3))
+    assert_allclose(mean, images.mean(axis=(0, 1, 2)))
+    assert_allclose(spread, images.std(axis=(0, 1, 2)))
