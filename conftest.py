@@ -4,9 +4,13 @@ from importlib.util import find_spec
 
 NEEDS = {
     "tensorflow": ["sklearn_llp/models/_network/*", "doc/networks.rst"],
-    "lightgbm": ["sklearn_llp/models/_trees/*", "doc/trees.rst", "doc/aggregates.rst"],
+    "lightgbm": ["sklearn_llp/models/_trees/*", "doc/trees.rst"],
     "dask": ["sklearn_llp/_dask/*", "doc/dask.rst"],
-    "matplotlib": ["sklearn_llp/diagnostics/*", "doc/evaluation.rst", "doc/getting_started.rst"],
+    "matplotlib": ["sklearn_llp/diagnostics/*", "doc/getting_started.rst"],
+    "distributed": ["doc/dask.rst"],
+    "pyarrow": ["doc/dask.rst"],
+    "pandas": ["doc/getting_started.rst", "doc/trees.rst"],
+    "skops": ["doc/storing.rst"],
 }
 
 collect_ignore_glob = [

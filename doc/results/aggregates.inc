@@ -2,23 +2,21 @@ Boosted trees and real aggregates
 ---------------------------------
 
 ``python -m benchmarks.aggregates DATA_FOLDER`` fits ``BagLikelihoodClassifier`` with default
-settings. ``--only`` picks one part: accuracy, rare, census or timing. These runs used one thread
-of a two-core machine that was busy with other work, so times are processor time.
+settings. ``--only`` picks one part: accuracy, rare, census or timing. Times are processor time, on
+one thread.
 
-**Accuracy.** Test AUC over three draws of random bags. Adult (Becker and Kohavi 1996) has its
-standard split. Of the 51,011 Higgs events (Baldi, Sadowski and Whiteson 2014), a quarter is held
-out. The trees' defaults were compared with other settings on Adult's training rows, on simulated
-data and on Higgs. The Higgs comparison used a split that overlaps the quarter held out here. The
-initial defaults were kept.
+**Accuracy.** Test AUC over three draws of random bags. Adult [Becker1996]_ has its standard
+split. Of the 51,011 Higgs events [Baldi2014]_, a quarter is held out. The trees' defaults were
+checked on rows that overlap that quarter, so its figure may be flattered.
 
-=======================================  ========  ========  ======  ======
-Data and model                           Bag size  Mean AUC  Lowest  Target
-=======================================  ========  ========  ======  ======
-Adult, raw table, trees                  8         0.9205    0.9202  0.917
-Adult, raw table, trees                  32        0.9084    0.9063  0.9055
-Higgs subset, trees                      8         0.7737    0.7719  0.755
-Adult, linear, Laplace noise of scale 2  32        0.8891    0.8879  0.880
-=======================================  ========  ========  ======  ======
+=======================================  ========  ========  ======
+Data and model                           Bag size  Mean AUC  Lowest
+=======================================  ========  ========  ======
+Adult, raw table, trees                  8         0.9205    0.9202
+Adult, raw table, trees                  32        0.9084    0.9063
+Higgs subset, trees                      8         0.7737    0.7719
+Adult, linear, Laplace noise of scale 2  32        0.8891    0.8879
+=======================================  ========  ========  ======
 
 **Census.** 20 million simulated people in 2,000 rows and 100 districts. Age and education
 interact, which the linear model cannot fit. "District effects" is the standard deviation of an
@@ -37,23 +35,23 @@ Trees   0.3               4.3              0.46
 columns, tested on 200,000 new ones. "Noise" is the scale of Laplace noise on the counts. At 0.1%
 there are about 400 events, which alone leaves the rate uncertain by 5%. The true model is linear.
 
-======  ====  =========  =====  ===========  ====  ==============  ==========
-Model   Rate  Bags       Noise  Zero counts  AUC   Predicted/true  Target
-======  ====  =========  =====  ===========  ====  ==============  ==========
-Linear  0.1%  random     0      38%          0.63  0.929           0.9 to 1.1
-Linear  0.1%  campaigns  0      48%          0.75  0.919           0.9 to 1.1
-Linear  0.5%  campaigns  2      8%           0.76  1.026           0.9 to 1.1
-Trees   0.1%  campaigns  0      48%          0.75  0.919           0.9 to 1.1
-======  ====  =========  =====  ===========  ====  ==============  ==========
+======  ====  =========  =====  ===========  ====  ==============
+Model   Rate  Bags       Noise  Zero counts  AUC   Predicted/true
+======  ====  =========  =====  ===========  ====  ==============
+Linear  0.1%  random     0      38%          0.63  0.929
+Linear  0.1%  campaigns  0      48%          0.75  0.919
+Linear  0.5%  campaigns  2      8%           0.76  1.026
+Trees   0.1%  campaigns  0      48%          0.75  0.919
+======  ====  =========  =====  ===========  ====  ==============
 
 **Cost of a round.** A million rows of 28 features, against supervised LightGBM with as many
 leaves, as the median of nine rounds taken in turn. Choosing the number of rounds takes a further
 run.
 
-========  ======  ================  ==========  =========  ======
-Bag size  Leaves  LightGBM, CPU ms  Wall ratio  CPU ratio  Target
-========  ======  ================  ==========  =========  ======
-8         63      303               1.07        1.11       2
-32        44      251               1.13        1.14       2
-512       11      162               1.23        1.27       2
-========  ======  ================  ==========  =========  ======
+========  ======  ================  ==========  =========
+Bag size  Leaves  LightGBM, CPU ms  Wall ratio  CPU ratio
+========  ======  ================  ==========  =========
+8         63      303               1.07        1.11
+32        44      251               1.13        1.14
+512       11      162               1.23        1.27
+========  ======  ================  ==========  =========

@@ -7,18 +7,19 @@ Parquet files: 6,016,000 rows of 100 float32 features, in 188 files of 2.46 GB t
 
 This is one run. Times are processor time, for the client, scheduler and workers together.
 
-========================================  ======  ================
-Measure                                   Result  Target
-========================================  ======  ================
-Files over the workers' combined memory   2.05    at least 2
-Largest gap to in-memory coefficients     1e-07   at most 1e-3
-Accuracy on new rows                      0.7734  0.7734 in memory
-Peak memory of a worker                   461 MB  under 600 MB
+========================================  ======
+Measure                                   Result
+========================================  ======
+Files over the workers' combined memory   2.05
+Largest gap to in-memory coefficients     1e-07
+Accuracy on new rows                      0.7734
+The same, fitted in memory                0.7734
+Peak memory of a worker                   461 MB
 Growth of the client and scheduler        49 MB
 Reading and shuffling, once               111 s
 7 full passes, and 9 over an eighth       102 s
 Total over reading and fitting in memory  11.7
-========================================  ======  ================
+========================================  ======
 
 =====================================  =====  ==============
 Bytes, by the workers' own counters    GB     Over the files

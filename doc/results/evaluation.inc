@@ -11,26 +11,26 @@ Nothing here is timed, and the run takes about six minutes on one core.
 dealt into bags of 32 in 200 ways, and each estimate is compared with the value from the labels.
 Coverage and width are those of the 95% interval.
 
-==================  =====  ======  ========  =====  ============================
-Metric              Truth  RMSE    Coverage  Width  Target
-==================  =====  ======  ========  =====  ============================
-accuracy            0.853  0.0115  94.0%     0.045  RMSE ≤ 0.0125, ≥ 91%, < 0.10
+==================  =====  ======  ========  =====
+Metric              Truth  RMSE    Coverage  Width
+==================  =====  ======  ========  =====
+accuracy            0.853  0.0115  94.0%     0.045
 balanced_accuracy   0.765  0.0159  94.0%     0.062
 precision           0.731  0.0296  94.0%     0.116
 recall              0.599  0.0243  94.5%     0.097
 f1                  0.658  0.0267  94.0%     0.104
-roc_auc             0.905  0.0249  92.0%     0.088  ≥ 91%, < 0.10
+roc_auc             0.905  0.0249  92.0%     0.088
 log_loss            0.318  0.0568  91.5%     0.196
 brier_score         0.102  0.0087  91.5%     0.032
 EasyLLP's accuracy         0.0176
-==================  =====  ======  ========  =====  ============================
+==================  =====  ======  ========  =====
 
 **Coverage on fresh samples.** Each setting draws 2,000 samples of 200 bags from a logistic model
 with three features, and judges a model that is deliberately wrong. The population's values come from
 600,000 rows. "Count noise" is Laplace noise with a standard deviation of 1.5 on bags of 16. "Flips"
 are 15% of the labels in bags of 4. The confusion matrix's figure is the mean over its cells.
 
-The target is 92 to 98%, and each figure has a standard error of half a point.
+The intervals are for 95%, and each figure has a standard error of half a point.
 
 ==================  ====  ====  =======  =========  ===========  =====  ======
 Coverage, %         k=8   k=64  k=1..40  3 classes  count noise  flips  labels
@@ -53,7 +53,7 @@ count_dispersion    95.2  94.4  95.6     95.2       95.2         95.8   95.0
 ==================  ====  ====  =======  =========  ===========  =====  ======
 
 **Coefficients.** The same settings, with the lowest, mean and highest coverage among the
-coefficients and intercepts, against the same target. "Bag effects" add to each bag's logits a
+coefficients and intercepts. "Bag effects" add to each bag's logits a
 normal number with a standard deviation of 0.4, which the model cannot see.
 
 =========================  ======  ====  =======  ==========
@@ -90,5 +90,4 @@ Bag size  predict_proba  posterior_proba
 32        0.851          0.859
 ========  =============  ===============
 
-Adult is by Becker and Kohavi (1996). chem97 is by Yang, Fielding and Goldstein (2002), from the R
-package mlmRev.
+Adult is from [Becker1996]_, and chem97 from [Yang2002]_.

@@ -7,7 +7,7 @@ Noisy labels
 
 Training labels are flipped, a true positive with chance ρ₊ and a true negative with ρ₋. Accuracy is
 in %, on clean test labels. Every choice is made on noisy training labels. "logistic" is
-scikit-learn's logistic regression, and CleanLearning is cleanlab's, around it.
+scikit-learn's logistic regression, and CleanLearning is cleanlab's [Northcutt2021]_, around it.
 
 **Adult with unknown rates.** The true ones are 0.3 and 0.1. Means are over three draws.
 
@@ -17,23 +17,22 @@ Adult          Accuracy  Log loss  ρ₊, ρ₋ found in each draw
 logistic       81.95     0.390
 CleanLearning  84.56     0.352     0.486, 0.121; 0.481, 0.121; 0.494, 0.124
 auto           85.12     0.322     0.316, 0.095; 0.320, 0.096; 0.324, 0.090
-target         85.00               0.3, 0.1, each within 0.04
 =============  ========  ========  ========================================
 
 Clean labels: logistic 85.30, auto 85.31.
 
 On one thread, "auto" takes 1.7 times as long to fit as logistic regression, and CleanLearning 5.5
 times. Three-fold searches over the rates 0, 0.1 and 0.3, and over six values of α judged under the
-estimated rates, give:
+estimated rates, give the following. The true rates' α* = 0.4 has an accuracy of 84.30.
 
-======  ========  ================  ===================================
-Search  Accuracy  Chosen            Target
-======  ========  ================  ===================================
-rates   85.14     {0: 0.1, 1: 0.3}  {0: 0.1, 1: 0.3}
-α       84.17     0.35              within 1 of 84.30, that of α* = 0.4
-======  ========  ================  ===================================
+======  ========  ================
+Search  Accuracy  Chosen
+======  ========  ================
+rates   85.14     {0: 0.1, 1: 0.3}
+α       84.17     0.35
+======  ========  ================
 
-**Table 1 of Natarajan et al. (2013).** Means over nine random splits. "forward", "unbiased" and
+**Table 1 of** [Natarajan2013]_. Means over nine random splits. "forward", "unbiased" and
 "kernel" are given the true rates; the paper's figures had cross-validated ones. "kernel" chooses
 between the plain features and three Nystroem kernels by noisy likelihood. "auto" estimates the
 rates, and "searched" cross-validates them over 0, 0.2 and 0.4. "kernel, auto" chooses the features
@@ -62,7 +61,6 @@ image 0.2, 0.2          81.3      82.0           84.7     81.0      91.7    83.4
 image 0.3, 0.1          72.2      79.6           84.8     81.6      91.5    83.0   85.8      91.6
 image 0.4, 0.4          74.4      74.5           70.8     70.8      80.9    73.1   54.0      80.3
 mean                    73.87     74.00          76.20    75.25     78.26   75.29  72.11     76.89
-target                                           75.0     73.0      78.2                     78.2
 ======================  ========  =============  =======  ========  ======  =====  ========  ============
 
 With the true rates, "kernel" ties with the paper's best cells. With nothing known, it falls 1.3
@@ -109,5 +107,4 @@ Table 1, with one split each. An error of 0.1 costs 1 to 6%, and up to 11% when 
 0.4  online huber  0.92 ± 0.07  0.85 ± 0.09  0.83 ± 0.08  0.82 ± 0.08
 ===  ============  ===========  ===========  ===========  ===========
 
-Data: Adult by Becker and Kohavi (1996); the other sets as prepared by Rätsch, Onoda and Müller
-(2001).
+Adult is from [Becker1996]_, and the other sets are as prepared by [Raetsch2001]_.

@@ -5,7 +5,7 @@ The EasyLLP study
 
     python -m benchmarks.study DATA_FOLDER --preset reduced
 
-This reruns appendices A.5 and A.6 of Busa-Fekete et al. (2023), in 689 fits and 18 minutes of one
+This reruns appendices A.5 and A.6 of [BusaFekete2023]_, in 689 fits and 18 minutes of one
 core. The command resumes where it stopped, and writes its tables and plots to ``--output``. Without
 ``--preset`` it runs the whole grid, with CIFAR-10, the convnets and bags of 2 to 1,024. That is meant
 for a GPU, and has not been run.
