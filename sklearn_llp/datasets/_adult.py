@@ -1,18 +1,13 @@
 """The Adult census data set."""
 
-import csv
-import gzip
-import io
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn import datasets
 from sklearn.utils import Bunch
 
 from sklearn_llp._optional import require
-from sklearn_llp.datasets._files import DataHome, data_folder, download, reading
+from sklearn_llp.datasets._files import DataHome, data_folder, download, from_openml, reading
 
 _FILES = ("adult.data", "adult.test")
 _COLUMNS = {
@@ -32,10 +27,7 @@ _COLUMNS = {
     "native-country": str,
 }
 _CLASSES = ["<=50K", ">50K"]
-_NUMBER = re.compile(r"\d+(\.0*|(\.\d*)?[eE]\+?\d\d?)?")
 _TEST_ROWS = 16_281
-# The sampling weight of the first person in adult.test.
-_FIRST_TEST_WEIGHT = 226_802
 
 
 def fetch_adult(*, data_home: DataHome = None, download_if_missing: bool = True) -> Bunch:
@@ -63,8 +55,8 @@ def fetch_adult(*, data_home: DataHome = None, download_if_missing: bool = True)
     if not all(_find(folder, name).exists() for name in _FILES):
         wanted = "adult.data and adult.test from the UCI repository, plain or as .gz,"
         download(folder, wanted, _write_adult, download_if_missing)
-    train, test = (_read_records(_find(folder, name)) for name in _FILES)
-    data = pandas.DataFrame(train + test, columns=[*_COLUMNS, "class"])
+    train, test = (_read_records(pandas, _find(folder, name)) for name in _FILES)
+    data = pandas.concat([train, test], ignore_index=True)
     target = data.pop("class").to_numpy(dtype=np.int64, copy=True)
     return Bunch(
         data=data.astype({name: "category" for name, kind in _COLUMNS.items() if kind is str}),
@@ -80,60 +72,20 @@ def _find(folder: Path, name: str) -> Path:
 
 
 def _write_adult(folder: Path) -> None:
-    frame = datasets.fetch_openml(data_id=1590, as_frame=True, cache=False).frame[
-        [*_COLUMNS, "class"]
-    ]
-    frame = frame.astype({name: kind for name, kind in _COLUMNS.items() if kind is int})
-    # OpenML joins the two files, and marks neither.
-    if frame["fnlwgt"].iloc[0] == _FIRST_TEST_WEIGHT:
-        parts = frame.iloc[_TEST_ROWS:], frame.iloc[:_TEST_ROWS]
-    else:
-        parts = frame.iloc[:-_TEST_ROWS], frame.iloc[-_TEST_ROWS:]
-    for name, part in zip(_FILES, parts, strict=True):
+    frame = from_openml(1590, folder, as_frame=True).frame[[*_COLUMNS, "class"]]
+    # OpenML's copy is adult.test followed by adult.data.
+    for name, part in zip(_FILES, (frame[_TEST_ROWS:], frame[:_TEST_ROWS]), strict=True):
         part.to_csv(folder / f"{name}.gz", header=False, index=False, na_rep="?")
 
 
-def _read_records(path: Path) -> list[list[Any]]:
+def _read_records(pandas: Any, path: Path) -> Any:
+    types = {**_COLUMNS, "class": str}
     with reading(path):
-        content = path.read_bytes()
-        # Browsers may unpack a download and keep its name.
-        if content.startswith(b"\x1f\x8b"):
-            content = gzip.decompress(content)
-        encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        text = content.decode(encoding)
-        lines = csv.reader(
-            io.StringIO(text, newline=None),
-            delimiter=max(",;\t", key=text.count),
-            skipinitialspace=True,
+        # adult.test starts with a comment, and its classes end in a dot.
+        records = pandas.read_csv(
+            path, names=list(types), dtype=types, na_values="?", skipinitialspace=True, comment="|"
         )
-        records: list[list[Any]] = []
-        for number, fields in enumerate(lines, start=1):
-            fields = [field.strip() for field in fields]
-            if not any(fields[len(_COLUMNS) + 1 :]):
-                fields = fields[: len(_COLUMNS) + 1]
-            is_header = not records and fields[:-1] == list(_COLUMNS)
-            if any(fields) and not fields[0].startswith("|") and not is_header:
-                records.append(_parse(fields, number))
-        if not records:
-            raise ValueError("it holds no records")
-    return records
-
-
-def _parse(fields: list[str], line: int) -> list[Any]:
-    if len(fields) != len(_COLUMNS) + 1:
-        raise ValueError(
-            f"line {line} should have {len(_COLUMNS) + 1} comma-separated values, "
-            f"but has {len(fields)}"
-        )
-    record: list[Any] = []
-    for (name, kind), field in zip(_COLUMNS.items(), fields[:-1], strict=True):
-        if kind is str:
-            record.append(None if field in ("?", "", "NA", "N/A", "NULL", "NaN") else field)
-        elif _NUMBER.fullmatch(field) and float(field).is_integer():
-            record.append(int(float(field)))
-        else:
-            raise ValueError(f"line {line} has {field!r} for {name}, which is no whole number")
-    label = fields[-1].removesuffix(".")
-    if label not in _CLASSES:
-        raise ValueError(f"line {line} has the class {label!r}, which is not one of {_CLASSES}")
-    return [*record, _CLASSES.index(label)]
+        classes = records["class"].str.removesuffix(".")
+        if records.empty or not classes.isin(_CLASSES).all():
+            raise ValueError(f"it must hold lines of {len(types)} values, the last in {_CLASSES}")
+    return records.assign(**{"class": classes == _CLASSES[1]})

@@ -1,6 +1,5 @@
 """Finding a data set's files, and keeping a download as those same files."""
 
-import csv
 import os
 import tempfile
 import zipfile
@@ -9,10 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn import datasets
+from sklearn.utils import Bunch
 
 DataHome: TypeAlias = str | os.PathLike[str] | None
 
@@ -44,10 +44,15 @@ def download(
         ) from error
 
 
-def openml_arrays(data_id: int) -> tuple[np.ndarray, np.ndarray]:
+def from_openml(data_id: int, scratch: Path, **options: Any) -> Bunch:
+    # Without a cache, scikit-learn downloads the data once to check it and again to read it.
+    return datasets.fetch_openml(data_id=data_id, data_home=scratch, **options)
+
+
+def openml_arrays(data_id: int, scratch: Path) -> tuple[np.ndarray, np.ndarray]:
     """Download a numeric data set and its class numbers."""
     parser = "pandas" if find_spec("pandas") else "liac-arff"
-    source = datasets.fetch_openml(data_id=data_id, as_frame=False, parser=parser, cache=False)
+    source = from_openml(data_id, scratch, as_frame=False, parser=parser)
     return source.data, source.target.astype(np.uint8)
 
 
@@ -56,7 +61,7 @@ def reading(path: Path) -> Iterator[None]:
     """Name the file in any error about its contents."""
     try:
         yield
-    except (ValueError, OSError, EOFError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(
             f"Cannot read {path}: {str(error).strip().rstrip('.')}. Replace the file, or delete it "
             "to download it again."

@@ -56,7 +56,7 @@ def fetch_higgs(*, data_home: DataHome = None, download_if_missing: bool = True)
 
 
 def _write_higgs(folder: Path) -> None:
-    data, target = openml_arrays(23512)
+    data, target = openml_arrays(23512, folder)
     data = data.astype(np.float32)
     complete = np.isfinite(data).all(axis=1)
     np.savez(folder / "higgs.npz", x=data[complete], y=target[complete])

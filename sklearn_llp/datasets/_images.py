@@ -97,7 +97,7 @@ def _describe(path: Path) -> str:
 
 
 def _write_mnist(folder: Path) -> None:
-    data, target = openml_arrays(554)
+    data, target = openml_arrays(554, folder)
     images = data.astype(np.uint8).reshape(-1, 28, 28)
     x_train, x_test = np.split(images, [-_MNIST_TEST_ROWS])
     y_train, y_test = np.split(target, [-_MNIST_TEST_ROWS])
@@ -107,6 +107,8 @@ def _write_mnist(folder: Path) -> None:
 def _write_cifar10(folder: Path) -> None:
     keras = require("keras", extra="tensorflow", purpose="Downloading CIFAR-10")
     (x_train, y_train), (x_test, y_test) = keras.datasets.cifar10.load_data()
+    if keras.config.image_data_format() == "channels_first":
+        x_train, x_test = np.moveaxis(x_train, 1, -1), np.moveaxis(x_test, 1, -1)
     np.savez(folder / "cifar10.npz", x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test)
 
 

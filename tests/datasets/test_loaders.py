@@ -1,16 +1,19 @@
 """The loaders, on small invented files and stand-ins for the downloads."""
 
 import gzip
+import io
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.error import URLError
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.datasets import _openml, fetch_openml
 from sklearn.utils import Bunch
 
-from sklearn_llp.datasets import fetch_adult, fetch_cifar10, fetch_higgs, fetch_mnist
+from sklearn_llp.datasets import _adult, fetch_adult, fetch_cifar10, fetch_higgs, fetch_mnist
 
 pd = pytest.importorskip("pandas")
 
@@ -24,13 +27,14 @@ ADULT = (
 def serve(monkeypatch):
     """Go offline, and give a function that makes both fetchers return something."""
 
-    def install(result):
+    def install(result, layout="channels_last"):
         def fetch(**options):
             if result is None:
                 raise URLError("offline")
             return result
 
         keras = SimpleNamespace(datasets=SimpleNamespace(cifar10=SimpleNamespace(load_data=fetch)))
+        keras.config = SimpleNamespace(image_data_format=lambda: layout)
         monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
         monkeypatch.setitem(sys.modules, "keras", keras)
 
@@ -38,24 +42,15 @@ def serve(monkeypatch):
     return install
 
 
-def write_adult(folder, train=ADULT, encoding="utf-8"):
-    (folder / "adult.data").write_bytes(train.encode(encoding))
+def write_adult(folder, train=ADULT):
+    (folder / "adult.data").write_bytes(train.encode())
     test = "|a junk line\n" + ADULT.replace("K\n", "K.\n")
     (folder / "adult.test.gz").write_bytes(gzip.compress(test.encode()))
 
 
-@pytest.mark.parametrize(
-    ("train", "encoding"),
-    [
-        (ADULT, "utf-8"),
-        (ADULT.replace("\n", "\r\n"), "utf-8-sig"),
-        (ADULT.replace(", ", "\t"), "utf-16"),
-        (ADULT.replace(", ", ";").replace("K\n", "K;\n"), "utf-8"),
-        (ADULT.replace("31,", "31.0,").replace("52", "5.2E+01").replace("?", ""), "utf-8"),
-    ],
-)
-def test_adult(tmp_path, train, encoding):
-    write_adult(tmp_path, train, encoding)
+@pytest.mark.parametrize("train", [ADULT, ADULT.replace("\n", "\r\n"), ADULT.replace(", ", ",")])
+def test_adult(tmp_path, train):
+    write_adult(tmp_path, train)
     adult = fetch_adult(data_home=tmp_path)
     assert adult.data["age"].tolist() == [31, 52] * 2
     assert adult.data["workclass"].isna().tolist() == [False, True] * 2
@@ -68,28 +63,64 @@ def test_adult(tmp_path, train, encoding):
 @pytest.mark.parametrize(
     ("train", "message"),
     [
-        ("", "no records"),
-        (ADULT[:-30], "line 2 should have 15"),
-        (ADULT.replace("52", "old"), "line 2 has 'old' for age"),
-        (ADULT.replace("1000", "1.500"), "line 1 has '1.500' for fnlwgt"),
-        (ADULT.replace(">50K", "1"), "line 1 has the class '1'"),
+        ("", "lines of 15 values"),
+        (ADULT[:-30], ""),
+        (ADULT[:-5], "lines of 15 values"),
+        (ADULT.replace("52", "old"), "old"),
+        (ADULT.replace("1000", "1.500"), ""),
+        (ADULT.replace(", ", ";"), ""),
+        (ADULT.replace("K\n", "K, 1\n"), ""),
+        (ADULT.replace(">50K", "1"), "the last in"),
     ],
 )
 def test_a_damaged_adult_file_is_named(tmp_path, train, message):
     write_adult(tmp_path, train)
-    with pytest.raises(ValueError, match=f"adult.data.*{message}"):
+    with pytest.raises(ValueError, match=f"adult.data.*{message}.*Replace the file"):
         fetch_adult(data_home=tmp_path)
 
 
-@pytest.mark.parametrize("test_first", [True, False])
-def test_downloaded_adult_gets_its_standard_split(tmp_path, serve, test_first):
-    write_adult(tmp_path)
-    rows = fetch_adult(data_home=tmp_path).data.assign(**{"class": [">50K", "<=50K"] * 2})
-    train, test = rows.iloc[:2], rows.iloc[[0] * 16_281].assign(fnlwgt=226_802)
-    serve(Bunch(frame=pd.concat([test, train] if test_first else [train, test])))
-    adult = fetch_adult(data_home=tmp_path / "new")
-    pd.testing.assert_frame_equal(adult.data[adult.is_train], train.drop(columns="class"))
-    assert adult.target.sum() == 16_282
+@pytest.fixture
+def openml_requests(monkeypatch):
+    """Answer as OpenML did for Adult's first ten rows, from scikit-learn's own recordings."""
+    recorded, requests = Path(_openml.__file__).parent / "tests/data/openml/id_1590", []
+    if not recorded.is_dir():
+        pytest.skip("scikit-learn was installed without its tests")
+    files = {"download": "data-*", "features": "*-jdf-*", "qualities": "*-jdq-*", "": "*-jd-*"}
+
+    class Reply(io.BytesIO):
+        def info(self):
+            return {"Content-Encoding": "gzip"}
+
+    def urlopen(request, *args, **options):
+        requests.append(next(kind for kind in files if kind in request.get_full_url()))
+        return Reply(next(recorded.glob(files[requests[-1]])).read_bytes())
+
+    monkeypatch.setattr(_openml, "urlopen", urlopen)
+    monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch_openml)
+    monkeypatch.setattr(_adult, "_TEST_ROWS", 3)
+    return requests
+
+
+def test_adult_is_downloaded_once(tmp_path, openml_requests):
+    adult = fetch_adult(data_home=tmp_path)
+    assert openml_requests.count("download") == 1
+    assert {path.name for path in tmp_path.iterdir()} == {"adult.data.gz", "adult.test.gz"}
+    assert adult.is_train.tolist() == [True] * 7 + [False] * 3
+
+
+def test_downloaded_adult_has_the_standard_test_rows(tmp_path, openml_requests, data_folder):
+    ours, uci = fetch_adult(data_home=tmp_path), fetch_adult(data_home=data_folder)
+    assert_array_equal(ours.target[~ours.is_train], uci.target[~uci.is_train][:3])
+    assert_array_equal(ours.data[~ours.is_train], uci.data[~uci.is_train][:3])
+
+
+@pytest.mark.parametrize(
+    ("layout", "axes"), [("channels_last", (0, 1, 2, 3)), ("channels_first", (0, 3, 1, 2))]
+)
+def test_cifar10_is_the_same_in_either_keras_layout(tmp_path, serve, layout, axes):
+    images = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype="u1")
+    serve([(images.transpose(axes), np.array([[3], [8]]))] * 2, layout)
+    assert_array_equal(fetch_cifar10(data_home=tmp_path).images, np.vstack([images, images]))
 
 
 @pytest.mark.parametrize(
