@@ -1,7 +1,10 @@
 """Lining up the partitions of X with those of the columns that describe its rows."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
+from importlib.util import find_spec
 from typing import Any
 
 import dask
@@ -10,21 +13,15 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
+from dask.optimization import cull
 from dask.utils import key_split
 
 from sklearn_llp._dask import is_dask
-from sklearn_llp._validation.columns import as_array, check_length
+from sklearn_llp._validation.columns import check_length
+from sklearn_llp._validation.frames import as_array
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 
-#: An inner task of each kind of shuffle and join. A persisted result has none of these.
-_SHUFFLE_TASKS = {
-    "zpartd",
-    "shuffle-barrier",
-    "split-taskshuffle",
-    "split-simpleshuffle",
-    "inter-broadcastjoin",
-}
 _NO_FIXED_ORDER = (
     "X is matched by position with its ids, labels or weights, but they do not come from the same "
     "run of a Dask shuffle, sort or join, whose row order can change each time. The result may be "
@@ -40,7 +37,7 @@ def task(function: Callable[..., Any], *args: Any) -> Delayed:
 
 
 def meta(collection: Any) -> Any:
-    """Give an in-memory object with no rows, but with the collection's columns and names."""
+    """Return an in-memory object with no rows, but with the collection's columns and names."""
     if isinstance(collection, da.Array):
         return np.empty((0, *collection.shape[1:]), collection.dtype)
     return dd.utils.make_meta(collection)
@@ -61,7 +58,7 @@ def in_whole_rows(collection: Any, name: str) -> Any:
 
 
 def lengths(*collections: Any) -> list[tuple[int, ...]]:
-    """Give the number of rows in each partition of each collection, reading those that must be."""
+    """Count the rows in each partition of each collection, reading those that must be."""
     sizes = (
         _known_lengths(each) or [task(_length, p) for p in _parts(each)] for each in collections
     )
@@ -69,7 +66,7 @@ def lengths(*collections: Any) -> list[tuple[int, ...]]:
 
 
 def side_by_side(X: Any, columns: dict[str, Any]) -> list[Delayed]:
-    """Give each partition as a dict of "X" and the named columns, which may be in memory.
+    """Return each partition as a dict of "X" and the named columns, which may be in memory.
 
     Rows are matched by position, as scikit-learn does. None and scalars go to every partition.
     """
@@ -99,16 +96,37 @@ def side_by_side(X: Any, columns: dict[str, Any]) -> list[Delayed]:
 def as_partitioned() -> Any:
     """Keep Dask from joining partitions, as it does when few of a file's columns are read.
 
-    It would join those of each column differently, and they would no longer match.
+    It would join those of each column differently, and they would no longer match. The setting
+    is part of Dask's documented configuration.
     """
     return dask.config.set({"optimization.tune.active": False})
 
 
 def shuffles(collection: Any) -> frozenset[str]:
     """Name the shuffles and joins that are still to run, after which rows have no fixed order."""
-    keys = collection.__dask_graph__() if is_dask(collection) else ()
-    names = {key[0] if isinstance(key, tuple) else key for key in keys}
-    return frozenset(name for name in names if key_split(name) in _SHUFFLE_TASKS)
+    steps = set(map(_step, collection.__dask_graph__())) if is_dask(collection) else ()
+    return frozenset(step for step in steps if key_split(step) in _shuffle_steps())
+
+
+def _step(key: Any) -> str:
+    return key[0] if isinstance(key, tuple) else key
+
+
+@cache
+def _shuffle_steps() -> set[str]:
+    """Learn what Dask calls the step that sends rows to other partitions, by planning tiny ones.
+
+    In such a plan, it is the only step of which one task reads several.
+    """
+    frame = dd.from_pandas(pd.DataFrame({"key": range(4)}), npartitions=2)
+    join, found = partial(frame.merge, frame + 1, on="key"), set()
+    for method in ["disk", "tasks", *(["p2p"] if find_spec("distributed") else [])]:
+        joins = [join(broadcast=broadcast, shuffle_method=method) for broadcast in (False, True)]
+        for plan in [frame.shuffle("key", shuffle_method=method), *joins]:
+            graph = dict(plan.__dask_graph__())
+            for inputs in cull(graph, list(graph))[1].values():
+                found |= {step for step, n in Counter(map(_step, inputs)).items() if n > 1}
+    return set(map(key_split, found))
 
 
 @contextmanager

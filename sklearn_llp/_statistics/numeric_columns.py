@@ -7,14 +7,15 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._validation.columns import as_column, factorize, is_missing
+from sklearn_llp._validation.feature_table import read_column
+from sklearn_llp._validation.frames import columns_of
 
 
 def as_table(X: Any) -> Any:
-    """Give a DataFrame, a CSR matrix or an array of at least two dimensions."""
+    """Return a DataFrame, a CSR matrix or an array of at least two dimensions."""
     if sparse.issparse(X):
         return X.tocsr()
-    if hasattr(X, "columns"):
+    if columns_of(X) is not None:
         return X
     table = np.asarray(X)
     if table.dtype.kind in "US":  # a list may mix numbers and strings
@@ -25,12 +26,12 @@ def as_table(X: Any) -> Any:
 
 
 def row_width(X: Any) -> int:
-    """Give the number of values that are stored for a typical row."""
+    """Return the number of values that are stored for a typical row."""
     return max(1, X.nnz // X.shape[0] if sparse.issparse(X) else int(np.prod(X.shape[1:])))
 
 
 def numeric_columns(X: Any, rows: Array, limit: int) -> tuple[Array, list[str]]:
-    """Give at most `limit` columns for some rows, and words for each. More are blended."""
+    """Return at most `limit` columns for some rows, and words for each. More are blended."""
     X = _safe_indexing(X, rows)
     if sparse.issparse(X):
         table = sparse.csr_array(X, dtype=np.float64)
@@ -38,15 +39,18 @@ def numeric_columns(X: Any, rows: Array, limit: int) -> tuple[Array, list[str]]:
         if table.shape[1] > limit:
             return _blend(table, np.ones(table.shape[1]), limit)
         X = table.toarray()
-    if hasattr(X, "columns"):
-        names = [f"the feature {name!r}" for name in X.columns]
-        by_position = getattr(X, "iloc", X)
-        table = np.column_stack([_as_numbers(by_position[:, j]) for j in range(len(names))])
+    if columns := columns_of(X):
+        names = [f"the feature {name!r}" for name, _ in columns]
+        table = np.column_stack([_as_numbers(*pair) for pair in columns])
     else:
         X = X.reshape(len(X), -1)
         names = [f"feature {j}" for j in range(min(limit, X.shape[1]))]
         is_numeric = X.dtype.kind in "biuf"
-        table = X.astype(float) if is_numeric else np.column_stack([*map(_as_numbers, X.T)])
+        table = (
+            X.astype(float)
+            if is_numeric
+            else np.column_stack([_as_numbers(*pair) for pair in enumerate(X.T)])
+        )
 
     known = np.isfinite(table)
     if not known.all():
@@ -74,15 +78,10 @@ def _blend(table: Array, scales: Array, n_blends: int) -> tuple[Array, list[str]
     return blends.toarray() if sparse.issparse(blends) else blends, names
 
 
-def _as_numbers(column: Any) -> Array:
-    """Keep numbers and times, with NaN for gaps. Give each category a fixed random score."""
-    if getattr(column.dtype, "kind", "O") != "O" or not hasattr(column, "factorize"):
-        column = as_column(column, "X")
-        if column.dtype.kind in "biuf":
-            return column.astype(float)
-        if column.dtype.kind in "mM":
-            return np.where(is_missing(column), np.nan, column.astype(np.int64))
-    values, codes, _ = factorize(column, "X")
-    if values.dtype.kind not in "biuf":
-        values = np.random.default_rng(0).permutation(len(values))
-    return np.append(values.astype(float), np.nan)[codes]
+def _as_numbers(name: Any, column: Any) -> Array:
+    """Keep numbers and times, with NaN for gaps. Each category gets a fixed random score."""
+    values, levels = read_column(column, name)
+    if levels is None:
+        return values
+    scores = np.append(np.random.default_rng(0).permutation(len(levels)), np.nan)
+    return scores[np.nan_to_num(values, nan=-1).astype(np.intp)]

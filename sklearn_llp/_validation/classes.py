@@ -1,10 +1,20 @@
 """Naming the columns of a table of counts, and matching them to other classes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from sklearn_llp._validation.columns import as_column, factorize, locate, narrow, show, show_some
+from sklearn_llp._validation.columns import (
+    as_column,
+    as_numbers,
+    factorize,
+    locate,
+    narrow,
+    show,
+    show_some,
+)
+from sklearn_llp._validation.frames import as_objects, is_pandas
 
 
 class NamedProportions(np.ndarray):
@@ -45,10 +55,50 @@ def read_classes(classes: Any) -> np.ndarray:
     return column
 
 
+def is_keyed(values: Any) -> bool:
+    return isinstance(values, Mapping) or (is_pandas(values) and values.ndim == 1)
+
+
+def class_positions(keys: Any, classes: np.ndarray) -> np.ndarray:
+    """Find each key among the classes, or -1.
+
+    A key may be a class written as a string, as are all column names in files and in polars.
+    """
+    keys = narrow(as_objects(keys))
+    positions = locate(keys, classes)
+    return np.where(positions >= 0, positions, locate(keys, classes.astype(str)))
+
+
+def in_class_order(keys: Any, values: Any, classes: np.ndarray, name: str) -> np.ndarray:
+    """Arrange numbers, or rows of them, that are keyed by class. A class left out gets zeros."""
+    keys, values = list(keys), as_numbers(values, name)
+    positions = class_positions(keys, classes)
+    if (positions < 0).any():
+        raise ValueError(
+            f"{name} has the key {show(keys[positions.argmin()])}, which is not a class. "
+            f"The classes are {show_some(classes, limit=20)}."
+        )
+    if len(set(positions)) < len(keys):
+        raise ValueError(f"{name} names a class twice: its keys are {show_some(keys, limit=20)}.")
+    arranged = np.zeros((len(classes), *values.shape[1:]))
+    arranged[positions] = values
+    return arranged
+
+
+def read_by_class(values: Any, classes: np.ndarray, name: str) -> np.ndarray:
+    """Convert to floats, putting a dict, a Series or both axes of a DataFrame in class order."""
+    if is_keyed(values):
+        return in_class_order(values.keys(), [value for _, value in values.items()], classes, name)
+    if is_pandas(values):
+        rows = in_class_order(values.index, values, classes, name)
+        return in_class_order(values.columns, rows.T, classes, name).T
+    return as_numbers(values, name)
+
+
 def classes_around(
     name: np.ndarray, known: np.ndarray | None, is_class: bool, what: str
 ) -> np.ndarray | None:
-    """Give the classes of a single column that is named for a class, as when one is absent."""
+    """Return the classes of a single column that is named for a class, as when one is absent."""
     classes = np.arange(2) if known is None else known
     if locate(name, classes)[0] >= 0:
         return classes
@@ -63,7 +113,7 @@ def classes_around(
 def name_columns(
     table: np.ndarray, names: np.ndarray | None, classes: Any, what: str
 ) -> tuple[np.ndarray | None, np.ndarray]:
-    """Give the classes, or None if nothing names them, and each table column's class number.
+    """Return the classes, or None if nothing names them, and each table column's class number.
 
     A single column is the second of two classes, unless it bears the name of the first.
     """
@@ -73,10 +123,7 @@ def name_columns(
         return read_classes(names) if named else None, np.arange(max(width, 2))[-width:]
     classes = read_classes(classes)
     if names is not None:
-        positions = locate(names, classes)[-width:]
-        if positions.min() < 0 and all(isinstance(name, str) for name in names):
-            # Column names read from a file, and all of polars' names, are strings.
-            positions = locate(names, classes.astype(str))[-width:]
+        positions = class_positions(names, classes)[-width:]
         if positions.min() >= 0 and (width > 1 or len(classes) == 2):
             return classes, positions
         if len(names) > 1:
@@ -127,7 +174,7 @@ def match_classes(
 def place_classes(
     own: np.ndarray, counted: np.ndarray, classes: np.ndarray, *, extend: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Find `own` among `classes`, as `match_classes` does. An uncounted stranger gets -1."""
+    """Find `own` among `classes`, as `match_classes` does. An uncounted other gets -1."""
     positions = locate(own, classes)
     unknown = (positions < 0) & counted
     if not unknown.any():

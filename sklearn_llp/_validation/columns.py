@@ -1,7 +1,4 @@
-"""Columns of ids or labels, from any container and of any hashable kind.
-
-pandas, polars and pyarrow are recognised by their attributes, and never imported.
-"""
+"""Columns of ids, labels or numbers: numbering their values, and matching them to others."""
 
 import datetime
 import re
@@ -10,7 +7,8 @@ from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+
+from sklearn_llp._validation.frames import as_array, as_objects
 
 _TIME_TYPES = (datetime.date, np.datetime64)
 _MIDNIGHT = re.compile(r"[ t]00:00(:00(\.0+)?)?$")
@@ -31,28 +29,6 @@ class Factors(NamedTuple):
 def comes_from(values: Any, library: str) -> bool:
     """Tell whether an object is of one of a library's types, or of a subclass."""
     return any(base.__module__.partition(".")[0] == library for base in type(values).__mro__)
-
-
-def as_array(values: Any, name: str) -> np.ndarray:
-    """Convert to an array, without turning tuples into rows or numbers into strings."""
-    if sparse.issparse(values):
-        raise ValueError(f"{name} is sparse. Pass a dense array, from its toarray method.")
-    if isinstance(values, list | tuple) and not (values and isinstance(values[0], list)):
-        if values and isinstance(values[0], np.ndarray):
-            return np.asarray(values)
-        return as_objects(values)
-    if isinstance(values, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
-    # Long integers with gaps would otherwise become floats, and merge.
-    if comes_from(values, "pyarrow") and getattr(values, "null_count", None):
-        return as_objects(values.to_pylist())
-    if comes_from(values, "polars") and hasattr(values, "has_nulls") and values.has_nulls():
-        return as_objects(values.to_list())
-    return np.asarray(values)
-
-
-def as_objects(values: Any) -> np.ndarray:
-    return np.fromiter(values, dtype=object, count=len(values))
 
 
 def as_column(values: Any, name: str) -> np.ndarray:
@@ -77,48 +53,42 @@ def check_length(name: str, length: int, n_rows: int) -> None:
 
 
 def factorize(values: Any, name: str) -> Factors:
-    """Number a column's distinct values."""
+    """Number a column's distinct values, in sorted order."""
     try:
-        if comes_from(values, "pandas") and hasattr(values, "factorize"):
-            codes, distinct = values.factorize()
-            return _sort(np.asarray(distinct), codes)
-        column = as_column(values, name)
-        if column.dtype.kind in "iu" and len(column):
-            return _factorize_integers(column)
-        if column.dtype.kind in "biufmM":
-            return _sort(*np.unique(column, return_inverse=True))
-        # Hashing is several times faster than sorting for strings, and needs no order.
-        numbers: dict[Any, int] = defaultdict(count().__next__)
-        codes = np.fromiter(map(numbers.__getitem__, column.tolist()), np.intp, len(column))
+        distinct, codes = distinct_values(values, name)
     except TypeError as error:
         raise ValueError(
             f"{name} must hold hashable values, such as numbers, strings, dates or tuples: {error}."
         ) from error
-    return _sort(as_objects(numbers), codes)
-
-
-def _factorize_integers(column: np.ndarray) -> Factors:
-    low, high = int(column.min()), int(column.max())
-    if low < 0 or high > 4 * len(column):
-        return Factors(*np.unique(column, return_inverse=True), is_sorted=True)
-    present = np.zeros(high + 1, dtype=bool)
-    present[column] = True
-    values = np.flatnonzero(present).astype(column.dtype)
-    return Factors(values, (np.cumsum(present) - 1)[column], is_sorted=True)
-
-
-def _sort(distinct: np.ndarray, codes: np.ndarray) -> Factors:
-    """Drop the missing values from the distinct ones, sort the rest, and renumber the rows."""
-    known = np.flatnonzero(~is_missing(distinct))
-    values = narrow(distinct[known])
+    distinct = narrow(np.asarray(distinct))
     try:
-        order, is_sorted = np.argsort(values, kind="stable"), True
+        order = np.argsort(distinct, kind="stable")
     except TypeError:
-        order, is_sorted = np.arange(len(values)), False
-    # The spare last entry keeps a code of -1 as it is.
-    numbers = np.full(len(distinct) + 1, -1)
-    numbers[known[order]] = np.arange(len(order))
-    return Factors(values[order], numbers[codes], is_sorted)
+        return Factors(distinct, codes, is_sorted=False)
+    return Factors(distinct[order], np.append(np.argsort(order), -1)[codes], is_sorted=True)
+
+
+def distinct_values(values: Any, name: str) -> tuple[Any, np.ndarray]:
+    """Return the values that are not missing, in any order, and each row's position or -1."""
+    if hasattr(values, "factorize"):  # pandas' own is the fastest
+        return values.factorize()[::-1]
+    column = as_column(values, name)
+    if (
+        column.dtype.kind in "iu"
+        and len(column)
+        and 0 <= column.min() <= column.max() < 4 * len(column)
+    ):
+        present = np.zeros(int(column.max()) + 1, dtype=bool)
+        present[column] = True
+        return np.flatnonzero(present).astype(column.dtype), (np.cumsum(present) - 1)[column]
+    if column.dtype.kind in "biufmM":
+        distinct, codes = np.unique(column, return_inverse=True)
+    else:  # hashing is several times faster than sorting for strings, and needs no order
+        numbers: dict[Any, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(numbers.__getitem__, column.tolist()), np.intp, len(column))
+        distinct = as_objects(numbers)
+    known = ~is_missing(distinct)
+    return distinct[known], np.where(known, np.cumsum(known) - 1, -1)[codes]
 
 
 def is_missing(values: np.ndarray) -> np.ndarray:
@@ -137,7 +107,7 @@ def _is_missing(value: Any) -> bool:
 
 
 def narrow(values: np.ndarray) -> np.ndarray:
-    """Give a vector of objects the NumPy type that they all share, if there is one."""
+    """Convert a vector of objects to the NumPy type that they all share, if there is one."""
     if values.dtype != object:
         return values
     types = set(map(type, values))
@@ -179,7 +149,7 @@ def _time_key(value: Any) -> Any:
 
 
 def spelling(value: Any) -> Any:
-    """Give a key that ignores type, case, padding and leading zeros, to explain a failed match."""
+    """Write a value without its type, case, padding and leading zeros, to explain a mismatch."""
     if isinstance(value, tuple):
         return tuple(map(spelling, value))
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)

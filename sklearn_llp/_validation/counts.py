@@ -17,7 +17,7 @@ _MENTION_NOISE = "If noise was added to the counts, give its standard deviation 
 
 
 def counts_from_proportions(shares: np.ndarray, grouping: Grouping) -> np.ndarray:
-    """Give (B, C) counts, which are whole if every share is the rounding of a whole count."""
+    """Return (B, C) counts, which are whole if every share is the rounding of a whole count."""
     _check_range(shares, grouping)
     counted = grouping.sizes > 0
     sizes = grouping.sizes[:, None]
@@ -90,7 +90,7 @@ def _check_range(shares: np.ndarray, grouping: Grouping) -> None:
 
 
 def _rounding_error(shares: np.ndarray) -> float:
-    """Give half a unit of the last decimal that any share uses."""
+    """Return half a unit of the last decimal that any share uses."""
     for decimals in range(1, 7):
         if np.abs(shares - shares.round(decimals)).max() <= _SHARE_ERROR / 2:
             return 0.5 * 10.0**-decimals
@@ -112,7 +112,7 @@ def _with_complement(table: np.ndarray, totals: np.ndarray | float) -> np.ndarra
 def complete_counts(
     table: np.ndarray, deviation: np.ndarray, grouping: Grouping
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give (B, C) counts that sum to the sizes, and the variance of their noise."""
+    """Return (B, C) counts that sum to the sizes, and the variance of their noise."""
     sizes, width = grouping.sizes, table.shape[1]
     error = _SHARE_ERROR * np.maximum(sizes, 1)
     reach = _NOISE_REACH * deviation + error

@@ -12,13 +12,19 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._optional import require
-from sklearn_llp._validation.columns import look_alikes
+from sklearn_llp._validation.columns import distinct_values, look_alikes
+from sklearn_llp._validation.frames import (
+    as_cells,
+    as_floats,
+    as_objects,
+    columns_of,
+    is_categorical,
+    is_lazy_frame,
+)
 from sklearn_llp._warn import warn
 
 _NUMBERS = (Real, Decimal, np.bool_)
-_TIMES = {"datetime", "datetime64", "date"}
-_DURATIONS = {"timedelta", "timedelta64"}
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 #: Text with this many different numbers may be a measurement, if it has no more words than this.
 _MANY_NUMBERS, _FEW_WORDS = 20, 3
 #: Known categories in another spelling get a warning if they fill this share of a column's sample.
@@ -60,7 +66,7 @@ class Table:
         return replace(self, values=self.values[rows])
 
     def common_levels(self, weights: Array) -> dict[int, list[str]]:
-        """Give the categories that occur more than once, the most frequent first."""
+        """Return the categories that occur more than once, the most frequent first."""
         result = {}
         for column, levels in self.levels.items():
             codes = np.nan_to_num(self.values[:, column], nan=len(levels)).astype(np.intp)
@@ -70,7 +76,7 @@ class Table:
         return result
 
     def coded(self, levels: dict[int, list[str]]) -> Array:
-        """Give the values, with categories as positions in `levels`. Any others become NaN."""
+        """Return the values, with categories as positions in `levels`. Any others become NaN."""
         if not levels and not self.levels:
             return self.values
         values = self.values.toarray() if sparse.issparse(self.values) else self.values.copy()
@@ -126,17 +132,20 @@ class Table:
 
 def read_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     """Validate rows, and record or check the feature names. Numeric matrices need no table."""
-    if hasattr(X, "collect_schema") and not hasattr(X, "shape"):
-        raise TypeError("X is a lazy frame, but trees need rows in memory. Pass X.collect().")
+    if is_lazy_frame(X):
+        raise TypeError("X is a lazy frame, but this model needs rows in memory. Pass X.collect().")
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
         X = np.array(X, dtype=object)  # or else its numbers would become text
-    is_frame = hasattr(X, "columns") and hasattr(X, "dtypes") and 0 not in X.shape
-    if is_frame or (isinstance(X, np.ndarray) and X.dtype.kind in "OUSTMm"):
-        if not is_frame:
-            check_array(np.broadcast_to(0.0, X.shape), estimator=estimator)
+    columns = columns_of(X)
+    if isinstance(X, np.ndarray) and X.dtype.kind in "OUSTMm":
+        check_array(np.broadcast_to(0.0, X.shape), estimator=estimator)
+        columns = list(enumerate(X.T))
+    if columns and len(X):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         names = getattr(estimator, "feature_names_in_", None)
-        return Table(*_read_columns(X, training=reset), None if names is None else names.tolist())
+        return Table(
+            *_read_columns(columns, training=reset), None if names is None else names.tolist()
+        )
 
     X = validate_data(
         estimator,
@@ -155,29 +164,21 @@ def read_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     return X
 
 
-def _read_columns(X: Any, *, training: bool) -> tuple[Array, dict[int, list[str]]]:
-    pandas = require("pandas", extra="trees", purpose="BoostedTrees")
-    values, levels = np.empty(X.shape, order="F"), {}
-    for position, name in enumerate(getattr(X, "columns", range(X.shape[1]))):
-        column = getattr(X, "iloc", X)[:, position]
-        if not isinstance(column, pandas.Series):  # from NumPy or polars
-            cells = np.asarray(column)
-            column = pandas.Series(cells if cells.ndim == 1 else list(cells))
-        values[:, position], names = _read_column(pandas, column, name)
+def _read_columns(
+    columns: list[tuple[Any, Any]], *, training: bool
+) -> tuple[Array, dict[int, list[str]]]:
+    values, levels = np.empty((len(columns[0][1]), len(columns)), order="F"), {}
+    for position, (name, column) in enumerate(columns):
+        values[:, position], names = read_column(column, name)
         if names is not None:
             levels[position] = names
-            if training and not _is_categorical(X, position):
+            if training and not is_categorical(column):
                 _warn_if_measurement(names, name)
         elif np.isnan(values[:, position]).all():
             levels[position] = []  # its type is unknown, so new rows may hold anything
         elif np.isinf(values[:, position]).any():
             raise ValueError(f"Column {name!r} contains infinity. Use NaN for a missing value.")
     return values, levels
-
-
-def _is_categorical(X: Any, position: int) -> bool:
-    dtype = list(X.dtypes)[position] if hasattr(X, "dtypes") else X.dtype
-    return str(dtype).lower().startswith(("categor", "enum", "dictionary"))
 
 
 def _warn_if_measurement(levels: list[str], name: Any) -> None:
@@ -197,36 +198,48 @@ def _warn_if_measurement(levels: list[str], name: Any) -> None:
         )
 
 
-def _read_column(pandas: Any, column: Any, name: Any) -> tuple[Array, list[str] | None]:
-    """Give a column's numbers, or its codes and the names of its categories."""
-    kind = pandas.api.types.infer_dtype(column, skipna=True)
-    if kind == "complex":
-        raise ValueError(f"Complex data not supported, as in column {name!r}.")
-    if kind == "period":
-        column, kind = pandas.Series(pandas.PeriodIndex(column).to_timestamp()), "datetime"
-    if kind == "time":
-        clock = column.astype(object).map(lambda time: f"{time:%H:%M:%S.%f}", na_action="ignore")
-        column, kind = clock, "timedelta"
-    if kind in _TIMES:
-        column = pandas.to_datetime(column, utc=True) - pandas.Timestamp(0, unit="s", tz="UTC")
-    if kind in _TIMES | _DURATIONS:
-        column = pandas.to_timedelta(column).dt.total_seconds()
-    if column.dtype.kind in "biuf":
-        return column.to_numpy(dtype=float, na_value=np.nan), None
-
+def read_column(column: Any, name: Any) -> tuple[Array, list[str] | None]:
+    """Return a column's numbers, with times in seconds, or its codes and its categories' names."""
+    declared = is_categorical(column)
+    if not declared and (numbers := as_floats(column)) is not None:
+        return numbers, None
     try:
-        codes, uniques = pandas.factorize(column)
+        distinct, codes = distinct_values(as_cells(column), f"Column {name!r}")
     except TypeError as error:
         raise TypeError(
             f"Column {name!r} holds an {error}. Each cell of the X argument must be a string, a "
             "date or a number."
         ) from None
-    uniques = uniques.tolist()
-    if kind != "categorical" and all(isinstance(value, _NUMBERS) for value in uniques):
-        return np.array([*uniques, np.nan], dtype=float)[codes], None
+    distinct = as_objects(distinct.tolist())
+    types = set(map(type, distinct))
+    if any(issubclass(each, complex | np.complexfloating) for each in types):
+        raise ValueError(f"Complex data not supported, as in column {name!r}.")
+    if (
+        not declared
+        and np.timedelta64 not in types
+        and all(issubclass(each, _NUMBERS) for each in types)
+    ):
+        return np.append(distinct.astype(float), np.nan)[codes], None
+    if not declared and None not in (seconds := list(map(_seconds, distinct))):
+        return np.array([*seconds, np.nan])[codes], None
     # Different values, such as 1 and "1", can have one name.
-    merged, names = pandas.factorize(np.array([*map(_name, uniques)], dtype=object), sort=True)
-    return np.append(merged, np.nan)[codes], names.tolist()
+    names = list(map(_name, distinct))
+    levels = sorted(set(names))
+    return np.append(_positions(names, levels), np.nan)[codes], levels
+
+
+def _seconds(value: Any) -> float | None:
+    """Convert a date (since 1970 in UTC), a time of day or a duration. Others give None."""
+    value = getattr(value, "start_time", value)  # a pandas Period
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.kind}8[us]").item()
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(_EPOCH, value, datetime.UTC)
+    if isinstance(value, datetime.date) and not isinstance(value, datetime.datetime):
+        value = datetime.datetime.combine(value, datetime.time())
+    if isinstance(value, datetime.datetime):
+        value = (value if value.tzinfo else value.replace(tzinfo=datetime.UTC)) - _EPOCH
+    return value / datetime.timedelta(seconds=1) if isinstance(value, datetime.timedelta) else None
 
 
 def _name(value: Any) -> str:
@@ -243,7 +256,7 @@ def _number(text: str) -> float:
 
 
 def _spelt_numbers(levels: list[str]) -> Array:
-    """Give the number that each category spells, or NaN."""
+    """Return the number that each category spells, or NaN."""
 
     def number(level: str) -> float:
         try:
@@ -255,6 +268,6 @@ def _spelt_numbers(levels: list[str]) -> Array:
 
 
 def _positions(values: list[Any], known: list[Any]) -> Array:
-    """Give the first position of each value in `known`, or NaN."""
+    """Return the first position of each value in `known`, or NaN."""
     positions = {value: position for position, value in reversed([*enumerate(known)])}
     return np.array([positions.get(value, np.nan) for value in values], dtype=float)

@@ -33,6 +33,10 @@ class Grouping:
     sizes: np.ndarray
 
     @property
+    def name(self) -> Any:
+        return getattr(self.column, "name", None)
+
+    @property
     def n_rows(self) -> int:
         return len(self.index)
 
@@ -41,7 +45,7 @@ class Grouping:
         return len(self.ids)
 
     def name_first(self, offending: Any) -> tuple[int, str]:
-        """Give the first bag in a mask, and words for it that also count the others."""
+        """Return the first bag in a mask, and a phrase for it such as "bag 3 (and 2 more)"."""
         bag, n_others = int(offending.argmax()), int(offending.sum()) - 1
         others = f" (and {n_others} more)" if n_others else ""
         return bag, f"bag {show(self.ids[bag])}{others}"

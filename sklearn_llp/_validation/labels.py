@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import assert_all_finite, column_or_1d
 
-from sklearn_llp._validation.columns import as_array, factorize, locate, show_some
+from sklearn_llp._validation.columns import factorize, locate, show_some
+from sklearn_llp._validation.frames import as_array
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 
@@ -19,7 +20,7 @@ _MAX_TABLE = 2**30
 
 
 def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Give the sorted classes, and each row's class number."""
+    """Return the sorted classes, and each row's class number."""
     labels = as_array(y, "y")
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = column_or_1d(labels, warn=True)
@@ -67,7 +68,7 @@ def warn_if_ids(rows_in_class: np.ndarray) -> None:
 
 
 def refuse_ids(values: np.ndarray, rows_in_class: np.ndarray, classes: np.ndarray) -> None:
-    """Refuse values that are mostly strangers to the known classes. Warn of renumbered ones."""
+    """Refuse values that are mostly not among the known classes. Warn of renumbered ones."""
     unseen = locate(values, classes) < 0
     mostly = unseen.sum() >= len(classes) and 2 * rows_in_class[unseen].sum() >= rows_in_class.sum()
     if mostly or (unseen.all() and isinstance(values[0], str) != isinstance(classes[0], str)):

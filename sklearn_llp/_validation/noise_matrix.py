@@ -1,19 +1,12 @@
 """Reading the rates at which labels were flipped."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from sklearn_llp._validation.columns import (
-    as_numbers,
-    as_objects,
-    comes_from,
-    locate,
-    narrow,
-    show,
-    show_some,
-)
+from sklearn_llp._validation.classes import is_keyed, read_by_class
+from sklearn_llp._validation.columns import as_numbers, narrow, show, show_some
+from sklearn_llp._validation.frames import as_objects, is_pandas
 
 _FORMS = (
     "Give one rate for all classes, a dict {true class: chance that it was flipped}, or a matrix "
@@ -22,7 +15,7 @@ _FORMS = (
 
 
 def noise_matrix(noise_rates: Any, classes: Any) -> np.ndarray:
-    """Give the (C, C) chances that a true class (row) is observed as each class (column).
+    """Return the (C, C) chances that a true class (row) is observed as each class (column).
 
     One rate holds for every class. In a dict, a class that is left out has a rate of zero.
     A class's rate spreads evenly over the other classes.
@@ -36,7 +29,7 @@ def _read_matrix(noise_rates: Any, classes: np.ndarray) -> np.ndarray:
     n_classes = len(classes)
     if noise_rates is None or isinstance(noise_rates, str | bool):
         raise ValueError(f"noise_rates={noise_rates!r} gives no rates. {_FORMS}")
-    rates = _in_class_order(noise_rates, classes)
+    rates = _read_rates(noise_rates, classes)
     if not ((rates >= 0) & (rates <= 1)).all():
         raise ValueError(
             f"noise_rates must be between 0 and 1, but got {noise_rates!r}. Divide percentages "
@@ -60,26 +53,20 @@ def _read_matrix(noise_rates: Any, classes: np.ndarray) -> np.ndarray:
 
 def check_rates(noise_rates: Any) -> None:
     """Refuse rates that would be wrong whatever the classes turn out to be."""
-    if isinstance(noise_rates, Mapping) or comes_from(noise_rates, "pandas"):
+    if is_keyed(noise_rates) or is_pandas(noise_rates):
         classes = narrow(as_objects(noise_rates.keys()))
     else:
         classes = np.arange(max((2, *as_numbers(noise_rates, "noise_rates").shape[:1])))
     _read_matrix(noise_rates, classes)
 
 
-def _in_class_order(noise_rates: Any, classes: np.ndarray) -> np.ndarray:
-    """Give a rate for each class, or a square matrix."""
-    n_classes = len(classes)
-    is_pandas = comes_from(noise_rates, "pandas")
-    if isinstance(noise_rates, Mapping) or (is_pandas and noise_rates.ndim == 1):
-        keyed = dict(noise_rates)
-        values = as_numbers(list(keyed.values()), "noise_rates")
-        if values.ndim != 1:
+def _read_rates(noise_rates: Any, classes: np.ndarray) -> np.ndarray:
+    """Return a rate for each class, or a square matrix."""
+    n_classes, rates = len(classes), read_by_class(noise_rates, classes, "noise_rates")
+    if is_keyed(noise_rates):
+        if rates.ndim != 1:
             raise ValueError(f"noise_rates must map each class to one number. {_FORMS}")
-        rates = np.zeros(n_classes)
-        rates[_positions(keyed, classes)] = values
         return rates
-    rates = as_numbers(noise_rates, "noise_rates")
     if rates.ndim == 0:
         return np.full(n_classes, rates)
     if rates.ndim == 1:
@@ -88,26 +75,12 @@ def _in_class_order(noise_rates: Any, classes: np.ndarray) -> np.ndarray:
             f"noise_rates={noise_rates!r} does not say which rate belongs to which class, and the "
             f"order would be a guess. Pass a dict keyed by true class, such as {{{example}}}."
         )
-    if rates.shape != (n_classes, n_classes):
+    if np.shape(noise_rates) != (n_classes, n_classes):
         raise ValueError(
-            f"noise_rates has shape {rates.shape}, but there are {n_classes} classes, "
+            f"noise_rates has shape {np.shape(noise_rates)}, but there are {n_classes} classes, "
             f"{show_some(classes)}. {_FORMS}"
         )
-    if is_pandas:
-        rows, columns = (np.argsort(_positions(axis, classes)) for axis in noise_rates.axes)
-        return rates[np.ix_(rows, columns)]
     return rates
-
-
-def _positions(keys: Any, classes: np.ndarray) -> np.ndarray:
-    keys = narrow(as_objects(keys))
-    positions = locate(keys, classes)
-    if (positions < 0).any():
-        raise ValueError(
-            f"noise_rates has the key {show(keys[positions.argmin()])}, which is not a class. "
-            f"The classes are {show_some(classes, limit=20)}."
-        )
-    return positions
 
 
 def _check_invertible(matrix: np.ndarray) -> None:

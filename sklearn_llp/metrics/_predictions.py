@@ -9,7 +9,9 @@ from sklearn.utils import check_array
 from sklearn_llp._arrays import Array
 from sklearn_llp._objectives import link
 from sklearn_llp._targets.supervision import Supervision, read_supervision
+from sklearn_llp._validation.classes import class_positions
 from sklearn_llp._validation.columns import show_some
+from sklearn_llp._validation.frames import columns_of
 from sklearn_llp._validation.labels import USE_TARGETS
 
 
@@ -21,7 +23,7 @@ def read_predictions(
     sample_weight: ArrayLike | None = None,
     pos_label: Any = None,
 ) -> tuple[Supervision, Array]:
-    """Give the bags in `y`, and the probabilities, (n, C), of the rows that count.
+    """Return the bags in `y`, and the probabilities, (n, C), of the rows that count.
 
     A single column is for the class that it is named after, or `pos_label`, or the second.
     """
@@ -51,7 +53,7 @@ def read_predictions(
             f"columns with classes=. {USE_TARGETS}"
         )
     names = [*_column_names(proba), pos_label] if is_single else _column_names(proba)
-    places = _positions(names, supervision.classes)
+    places = [place for place in class_positions(names, supervision.classes) if place >= 0]
     if is_single:
         places = [1, 0] if places[:1] == [0] else []
     if sorted(places) == list(range(n_columns)):
@@ -62,19 +64,13 @@ def read_predictions(
 
 
 def _column_names(proba: Any) -> list[Any]:
-    """Give the names of a DataFrame's columns, or of a Series, unless they are just 0, 1, ..."""
-    names = list(getattr(proba, "columns", [getattr(proba, "name", None)]))
+    """Return the names of a DataFrame's columns, or of a Series, unless they are just 0, 1, ..."""
+    names = [name for name, _ in columns_of(proba) or [(getattr(proba, "name", None), proba)]]
     return [] if names == list(range(len(names))) else names
 
 
-def _positions(names: list[Any], classes: Array) -> list[int]:
-    """Find those of the names that are classes, or classes written as strings."""
-    places = {key: j for j, label in enumerate(classes.tolist()) for key in (label, str(label))}
-    return [places[name] for name in names if name in places]
-
-
 def log_of(proba: Array) -> Array:
-    """Give the log of probabilities, which are kept off zero as in scikit-learn's log loss."""
+    """Return the log of probabilities, which are kept off zero as in scikit-learn's log loss."""
     return np.log(np.maximum(proba, np.finfo(float).eps))
 
 

@@ -1,0 +1,96 @@
+"""Taking arrays out of containers. No other module knows a data frame library.
+
+Frames and series are read through narwhals. Only pandas has indexes, which need their own code.
+"""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+
+def is_pandas(values: Any) -> bool:
+    """Tell whether this is a pandas DataFrame or Series, and so has an index."""
+    found = nw.dependencies
+    return found.is_pandas_like_dataframe(values) or found.is_pandas_like_series(values)
+
+
+def index_of(values: Any) -> Any:
+    return values.index if is_pandas(values) else None
+
+
+def is_lazy_frame(values: Any) -> bool:
+    return nw.dependencies.is_polars_lazyframe(values)
+
+
+def columns_of(values: Any) -> list[tuple[Any, Any]] | None:
+    """List a data frame's columns with their names. Return None for anything else."""
+    if nw.dependencies.is_pandas_like_dataframe(values):
+        return list(values.items())  # narwhals refuses repeated names
+    frame = _wrap(values)
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    return [(column.name, column.to_native()) for column in frame.iter_columns()]
+
+
+def as_series(values: Any) -> nw.Series[Any] | None:
+    series = None if nw.dependencies.is_pandas_like_dataframe(values) else _wrap(values)
+    return series if isinstance(series, nw.Series) else None
+
+
+def _wrap(values: Any) -> Any:
+    pyarrow = nw.dependencies.get_pyarrow()
+    if pyarrow and isinstance(values, pyarrow.Array):
+        values = pyarrow.chunked_array([values])
+    elif pyarrow and isinstance(values, pyarrow.RecordBatch):
+        values = pyarrow.Table.from_batches([values])
+    return nw.from_native(values, pass_through=True, allow_series=True, eager_only=True)
+
+
+def is_categorical(column: Any) -> bool:
+    series = as_series(column)
+    return series is not None and series.dtype in (nw.Categorical, nw.Enum)
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """Convert to an array, without turning tuples into rows or numbers into strings."""
+    if sparse.issparse(values):
+        raise ValueError(f"{name} is sparse. Pass a dense array, from its toarray method.")
+    if isinstance(values, list | tuple):
+        are_rows = values and isinstance(values[0], list | np.ndarray)
+        return np.asarray(values) if are_rows else as_objects(values)
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
+    series = None if is_pandas(values) else as_series(values)
+    # Long integers with gaps would otherwise become floats, and merge.
+    if series is not None and series.null_count() and not series.dtype.is_float():
+        return as_objects(series.to_list())
+    return np.asarray(values)
+
+
+def as_cells(column: Any) -> Any:
+    """Return a column whose nested values, such as lists and structs, are one object a row."""
+    series = None if is_pandas(column) else as_series(column)
+    return (
+        as_objects(series.to_list()) if series is not None and series.dtype.is_nested() else column
+    )
+
+
+def as_floats(column: Any) -> np.ndarray | None:
+    """Convert a column whose type is a number or a time, in seconds. Return None for any other."""
+    if (series := as_series(column)) is not None:
+        if series.dtype.is_numeric():
+            series = series.cast(nw.Float64)
+        elif series.dtype not in (nw.Boolean, nw.Date, nw.Datetime, nw.Duration):
+            return None
+        column = series.to_numpy()
+    if column.dtype.kind == "M":
+        column = column - np.datetime64(0, "s")
+    if column.dtype.kind == "m":
+        column = column / np.timedelta64(1, "s")
+    return column.astype(float, copy=False) if column.dtype.kind in "biuf" else None
+
+
+def as_objects(values: Any) -> np.ndarray:
+    return np.fromiter(values, dtype=object, count=len(values))
