@@ -15,8 +15,9 @@ from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks.common import Split, adult, parser, print_table, standard_split
 from sklearn_llp import BagLikelihoodClassifier, bag_targets
-from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._targets.supervision import read_supervision
+from sklearn_llp._training.task import Task
 from sklearn_llp._validation.feature_table import Table
 from sklearn_llp.datasets import fetch_higgs
 from sklearn_llp.models import BoostedTrees, Linear
@@ -144,7 +145,9 @@ def round_cost(n_rows: int = 1_000_000, n_rounds: int = 9) -> None:
     for size, num_leaves in [(8, 63), (32, 44), (512, 11)]:  # as "auto" gives
         bags = read_supervision(random_bags(labels, size, 0), None, n_rows=n_rows)[0]
         model = BoostedTrees(num_leaves=num_leaves)
-        ours = model._training(Table.of(X), bags, BagLikelihood(), 0).whole()
+        ours = model._training(
+            Table.of(X), bags, Task.of_likelihood(CountLikelihood(), CountLikelihood()), 0
+        ).whole()
         params = {"objective": "binary", "num_leaves": num_leaves, "verbosity": -1}
         theirs = lightgbm.Booster(params, dataset)
         times = np.array([[_time(ours.grow), _time(theirs.update)] for _ in range(n_rounds)])

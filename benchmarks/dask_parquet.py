@@ -25,7 +25,7 @@ from scipy.special import expit
 
 from benchmarks.common import print_table
 from sklearn_llp import BagLikelihoodClassifier
-from sklearn_llp._dask.data import DaskRows
+from sklearn_llp._dask.data import DaskData
 
 N_WORKERS, BAG_SIZE, ROWS_IN_FILE = 2, 32, 32_000
 FEATURES = [f"x{column}" for column in range(100)]
@@ -112,20 +112,20 @@ def fit_on_cluster(folder: Path, proportions: np.ndarray, limit: int) -> tuple[A
     ):
         df = dd.read_parquet(folder / "rows")
         pids = [psutil.Process().pid, *client.run(lambda: psutil.Process().pid).values()]
-        starts, sizes, plain_sum = [], [], DaskRows.sum
+        starts, sizes, plain_sum = [], [], DaskData.sum
 
         def clocks() -> np.ndarray:
             """Give the time, and the processor time of the client and the workers together."""
             busy = sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)
             return np.array([time.perf_counter(), busy])
 
-        def timed_sum(rows: DaskRows, *args: Any) -> Any:
+        def timed_sum(rows: DaskData, *args: Any) -> Any:
             starts.append(clocks())
             sizes.append(rows.bags.total_size)
             return plain_sum(rows, *args)
 
         before = psutil.Process().memory_info().rss
-        with peak_memory(pids) as peaks, mock.patch.object(DaskRows, "sum", timed_sum):
+        with peak_memory(pids) as peaks, mock.patch.object(DaskData, "sum", timed_sum):
             start = clocks()
             fitted = BagLikelihoodClassifier().fit(df[FEATURES], df["bag"], proportions)
             end = clocks()

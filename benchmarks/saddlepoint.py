@@ -8,9 +8,10 @@ from scipy.special import expit
 
 from benchmarks.common import print_table
 from sklearn_llp import BagLikelihoodClassifier
+from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import saddlepoint_correction as correction
-from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.models import Linear
 
@@ -49,8 +50,8 @@ def errors(samples, polynomials):
         for logits, counts, losses, score in samples:
             n_bags, size = logits.shape
             table = np.column_stack([size - counts, counts]).astype(float)
-            bags = Bags(np.repeat(np.arange(n_bags), size), table, table.sum(axis=1))
-            values, gradient = BagLikelihood().evaluate(logits.reshape(-1, 1), bags)
+            bags = Bags(np.repeat(np.arange(n_bags), size), Counts(table), table.sum(axis=1))
+            values, gradient = CountLikelihood().evaluate(logits.reshape(-1, 1), bags)
             by_scale = np.sum(logits * gradient.reshape(logits.shape), axis=1)
             found.append([values - losses, (by_scale - score) / score.std()])
     return np.concatenate(found, axis=1)

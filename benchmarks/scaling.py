@@ -8,17 +8,17 @@ from benchmarks.speed import gaussian, peak_bytes
 from sklearn_llp import BagLikelihoodClassifier, bag_targets
 from sklearn_llp._objectives.da import DA
 from sklearn_llp._objectives.easy_llp import EasyLLP
-from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._objectives.losses import LogLoss
 from sklearn_llp._objectives.prop_match import LogPropMatch
 from sklearn_llp._targets.supervision import read_supervision
-from sklearn_llp._training.data import RowsInMemory
+from sklearn_llp._training.data import InMemoryData
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.model_selection import BagKFold
 from sklearn_llp.models._linear.problem import Problem
 
 OBJECTIVES = {
-    "BagLikelihood": BagLikelihood(),
+    "BagLikelihood": CountLikelihood(),
     "PropMatch": LogPropMatch(),
     "EasyLLP": EasyLLP(LogLoss()),
     "DA": DA(0.01, LogLoss()),
@@ -51,10 +51,10 @@ def by_bag_size(X, y):
     ]
     supervised = LogisticRegression().fit(X[:20_000], y[:20_000])
     params = np.append(supervised.coef_, supervised.intercept_)[:, None]
-    base, rows = Problem.of(RowsInMemory(X, tables[0]), BagLikelihood()), []
+    base, rows = Problem.of(InMemoryData(X, tables[0]), CountLikelihood()), []
     for name, objective in OBJECTIVES.items():
         problems = [
-            base.changed(rows=RowsInMemory(X, bags), objective=objective) for bags in tables
+            base.changed(data=InMemoryData(X, bags), objective=objective) for bags in tables
         ]
         seconds = median_seconds(*(lambda p=p: p.evaluate(params) for p in problems), repeats=3)
         rows.append([name, f"{seconds[0]:.3f}", *(f"{time / seconds[0]:.2f}" for time in seconds)])

@@ -6,7 +6,7 @@ from sklearn_llp._estimators.easy_llp import EasyLLPClassifier
 from sklearn_llp._estimators.inference import CoefficientIntervals
 from sklearn_llp._estimators.noisy_label import NoisyLabelClassifier
 from sklearn_llp._estimators.prop_match import PropMatchClassifier
-from sklearn_llp._targets.entries import bag_targets
+from sklearn_llp._targets.counts import bag_targets
 
 __version__ = "0.1.0"
 

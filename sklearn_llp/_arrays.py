@@ -25,7 +25,6 @@ class NumPy:
     exp = staticmethod(np.exp)
     floor = staticmethod(np.floor)
     log = staticmethod(np.log)
-    log1p = staticmethod(np.log1p)
     matmul = staticmethod(np.matmul)
     max = staticmethod(np.max)
     maximum = staticmethod(np.maximum)

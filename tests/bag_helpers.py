@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import softmax
 
+from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
 
 
@@ -19,10 +20,21 @@ def linear_data(n_rows=1200, n_features=4, n_classes=2, seed=0, strength=2.0):
     return X, draw_labels(rng, softmax(logits, axis=1))
 
 
+def count_table(index, counts, sizes, multiplicity=None, weights=None, noise=None):
+    return Bags(index, Counts(counts, noise), sizes, multiplicity, weights)
+
+
+def one_bag(counts, **fields):
+    size = round(sum(counts))
+    return count_table(
+        np.zeros(size, int), np.array([counts], float), np.full(1, 1.0 * size), **fields
+    )
+
+
 def bag_table(index, labels, n_classes, multiplicity=None, **fields):
     counts = np.zeros((index.max() + 1, n_classes))
     np.add.at(counts, (index, labels), 1 if multiplicity is None else multiplicity)
-    return Bags(index, counts, counts.sum(axis=1), multiplicity=multiplicity, **fields)
+    return count_table(index, counts, counts.sum(axis=1), multiplicity=multiplicity, **fields)
 
 
 def random_bags(rng, n_classes, sizes=(1, 2, 3, 5, 8, 13), scale=1.5):

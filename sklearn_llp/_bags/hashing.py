@@ -1,4 +1,4 @@
-"""Holding bags out by their contents, so that row order and bag names do not matter."""
+"""Hashing rows and bags, so that a fit depends on neither row order nor bag names."""
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,12 @@ _BLOCK = 2**18
 
 
 def row_hashes(X: Array, seed: int) -> Array:
-    """Hash each row of a numeric array or CSR matrix, alike for every storage of its values."""
+    """Hash each row of an array, CSR matrix or table, alike for every storage of its numbers."""
+    if hasattr(X, "iloc"):
+        import pandas as pd  # X is a DataFrame, so it is installed
+
+        X = as_uniforms(pd.util.hash_pandas_object(X, index=False).to_numpy())[:, None]
+    X = X if sparse.issparse(X) else np.asarray(X)
     n_rows, n_columns = X.shape[0], int(np.prod(X.shape[1:]))
     factors = _mix(np.arange(n_columns, dtype=np.uint64) + np.uint64(seed + 1)) | np.uint64(1)
     hashes = np.empty(n_rows, dtype=np.uint64)
@@ -40,20 +45,10 @@ def bag_hashes(hashes: Array, bags: Bags) -> Array:
     return keys
 
 
-def fold_weights(keys: Array, bags: Bags, n_folds: int) -> Array:
-    """Deal bags to folds in the order of their hashes. Give their weights, (n_folds, B).
-
-    A bag of whole weight w is dealt as w identical bags would be, so it may be in several folds.
-    """
-    order = np.lexsort((*bags.counts.T, keys))
-
-    weights = bags.bag_copies
-    cards = weights if np.all(weights == np.round(weights)) else (weights > 0).astype(float)
-    dealt = np.concatenate([[0], np.cumsum(cards[order])])
-    received = np.ceil((dealt - np.arange(n_folds)[:, None]) / n_folds)
-    shares = np.empty((n_folds, bags.n_bags))
-    shares[:, order] = np.diff(received, axis=1)
-    return shares * (weights / np.maximum(cards, 1))
+def content_order(keys: Array, bags: Bags) -> Array:
+    """Sort bags by their hashes, and those with equal rows by what was observed of them."""
+    observed = np.column_stack([*bags.observed.arrays().values()])
+    return np.lexsort((bags.bag_copies, *observed.T, keys))
 
 
 def _bits(values: Array) -> Array:

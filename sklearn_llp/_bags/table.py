@@ -1,48 +1,49 @@
-"""The bag table: all that an objective knows about the supervision."""
+"""The bag table: which rows are in which bag, beside what was observed of each."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from sklearn_llp._arrays import Array, Namespace, NumPy
+from sklearn_llp._bags.observation import Counts, Observation
 from sklearn_llp._memory import check_memory
 
 #: The logits in a block: enough to hide the interpreter's overhead, few enough for the cache.
 _BLOCK_LOGITS = 2**16
+_ARRAYS = ("index", "sizes", "multiplicity", "weights")
 
 
-class Block(NamedTuple):
-    """Consecutive bags: their rows' positions, their own, and their table."""
+class Subset(NamedTuple):
+    """Some bags' table, and the positions of its rows among all rows."""
 
     rows: Array
-    bags: slice
-    table: "Bags"
+    bags: "Bags"
+
+    def within(self, outer: "Subset") -> "Subset":
+        """Give this subset of `outer`'s table with positions among all rows."""
+        return Subset(outer.rows[self.rows], self.bags)
 
 
 @dataclass(frozen=True, eq=False)
 class Bags:
-    """Which of B bags each of n rows is in, and each bag's count of C classes.
+    """Which of B bags each of n rows is in, and what was observed of each bag.
 
     Attributes
     ----------
     index : int array of shape (n,)
         Each row's bag, in any order. Every bag has a row of positive multiplicity.
-    counts : float array of shape (B, C)
-        They sum to the bag's size. They may be fractional, and with noise even negative.
+    observed : Observation
     sizes : float array of shape (B,)
         The sum of the bag's multiplicities.
     multiplicity : float array of shape (n,), or None for ones
         How many identical rows a row stands for. Zero is allowed.
     weights : float array of shape (B,), or None for ones
         How many identical bags a bag stands for. Zero is allowed.
-    noise : float array of shape (B,), or None for exact counts
-        The variance of the noise on a count. With two classes it is that of the positive
-        count. With more, each count had independent noise before they were shifted equally
-        to sum to the size.
     are_labels : bool
         Row i is alone in bag i, with size one, an exact count and a single class.
     xp : namespace
@@ -50,11 +51,10 @@ class Bags:
     """
 
     index: Array
-    counts: Array
+    observed: Any
     sizes: Array
     multiplicity: Array | None = None
     weights: Array | None = None
-    noise: Array | None = None
     are_labels: bool = False
     xp: Namespace = NumPy
 
@@ -66,7 +66,21 @@ class Bags:
         check_memory(n_rows * n_classes, task, "Merge rare classes, or take the rows in batches.")
         counts = np.zeros((n_rows, n_classes), order="F")
         counts[np.arange(n_rows), codes] = 1.0
-        return cls(np.arange(n_rows), counts, np.ones(n_rows), weights=weights, are_labels=True)
+        return cls(np.arange(n_rows), Counts(counts), np.ones(n_rows), None, weights, True)
+
+    @classmethod
+    def concatenate(cls, tables: Sequence["Bags"]) -> Self:
+        """Put the rows and the bags of several tables after one another."""
+        starts = np.cumsum([0, *(table.n_bags for table in tables)])
+        is_collapsed = any(table.multiplicity is not None for table in tables)
+        return cls(
+            np.concatenate([t.index + start for t, start in zip(tables, starts, strict=False)]),
+            Observation.concatenate([table.observed for table in tables]),
+            np.concatenate([table.sizes for table in tables]),
+            np.concatenate([table.multiplicities for table in tables]) if is_collapsed else None,
+            np.concatenate([table.bag_copies for table in tables]),
+            all(table.are_labels for table in tables),
+        )
 
     @property
     def n_bags(self) -> Array:
@@ -74,7 +88,7 @@ class Bags:
 
     @property
     def n_classes(self) -> int:
-        return self.counts.shape[1]
+        return self.observed.n_classes
 
     @property
     def n_outputs(self) -> int:
@@ -83,7 +97,8 @@ class Bags:
 
     @property
     def proportions(self) -> Array:
-        return self.counts / self.sizes[:, None]
+        """Each bag's shares of the classes, as far as the observation tells them."""
+        return self.observed.estimated_counts(self.sizes) / self.sizes[:, None]
 
     def by_multiplicity(self, rows: Array) -> Array:
         """Multiply a value or a vector for each row by the row's multiplicity."""
@@ -138,13 +153,64 @@ class Bags:
 
     @property
     def prior(self) -> Array:
-        """Each class's share of all rows."""
-        return self.by_weight(self.counts).sum(axis=0) / self.total_size
+        """Each class's share of all rows, as far as the observation tells it."""
+        counts = self.observed.estimated_counts(self.sizes)
+        return self.by_weight(counts).sum(axis=0) / self.total_size
 
-    def select(self, keep: Array) -> tuple[Array, "Bags"]:
-        """Keep the bags in a boolean mask. Return their rows' positions and their table."""
+    @property
+    def positive_prior(self) -> Array:
+        """The prior above zero. Noise can make it zero or less for a class that does occur."""
+        return np.maximum(self.prior, 1e-12 if self.observed.is_exact else 1 / self.total_size)
+
+    def arrays(self) -> dict[str, Array]:
+        """Collect the table's arrays and the observation's, by name."""
+        own = {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
+        return own | self.observed.arrays()
+
+    def with_arrays(self, arrays: dict[str, Array], xp: Namespace = NumPy) -> Self:
+        """Replace some of `arrays`, as by those of another type or backend."""
+        own = {name: array for name, array in arrays.items() if name in _ARRAYS}
+        observed = {name: array for name, array in arrays.items() if name not in _ARRAYS}
+        return replace(self, observed=replace(self.observed, **observed), xp=xp, **own)
+
+    def in_single_precision(self) -> Self:
+        observed = self.observed.map(lambda values: values.astype(np.float32))
+        return replace(self, observed=observed, sizes=self.sizes.astype(np.float32))
+
+    def padded(self, n_rows: int, n_bags: int) -> Self:
+        """Fill the table up with copies of its first bag, of no weight and one row each."""
+        bags = np.concatenate([np.arange(self.n_bags), np.zeros(n_bags - self.n_bags, np.intp)])
+        spare = np.arange(self.n_bags, self.n_bags + n_rows - self.n_rows)
+        multiplicity = np.concatenate([self.multiplicities, (spare < n_bags) * self.sizes[0]])
+        return replace(
+            self,
+            index=np.concatenate([self.index, np.minimum(spare, n_bags - 1)]),
+            observed=self.observed.map(lambda values: values[bags]),
+            sizes=self.sizes[bags],
+            multiplicity=None if self.are_labels else multiplicity,
+            weights=np.concatenate([self.bag_copies, np.zeros(n_bags - self.n_bags)]),
+        )
+
+    def select(self, keep: Array) -> Subset:
+        """Keep the bags in a boolean mask, with their rows in the present order."""
         rows = np.flatnonzero(keep[self.index])
-        return rows, self._part(Bags, rows, keep, (np.cumsum(keep) - 1)[self.index[rows]])
+        return self.part(rows, keep, (np.cumsum(keep) - 1)[self.index[rows]])
+
+    def select_weighted(self, weights: Array) -> Subset:
+        """Give the bags other weights, and keep those whose weight is positive."""
+        kept = weights > 0
+        return replace(self, weights=None if np.all(weights == kept) else weights).select(kept)
+
+    def take(self, bags: Array | slice) -> Subset:
+        """Keep the bags at some positions, in that order, with their rows bag by bag."""
+        order, edges = self.members
+        if isinstance(bags, slice):
+            rows = order[edges[bags.start] : edges[bags.stop]]
+            return self.part(rows, bags, self.index[rows] - bags.start)
+        lengths = edges[bags + 1] - edges[bags]
+        index = np.repeat(np.arange(len(bags)), lengths)
+        rows = order[np.arange(len(index)) + (edges[bags] - np.cumsum(lengths) + lengths)[index]]
+        return self.part(rows, bags, index)
 
     @cached_property
     def members(self) -> tuple[Array, Array]:
@@ -155,31 +221,29 @@ class Bags:
         return matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp)
 
     @cached_property
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[tuple[slice, Subset]]:
         """The table in cache-sized blocks of whole bags. Empty if it is too small to gain."""
         if self.n_rows * self.n_outputs < _BLOCK_LOGITS / 8:
             return []
-        order, edges = self.members
+        edges = self.members[1]
         # Many classes also take a matrix for each bag.
         work = self.n_outputs * (edges + np.arange(len(edges)) * (self.n_outputs - 1) // 4)
         cuts = np.searchsorted(work, np.arange(0, work[-1], _BLOCK_LOGITS))
-        blocks = []
-        for first, last in pairwise(np.unique([*cuts, self.n_bags])):
-            rows, bags = order[edges[first] : edges[last]], slice(first, last)
-            table = self._part(_SortedBags, rows, bags, self.index[rows] - first)
-            blocks.append(Block(rows, bags, table))
-        return blocks
+        ranges = (slice(*ends) for ends in pairwise(np.unique([*cuts, self.n_bags])))
+        taken = ((bags, *self.take(bags)) for bags in ranges)
+        return [(bags, Subset(rows, _SortedBags(**vars(table)))) for bags, rows, table in taken]
 
-    def _part(self, kind: type["Bags"], rows: Array, bags: Array, index: Array) -> "Bags":
-        return kind(
+    def part(self, rows: Array, bags: Array, index: Array) -> Subset:
+        """Keep some rows and some bags, given each kept row's number among the kept bags."""
+        table = Bags(
             index,
-            np.asfortranarray(self.counts[bags]),
+            self.observed.map(lambda values: np.asfortranarray(values[bags])),
             self.sizes[bags],
-            multiplicity=None if self.multiplicity is None else self.multiplicity[rows],
-            weights=None if self.weights is None else self.weights[bags],
-            noise=None if self.noise is None else self.noise[bags],
-            are_labels=self.are_labels,
+            None if self.multiplicity is None else self.multiplicity[rows],
+            None if self.weights is None else self.weights[bags],
+            self.are_labels,
         )
+        return Subset(rows, table)
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -1,6 +1,7 @@
 """What workers do to turn partitions into blocks: check the rows, and describe their bags."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask.partitions import naming_partition
-from sklearn_llp._dask.shuffle import Parcel
+from sklearn_llp._dask.shuffle import RowGroup
 from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp._validation.alignment import align
 from sklearn_llp._validation.columns import as_numbers, as_weights, factorize
@@ -20,7 +21,7 @@ from sklearn_llp._validation.labels import read_labels
 Prepare = Callable[[Any], Array]
 
 
-class Census(NamedTuple):
+class IdTotals(NamedTuple):
     """A block's distinct ids or labels, with an entry for each in the other fields."""
 
     ids: Array
@@ -42,10 +43,10 @@ class Block(NamedTuple):
 
     X: Array = None
     members: Members | None = None
-    census: Census | None = None
+    totals: IdTotals | None = None
 
 
-def read_parcel(prepare: Prepare, partition: dict[str, Any], number: int) -> Parcel | None:
+def read_group(prepare: Prepare, partition: dict[str, Any], number: int) -> RowGroup | None:
     """Check a partition of rows with bag ids."""
     if not partition["X"].shape[0]:
         return None
@@ -54,23 +55,23 @@ def read_parcel(prepare: Prepare, partition: dict[str, Any], number: int) -> Par
         refuse_missing_ids(codes < 0, "bag_ids")
         shares = partition["proportions"]
         shares = None if shares is None else as_numbers(shares, "proportions")
-        return Parcel(prepare(partition["X"]), ids[codes], _weights(partition), shares)
+        return RowGroup(prepare(partition["X"]), ids[codes], _weights(partition), shares)
 
 
-def block_of_bags(parcel: Parcel | None) -> Block:
+def block_of_bags(group: RowGroup | None) -> Block:
     """Group the rows of whole bags, and take each bag's proportions from its rows, if given."""
-    if parcel is None:
+    if group is None:
         return Block()
-    ids, codes, is_sorted = factorize(parcel.ids, "bag_ids")
+    ids, codes, is_sorted = factorize(group.ids, "bag_ids")
     order = np.argsort(codes, kind="stable")
-    parcel, codes = parcel.take(order), codes[order]
-    block = _block(parcel.X, ids, codes, parcel.weights)
-    if parcel.proportions is None:
+    group, codes = group.take(order), codes[order]
+    block = _block(group.X, ids, codes, group.weights)
+    if group.proportions is None:
         return block
-    assert block.census is not None
-    grouping = Grouping(None, ids, is_sorted, codes, parcel.weights, block.census.sizes)
-    shares = align(parcel.proportions, grouping, "proportions").table
-    return block._replace(census=block.census._replace(proportions=shares))
+    assert block.totals is not None
+    grouping = Grouping(None, ids, is_sorted, codes, group.weights, block.totals.sizes)
+    shares = align(group.proportions, grouping, "proportions").table
+    return block._replace(totals=block.totals._replace(proportions=shares))
 
 
 def block_of_labels(prepare: Prepare, partition: dict[str, Any], number: int) -> Block:
@@ -86,13 +87,14 @@ def block_of_labels(prepare: Prepare, partition: dict[str, Any], number: int) ->
         return _block(prepare(partition["X"]), *read_labels(partition["y"]), _weights(partition))
 
 
-def describe(block: Block) -> tuple[Census | None, int]:
-    """Give what the client needs of a block: its census, and the entries that X stores."""
-    return block.census, 0 if block.X is None else block.X.size
+def describe(block: Block) -> tuple[IdTotals | None, int]:
+    """Give what the client needs of a block: its totals, and the entries that X stores."""
+    return block.totals, 0 if block.X is None else block.X.size
 
 
-def table_of_bags(members: Members, facts: dict[str, Any]) -> Bags:
-    return Bags(members.index, multiplicity=members.weights, **facts)
+def table_of_bags(members: Members, bags: Bags) -> Bags:
+    """Give a table whose rows are unknown those of a block."""
+    return replace(bags, index=members.index, multiplicity=members.weights)
 
 
 def table_of_labels(members: Members, numbering: tuple[Array, int]) -> Bags:
@@ -117,8 +119,8 @@ def _block(X: Array, ids: Array, codes: Array, weights: Array | None) -> Block:
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
         X, codes, weights = X[kept], codes[kept], weights[kept]
-    census = Census(ids, sizes, n_rows, np.bincount(codes, minlength=len(ids)), None)
+    totals = IdTotals(ids, sizes, n_rows, np.bincount(codes, minlength=len(ids)), None)
     if weights is not None and (weights == 1).all():
         weights = None
     members = Members((np.cumsum(sizes > 0) - 1)[codes], weights)
-    return Block(X if sparse.issparse(X) else np.ascontiguousarray(X), members, census)
+    return Block(X if sparse.issparse(X) else np.ascontiguousarray(X), members, totals)

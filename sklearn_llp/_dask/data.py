@@ -16,7 +16,7 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask.partitions import task
 from sklearn_llp._dask.store import Store
 from sklearn_llp._training import data as in_memory
-from sklearn_llp._training.data import Rows, RowsInMemory, Statistic
+from sklearn_llp._training.data import Data, InMemoryData, Statistic
 
 #: How many blocks' statistics one task adds up.
 _FAN_IN = 16
@@ -25,7 +25,7 @@ _GRAPH_BYTES = 4e6
 
 
 @dataclass(frozen=True, eq=False)
-class DaskRows(Rows):
+class DaskData(Data):
     """Blocks of features, each with the table of its own bags.
 
     Attributes
@@ -52,6 +52,7 @@ class DaskRows(Rows):
     ranks: Array | None = None
     n_entries: int = 0
     merged: bool = False
+    X: None = None
 
     def sum(self, statistic: Statistic, *args: Any) -> tuple[Array, ...]:
         # A fixed tree gives the same rounding in every run, and the client only the total.
@@ -60,9 +61,6 @@ class DaskRows(Rows):
             terms = [task(_add, *terms[at : at + _FAN_IN]) for at in range(0, len(terms), _FAN_IN)]
         return terms[0].compute(optimize_graph=False)
 
-    def bag_hashes(self, seed: int) -> Array:
-        return self.for_each_bag(_bag_hashes, seed)
-
     def reweighted(self, weights: Array) -> Self:
         tables = send(self.store, _with_weights, self.tables, self._by_block(weights))
         return replace(self, tables=tables, bags=replace(self.bags, weights=weights))
@@ -70,15 +68,15 @@ class DaskRows(Rows):
     def picked(self, seed: int) -> Self:
         return replace(self, tables=self.store.keep(self._each(_picked, seed)))
 
-    def thinned(self, step: int) -> Rows | None:
+    def thinned(self, step: int) -> Data | None:
         # The very bags that a fit in memory starts on, or the two would stop at different points.
-        if self.ranks is None or self.n_entries < in_memory._LARGE:
+        if self.ranks is None or self.n_entries < in_memory.LARGE:
             return None
         chosen = self.ranks % step == 0
         blocks = zip(self.features, self.tables, self._by_block(chosen), strict=True)
         features, tables, masks = zip(*(each for each in blocks if each[2].any()), strict=True)
         selected = send(self.store, Bags.select, list(tables), list(masks))
-        return DaskRows(
+        return DaskData(
             self.store,
             self.store.keep(
                 [task(_rows_of, *pair) for pair in zip(features, selected, strict=True)]
@@ -97,11 +95,9 @@ class DaskRows(Rows):
         return replace(self, bags=bags, merged=False)
 
     def for_each_bag(self, function: Callable[..., Array], *args: Any) -> Array:
-        """Gather ``function(X, bags, *args)``, which has an entry for each bag of a block."""
         return np.concatenate(dask.compute(*self._each(function, *args)))
 
     def transformed(self, function: Callable[[Array], Array]) -> Self:
-        """Give the same bags, with a function of the features in their place."""
         shared = dask.delayed(function, traverse=False)
         return replace(self, features=self.store.keep([shared(X) for X in self.features]))
 
@@ -132,19 +128,15 @@ def _call(function: Callable[..., Any], X: Array, bags: Bags, args: tuple[Any, .
 
 
 def _apply(X: Array, bags: Bags, statistic: Statistic, args: tuple[Any, ...]) -> tuple[Array, ...]:
-    return RowsInMemory(X, bags).sum(statistic, *args)
+    return InMemoryData(X, bags).sum(statistic, *args)
 
 
 def _add(*terms: tuple[Array, ...]) -> tuple[Array, ...]:
     return tuple(sum(rest, first) for first, *rest in zip(*terms, strict=True))
 
 
-def _bag_hashes(X: Array, bags: Bags, seed: int) -> Array:
-    return RowsInMemory(X, bags).bag_hashes(seed)
-
-
 def _picked(X: Array, bags: Bags, seed: int) -> Bags:
-    return RowsInMemory(X, bags).picked(seed).bags
+    return InMemoryData(X, bags).picked(seed).bags
 
 
 def _rows_of(X: Array, selected: tuple[Array, Bags]) -> Array:
@@ -156,4 +148,4 @@ def _with_weights(bags: Bags, weights: Array) -> Bags:
 
 
 def _labels_and_weights(bags: Bags) -> tuple[Array, Array]:
-    return bags.counts.argmax(axis=1), bags.bag_copies
+    return bags.observed.counts.argmax(axis=1), bags.bag_copies

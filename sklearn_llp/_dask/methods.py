@@ -2,7 +2,6 @@
 
 import copy
 import uuid
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,49 +12,36 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._dask.data import DaskRows
+from sklearn_llp._dask.data import DaskData
 from sklearn_llp._dask.partitions import as_partitioned, in_whole_rows, meta, shuffles
 from sklearn_llp._dask.reading import read_rows
 from sklearn_llp._memory import check_coefficients
-from sklearn_llp._objectives.base import Objective
 from sklearn_llp._statistics.count_accuracy import accuracy_from_counts
+from sklearn_llp._targets.supervision import require_counts
 from sklearn_llp._warn import warn
-from sklearn_llp.models import Linear
-from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._linear.solver import SOLVER_COPIES
 
 
-def read_training(
-    estimator: Any,
-    model: Model,
-    X: Any,
-    y: Any,
-    proportions: Any,
-    bag_ids: Any,
-    sample_weight: Any,
-) -> tuple[DaskRows, Array]:
+def read(
+    estimator: Any, X: Any, *supervision: Any, reset: bool, classes: Array | None = None
+) -> tuple[DaskData, Array]:
     """Check the input and record its features. Give blocks of whole bags, and the classes."""
-    if not isinstance(model, Linear):
+    model = estimator._model()
+    if "dask" not in model._accepts:
         raise ValueError(
             f"Only model=Linear() trains on a Dask X, and not {type(estimator.model).__name__}. "
             "Use Linear, or bring whole bags into memory with compute(). Any fitted model can "
             "predict on Dask."
         )
-    X = _check_columns(estimator, X, reset=True)
+    X = _check_columns(estimator, X, reset=reset)
     prepare = partial(model._check_X, copy.copy(estimator), reset=False)
     check_coefficients(X.shape[1], 2, SOLVER_COPIES)  # before any reading, which tells the classes
-    rows, classes = read_rows(X, y, proportions, bag_ids, sample_weight, prepare=prepare)
+    rows, classes = read_rows(X, *supervision, prepare=prepare)
     check_coefficients(X.shape[1], rows.bags.n_classes, SOLVER_COPIES)
     return rows, classes
 
 
-def loss_by_scale(rows: Any, fitted: Fitted, likelihood: Objective) -> Callable[[float], float]:
-    """Give the loss as a function of a factor on the logits, for one pass over the features."""
-    logits = rows.transformed(fitted.logits)
-    return lambda scale: float(logits.sum(_scaled_loss, likelihood, scale)[0])
-
-
-def predict_lazily(estimator: Any, method: str, X: Any) -> Any:
+def _predict_lazily(estimator: Any, X: Any, method: str) -> Any:
     """Give a Dask Array with a chunk of the method's answers for each partition."""
     check_is_fitted(estimator)
     X = _check_columns(estimator, X, reset=False)
@@ -76,8 +62,19 @@ def predict_lazily(estimator: Any, method: str, X: Any) -> Any:
     return answers
 
 
+decision_function = partial(_predict_lazily, method="decision_function")
+predict = partial(_predict_lazily, method="predict")
+predict_proba = partial(_predict_lazily, method="predict_proba")
+
+
 def score(
-    estimator: Any, X: Any, y: Any, proportions: Any, bag_ids: Any, sample_weight: Any
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    proportions: Any = None,
+    *,
+    bag_ids: Any = None,
+    sample_weight: Any = None,
 ) -> float:
     """Score as in memory. Only the predicted classes are shuffled, not the features."""
     check_is_fitted(estimator)
@@ -85,6 +82,7 @@ def score(
     prepare, classes = estimator._predict_codes, estimator.classes_
     rows, _ = read_rows(X, y, proportions, bag_ids, sample_weight, prepare=prepare, classes=classes)
     bags = rows.bags
+    require_counts(bags, "score")
     if bags.are_labels:
         return float(rows.sum(_weight_of_right)[0] / bags.total_bags)
     # A bag's rows that have the same prediction act as one row with a multiplicity.
@@ -126,13 +124,9 @@ def _check_columns(estimator: Any, X: Any, *, reset: bool) -> Any:
     return X
 
 
-def _scaled_loss(logits: Array, bags: Bags, likelihood: Objective, scale: float) -> tuple[Array]:
-    return (likelihood(scale * logits, bags)[0],)
-
-
 def _weight_of_right(codes: Array, bags: Bags) -> tuple[float]:
     return (accuracy_from_counts(codes, bags) * bags.total_bags,)
 
 
 def _predicted_counts(codes: Array, bags: Bags) -> Array:
-    return bags.total(Bags.from_labels(codes, bags.n_classes).counts)
+    return bags.total(Bags.from_labels(codes, bags.n_classes).observed.counts)

@@ -5,6 +5,7 @@ Workers describe each block's bags, and the client reads that with the in-memory
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
@@ -18,17 +19,17 @@ from dask.delayed import Delayed
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask import blocks, is_dask
-from sklearn_llp._dask.blocks import Census, Prepare
-from sklearn_llp._dask.data import DaskRows, send
+from sklearn_llp._dask.blocks import IdTotals, Prepare
+from sklearn_llp._dask.data import DaskData, send
 from sklearn_llp._dask.partitions import in_whole_rows, lengths, meta, side_by_side, task
 from sklearn_llp._dask.shuffle import join_ids, shuffle
 from sklearn_llp._dask.store import Store
-from sklearn_llp._targets.supervision import read_supervision
+from sklearn_llp._targets.supervision import check_arguments, number_classes, read_supervision
 from sklearn_llp._validation.alignment import align
-from sklearn_llp._validation.classes import name_proportions, place_classes
+from sklearn_llp._validation.classes import name_proportions
 from sklearn_llp._validation.columns import factorize, locate, show
 from sklearn_llp._validation.ids import Grouping
-from sklearn_llp._validation.labels import read_labels, refuse_ids, warn_if_ids
+from sklearn_llp._validation.labels import read_labels
 
 
 def read_rows(
@@ -40,14 +41,10 @@ def read_rows(
     *,
     prepare: Prepare,
     classes: Array | None = None,
-) -> tuple[DaskRows, Array]:
+) -> tuple[DaskData, Array]:
     """Give blocks of prepared rows, and the classes. To score, pass the known classes."""
     given = y if bag_ids is None else bag_ids
-    both = y is not None and bag_ids is not None and y is not bag_ids
-    if given is None or both or (bag_ids is not None and proportions is None):
-        # The in-memory reader has the words for these, and needs no data to find them.
-        y, bag_ids = (None if each is None else [0] for each in (y, bag_ids))
-        read_supervision(y, bag_ids=bag_ids, n_rows=1)
+    check_arguments(y, proportions, bag_ids)
     if not is_dask(given):
         return _from_memory(X, y, proportions, bag_ids, sample_weight, prepare, classes)
     if proportions is None:
@@ -57,44 +54,41 @@ def read_rows(
 
 
 class _Blocks(NamedTuple):
-    """The blocks that have rows of positive weight, kept, and the census of all that have rows."""
+    """The blocks that have rows of positive weight, kept, and the totals of all that have rows."""
 
     store: Store
     features: list[Delayed]
     members: list[Delayed]
-    census: Census
-    #: For each kept block, where its ids of positive size are in the census.
+    totals: IdTotals
+    #: For each kept block, where its ids of positive size are in the totals.
     places: list[Array]
     n_entries: int
 
-    def with_bags(self, bags: Bags, numbers: Array, are_labels: bool) -> DaskRows:
-        """Hand out the facts of a table, given the number in it of each id in the census."""
+    def with_bags(self, bags: Bags, numbers: Array, are_labels: bool) -> DaskData:
+        """Hand out the facts of a table, given the number in it of each id in the totals."""
 
-        def facts(places: Array) -> dict[str, Any]:
-            taken = {
-                name: None if values is None else np.asfortranarray(values[numbers[places]])
-                for name in ("counts", "sizes", "weights", "noise")
-                for values in [getattr(bags, name)]
-            }
-            return taken | {"are_labels": are_labels}
+        def without_rows(places: Array) -> Bags:
+            table = bags.part(slice(0), numbers[places], np.zeros(0, np.intp)).bags
+            return replace(table, are_labels=are_labels)
 
-        tables = send(self.store, blocks.table_of_bags, self.members, list(map(facts, self.places)))
-        whole = facts(np.concatenate(self.places))
-        summary = Bags(np.arange(len(whole["sizes"])), multiplicity=whole["sizes"], **whole)
+        own_bags = list(map(without_rows, self.places))
+        tables = send(self.store, blocks.table_of_bags, self.members, own_bags)
+        whole = without_rows(np.concatenate(self.places))
+        summary = replace(whole, index=np.arange(whole.n_bags), multiplicity=whole.sizes)
         n_bags, ranks = list(map(len, self.places)), numbers[np.concatenate(self.places)]
-        return DaskRows(
+        return DaskData(
             self.store, self.features, tables, summary, n_bags, ranks, n_entries=self.n_entries
         )
 
-    def with_labels(self, numbers: Array, n_classes: int) -> DaskRows:
-        """Make bags of one, given the class number of each label in the census."""
+    def with_labels(self, numbers: Array, n_classes: int) -> DaskData:
+        """Make bags of one, given the class number of each label in the totals."""
         numberings = [(numbers[places], n_classes) for places in self.places]
         tables = send(self.store, blocks.table_of_labels, self.members, numberings)
         counted = np.concatenate(self.places)
-        weights = np.bincount(numbers[counted], self.census.sizes[counted], n_classes)
+        weights = np.bincount(numbers[counted], self.totals.sizes[counted], n_classes)
         summary = Bags.from_labels(np.arange(n_classes), n_classes, weights)
-        n_bags = [self.census.n_counted[places].sum() for places in self.places]
-        return DaskRows(self.store, self.features, tables, summary, n_bags, merged=True)
+        n_bags = [self.totals.n_counted[places].sum() for places in self.places]
+        return DaskData(self.store, self.features, tables, summary, n_bags, merged=True)
 
 
 def _keep(store: Store, parts: list[Delayed]) -> _Blocks:
@@ -103,19 +97,19 @@ def _keep(store: Store, parts: list[Delayed]) -> _Blocks:
     kept = store.keep([task(piece, part) for part in parts for piece in pieces])
     # Copies, since each array that is mapped from the store holds a file open.
     described = dask.compute(*(task(copy.deepcopy, each) for each in kept[2::3]))
-    found = [(at, census) for at, (census, _) in enumerate(described) if census]
+    found = [(at, totals) for at, (totals, _) in enumerate(described) if totals]
     if not found:
         raise ValueError("Found a Dask X with 0 rows, while a minimum of 1 is required.")
-    ids, *others = zip(*(census for _, census in found), strict=True)
+    ids, *others = zip(*(totals for _, totals in found), strict=True)
     joined = (None if field[0] is None else np.concatenate(field) for field in others)
-    whole = Census(join_ids(list(ids)), *joined)
+    whole = IdTotals(join_ids(list(ids)), *joined)
     result, start = _Blocks(store, [], [], whole, [], sum(size for _, size in described)), 0
-    for at, census in found:
-        if census.sizes.any():
+    for at, totals in found:
+        if totals.sizes.any():
             result.features.append(kept[3 * at])
             result.members.append(kept[3 * at + 1])
-            result.places.append(start + np.flatnonzero(census.sizes))
-        start += len(census.ids)
+            result.places.append(start + np.flatnonzero(totals.sizes))
+        start += len(totals.ids)
     if not result.places:
         raise ValueError("Every weight in sample_weight is zero. At least one must be positive.")
     return result
@@ -130,8 +124,8 @@ def _labelled(X: Any, y: Any, weights: Any, prepare: Prepare) -> _Blocks:
 def _shuffled(X: Any, ids: Any, by_row: Any, weights: Any, prepare: Prepare) -> _Blocks:
     parts = side_by_side(X, {"bag_ids": ids, "proportions": by_row, "sample_weight": weights})
     store = Store()
-    parcels = shuffle(parts, partial(blocks.read_parcel, prepare), store.folder)
-    return _keep(store, [task(blocks.block_of_bags, parcel) for parcel in parcels])
+    groups = shuffle(parts, partial(blocks.read_group, prepare), store.folder)
+    return _keep(store, [task(blocks.block_of_bags, group) for group in groups])
 
 
 def _purpose(classes: Array | None) -> Literal["fit", "score"]:
@@ -146,7 +140,7 @@ def _from_memory(
     sample_weight: Any,
     prepare: Prepare,
     classes: Array | None,
-) -> tuple[DaskRows, Array]:
+) -> tuple[DaskData, Array]:
     """Read supervision that is on the client already, such as bag targets."""
     n_rows = sum(lengths(X)[0])
     proportions, sample_weight = (
@@ -160,59 +154,55 @@ def _from_memory(
         n_rows=n_rows,
         classes=classes,
         purpose=_purpose(classes),
+        needs_counts=None,
     )
     # Rows that were left out get a weight of zero.
     kept = slice(None) if rows is None else rows
     numbers, weights = np.zeros(n_rows, np.intp), np.zeros(n_rows)
     if bags.are_labels:
-        numbers[kept], weights[kept] = bags.counts.argmax(axis=1), bags.by_weight(bags.sizes)
+        numbers[kept], weights[kept] = (
+            bags.observed.counts.argmax(axis=1),
+            bags.by_weight(bags.sizes),
+        )
         labelled = _labelled(X, numbers, weights, prepare)
-        return labelled.with_labels(labelled.census.ids, len(found)), found
+        return labelled.with_labels(labelled.totals.ids, len(found)), found
     numbers[kept], weights[kept] = bags.index, bags.multiplicities
     shuffled = _shuffled(X, numbers, None, weights, prepare)
-    return shuffled.with_bags(bags, shuffled.census.ids, are_labels=False), found
+    return shuffled.with_bags(bags, shuffled.totals.ids, are_labels=False), found
 
 
 def _from_labels(
     X: Any, y: Any, sample_weight: Any, prepare: Prepare, classes: Array | None
-) -> tuple[DaskRows, Array]:
+) -> tuple[DaskData, Array]:
     labelled = _labelled(X, y, sample_weight, prepare)
-    values, codes = read_labels(labelled.census.ids)
-    rows_in_class = np.bincount(codes, labelled.census.n_counted).astype(np.intp)
-    present = rows_in_class > 0
-    if classes is None:
-        classes, numbers = values[present], np.cumsum(present) - 1
-        if len(classes) < 2:
-            read_supervision(classes, n_rows=1)  # raises
-        warn_if_ids(rows_in_class[present])
-    else:
-        refuse_ids(values[present], rows_in_class[present], classes)
-        numbers, classes = place_classes(values, present, classes, extend=True)
+    values, codes = read_labels(labelled.totals.ids)
+    rows_in_class = np.bincount(codes, labelled.totals.n_counted).astype(np.intp)
+    numbers, classes = number_classes(values, rows_in_class, classes, _purpose(classes))
     return labelled.with_labels(numbers[codes], len(classes)), classes
 
 
 def _from_ids(
     X: Any, ids: Any, proportions: Any, sample_weight: Any, prepare: Prepare, classes: Array | None
-) -> tuple[DaskRows, Array]:
+) -> tuple[DaskData, Array]:
     by_row = _if_by_row(proportions, ids)
     shuffled = _shuffled(X, ids, by_row, sample_weight, prepare)
-    census = shuffled.census
-    distinct, codes, is_sorted = factorize(census.ids, "bag_ids")
+    totals = shuffled.totals
+    distinct, codes, is_sorted = factorize(totals.ids, "bag_ids")
     if len(distinct) < len(codes):
         raise ValueError(
             f"The partitions of bag_ids store the id {show(distinct[np.bincount(codes).argmax()])} "
             "as different types. Give the column one type, as with bag_ids.astype(str)."
         )
-    order, n_rows = np.argsort(codes), int(census.n_rows.sum())
-    sizes = census.sizes[order]
+    order, n_rows = np.argsort(codes), int(totals.n_rows.sum())
+    sizes = totals.sizes[order]
     if by_row is None or n_rows == len(distinct):
         # Where each row is a bag, only the in-memory reader can tell what an array's order means.
         proportions = proportions.compute() if is_dask(proportions) else proportions
         grouping = _grouping(ids, proportions, distinct, is_sorted, sizes, n_rows)
         by_bag = _with_names(*align(proportions, grouping, "proportions"))
     else:
-        assert census.proportions is not None
-        by_bag = census.proportions[order]
+        assert totals.proportions is not None
+        by_bag = totals.proportions[order]
         if isinstance(by_row, dd.DataFrame):
             by_bag = pd.DataFrame(by_bag, columns=by_row.columns)
 
@@ -225,7 +215,7 @@ def _from_ids(
         classes=classes,
         purpose=_purpose(classes),
     )
-    are_labels = bags.are_labels and census.n_counted.max() == 1
+    are_labels = bags.are_labels and totals.n_counted.max() == 1
     numbers = (np.cumsum(sizes > 0) - 1)[codes]
     return shuffled.with_bags(bags, numbers, are_labels), found
 

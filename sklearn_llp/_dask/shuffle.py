@@ -1,6 +1,6 @@
 """The one shuffle, which brings each bag's rows into one block.
 
-Each partition is cut by a hash of the bag id into a parcel for each block. The parcels travel as
+Each partition is cut by a hash of the bag id into a group for each block. The groups travel as
 bytes. So it costs the same for any number of columns, sparse rows stay sparse, and ids keep their
 type. On a cluster, Dask's own shuffle carries them. Without one they go through files, since Dask's
 would hold gigabytes in memory, and leave the rest on disk until Python exits.
@@ -27,7 +27,7 @@ from sklearn_llp._validation.columns import narrow
 _TOO_LARGE = "Use more partitions, or if one bag is that large, a random sample of its rows."
 
 
-class Parcel(NamedTuple):
+class RowGroup(NamedTuple):
     """Some rows, with an entry for each in the columns that are not None."""
 
     X: Array
@@ -35,16 +35,16 @@ class Parcel(NamedTuple):
     weights: Array | None
     proportions: Array | None
 
-    def take(self, rows: Array) -> "Parcel":
-        return Parcel(*(None if field is None else field[rows] for field in self))
+    def take(self, rows: Array) -> "RowGroup":
+        return RowGroup(*(None if field is None else field[rows] for field in self))
 
 
 def shuffle(
-    partitions: list[Delayed], read: Callable[..., Parcel | None], folder: Path | None
+    partitions: list[Delayed], read: Callable[..., RowGroup | None], folder: Path | None
 ) -> list[Delayed]:
-    """Give as many parcels of whole bags, or None where a block gets no rows.
+    """Give as many groups of whole bags, or None where a block gets no rows.
 
-    ``read(partition, number)`` makes a partition's parcel. Rows keep the order of the input, so a
+    ``read(partition, number)`` makes a partition's group. Rows keep the order of the input, so a
     block that is made again after the loss of a worker is the same.
     """
     n_blocks = len(partitions)
@@ -67,13 +67,13 @@ def join_ids(pieces: list[Array]) -> Array:
 
 
 def _split(read: Callable[..., Any], partition: Any, number: int, n_blocks: int) -> pd.DataFrame:
-    parcel = read(partition, number)
-    if parcel is None:
+    group = read(partition, number)
+    if group is None:
         return _frame([], number, [])
-    blocks = (_hash(parcel.ids) % np.uint64(n_blocks)).astype(np.int64)
+    blocks = (_hash(group.ids) % np.uint64(n_blocks)).astype(np.int64)
     order = np.argsort(blocks, kind="stable")
     blocks, starts = np.unique(blocks[order], return_index=True)
-    packed = [pickle.dumps(tuple(parcel.take(rows))) for rows in np.split(order, starts[1:])]
+    packed = [pickle.dumps(tuple(group.take(rows))) for rows in np.split(order, starts[1:])]
     return _frame(blocks, number, packed)
 
 
@@ -89,45 +89,45 @@ def _hash(ids: Array) -> Array:
 
 
 def _frame(blocks: Any, source: int, packed: list[bytes]) -> pd.DataFrame:
-    parcels = pd.arrays.ArrowExtensionArray(pa.array(packed, pa.large_binary()))
-    columns = {"block": np.asarray(blocks, np.int64), "source": source, "parcel": parcels}
+    groups = pd.arrays.ArrowExtensionArray(pa.array(packed, pa.large_binary()))
+    columns = {"block": np.asarray(blocks, np.int64), "source": source, "group": groups}
     return pd.DataFrame(columns, copy=False)
 
 
 def _write(frame: pd.DataFrame, folder: Path, source: int, n_blocks: int) -> None:
-    """Write a partition's parcels in turn, after a table of where each block's starts and ends."""
-    packed, lengths = list(frame["parcel"]), np.zeros(n_blocks + 1, np.int64)
+    """Write a partition's groups in turn, after a table of where each block's starts and ends."""
+    packed, lengths = list(frame["group"]), np.zeros(n_blocks + 1, np.int64)
     lengths[0] = lengths.nbytes
     lengths[frame["block"].to_numpy() + 1] = list(map(len, packed))
-    with (folder / f"parcels-{source}").open("wb") as file:
+    with (folder / f"groups-{source}").open("wb") as file:
         file.writelines([lengths.cumsum().tobytes(), *packed])
 
 
-def _collect(folder: Path, block: int, n_sources: int) -> Parcel | None:
-    parcels, n_bytes = [], 0
+def _collect(folder: Path, block: int, n_sources: int) -> RowGroup | None:
+    groups, n_bytes = [], 0
     for source in range(n_sources):
-        with (folder / f"parcels-{source}").open("rb") as file:
+        with (folder / f"groups-{source}").open("rb") as file:
             file.seek(8 * block)
             start, end = np.frombuffer(file.read(16), np.int64).tolist()
             n_bytes += end - start
-            # A block is held as parcels, joined, and sorted.
+            # A block is held as groups, joined, and sorted.
             check_memory(3 * n_bytes / 8, "A block of whole bags", _TOO_LARGE)
             if end > start:
                 file.seek(start)
-                parcels.append(pickle.loads(file.read(end - start)))
-    return _join(parcels)
+                groups.append(pickle.loads(file.read(end - start)))
+    return _join(groups)
 
 
-def _receive(frame: pd.DataFrame) -> Parcel | None:
-    parcels = list(map(pickle.loads, frame["parcel"]))
-    return _join([parcels[position] for position in np.argsort(frame["source"].to_numpy())])
+def _receive(frame: pd.DataFrame) -> RowGroup | None:
+    groups = list(map(pickle.loads, frame["group"]))
+    return _join([groups[position] for position in np.argsort(frame["source"].to_numpy())])
 
 
-def _join(parcels: list[tuple[Any, ...]]) -> Parcel | None:
-    if not parcels:
+def _join(groups: list[tuple[Any, ...]]) -> RowGroup | None:
+    if not groups:
         return None
-    X, ids, *others = zip(*parcels, strict=True)
-    return Parcel(
+    X, ids, *others = zip(*groups, strict=True)
+    return RowGroup(
         sparse.vstack(X, format="csr") if sparse.issparse(X[0]) else np.concatenate(X),
         join_ids(list(ids)),
         *(None if pieces[0] is None else np.concatenate(pieces) for pieces in others),

@@ -14,6 +14,7 @@ from dask.base import get_scheduler
 from dask.delayed import Delayed
 from dask.sizeof import sizeof
 
+from sklearn_llp._bags.observation import Observation
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask.partitions import task
 from sklearn_llp._validation.columns import comes_from
@@ -49,7 +50,7 @@ def _load(path: Path) -> Any:
     return joblib.load(path, mmap_mode="r")
 
 
-@sizeof.register(Bags)
+@sizeof.register((Bags, Observation))
 def size_of_fields(value: Any) -> int:
     """Tell workers what a dataclass holds, or they would never spill it."""
     return sum(sizeof(getattr(value, field.name)) for field in dataclasses.fields(value))

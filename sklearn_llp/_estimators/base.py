@@ -2,8 +2,9 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -20,43 +21,43 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.inference import InferenceMixin
 from sklearn_llp._memory import check_coefficients
 from sklearn_llp._objectives import link
-from sklearn_llp._objectives.base import Objective
+from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._parameters import check_number
 from sklearn_llp._statistics.count_accuracy import accuracy_from_counts
 from sklearn_llp._statistics.informative_bags import warn_if_uninformative
+from sklearn_llp._statistics.random_bags import warn_if_not_random
 from sklearn_llp._storage import StoredMixin
-from sklearn_llp._targets.supervision import read_supervision
-from sklearn_llp._training.calibration import best_scale
-from sklearn_llp._training.data import Rows
-from sklearn_llp._training.overall_rate import warn_if_stalled
-from sklearn_llp.diagnostics._randomness import warn_if_not_random
+from sklearn_llp._targets.supervision import read_supervision, require_counts
+from sklearn_llp._training.data import Data, InMemoryData, take_rows
+from sklearn_llp._training.holdout import cross_predict
+from sklearn_llp._training.judge import judge
+from sklearn_llp._training.overall_rate import warn_if_rate_is_missed
+from sklearn_llp._training.task import Task
 from sklearn_llp.models import Linear
 from sklearn_llp.models._base import Fitted, Model
 
+#: The most times that a model and its objective's own parameters are fitted in turn.
+_MOST_ALTERNATIONS = 5
+
 
 def _learns_in_batches(estimator: "BagClassifier") -> bool:
-    # Some of scikit-learn's classifiers have a private method of the same name.
-    if not (isinstance(estimator.model, Model) and hasattr(estimator.model, "_partial_fit")):
+    if not (isinstance(estimator.model, Model) and "partial_fit" in estimator.model._accepts):
         raise AttributeError("partial_fit needs model=OnlineLinear().")
     return True
-
-
-def _loss_by_scale(
-    bags: Bags, X: Any, fitted: Fitted, likelihood: Objective
-) -> Callable[[float], float]:
-    logits = fitted.logits(X)
-    return lambda scale: likelihood(scale * logits, bags)[0]
 
 
 class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator, ABC):
     """A classifier that minimises some objective of bags, with any model.
 
-    A subclass stores its parameters and writes `_objective`.
+    A subclass stores its parameters and writes `_task`.
     """
 
     # Not for `score`: a search that routed these there would score cut bags.
     __metadata_request__fit: ClassVar = {"proportions": True, "bag_ids": True}
     __metadata_request__partial_fit: ClassVar = {"proportions": True, "bag_ids": True}
+
+    #: Whether the estimator refuses targets that give no counts.
+    _needs_counts: ClassVar[bool] = True
 
     model: Any
     random_state: Any
@@ -64,8 +65,8 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
     classes_: Array
 
     @abstractmethod
-    def _objective(self, bags: Bags) -> Objective:
-        """Check the estimator's own parameters, and give what to minimise."""
+    def _task(self, bags: Bags) -> Task:
+        """Check the estimator's own parameters, and say what to minimise, and how."""
 
     def fit(
         self,
@@ -104,14 +105,12 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
         with self._all_or_nothing():
             for name in self._fitted_names():
                 delattr(self, name)
-            model = self._model()
-            X, bags = self._read(model, X, y, proportions, bag_ids, sample_weight, reset=True)
-            warn_if_uninformative(bags)
-            self._warn_if_not_random(X, bags)
-            fitted, objective = self._train(model, X, bags)
-            self._keep(fitted, objective, X, bags)
-            if not isinstance(X, Rows):
-                warn_if_stalled(fitted, objective, X, bags)
+            data, self.classes_ = self._read(X, y, proportions, bag_ids, sample_weight, reset=True)
+            self._check_data(data)
+            warn_if_uninformative(data.bags)
+            fitted, task = self._train(data)
+            self._keep(fitted, task, data)
+            warn_if_rate_is_missed(task, data, fitted.logits)
         return self
 
     @available_if(_learns_in_batches)
@@ -142,7 +141,7 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
             The updated estimator.
         """
         with self._all_or_nothing():
-            model, first = self._model(), not hasattr(self, "classes_")
+            first = not hasattr(self, "classes_")
             known = None if classes is None else np.unique(np.asarray(classes))
             if not first:
                 if known is not None and not np.array_equal(known, self.classes_):
@@ -151,15 +150,14 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
                         f"{self.classes_.tolist()}. Call fit to start again."
                     )
                 known = self.classes_
-            X, bags = self._read(
-                model, X, y, proportions, bag_ids, sample_weight, reset=first, classes=known
+            data, self.classes_ = self._read(
+                X, y, proportions, bag_ids, sample_weight, reset=first, classes=known
             )
-            self._warn_if_not_random(X, bags)
-            self._keep(
-                *self._train_further(model, X, bags, getattr(self, "_fitted", None)), X, bags
-            )
+            self._check_data(data)
+            self._keep(*self._train_further(data, getattr(self, "_fitted", None)), data)
         return self
 
+    @_dask.dispatch
     def decision_function(self, X: Any) -> Array:
         """Give each row's logits.
 
@@ -173,11 +171,10 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
         ndarray of shape (n_rows,) or (n_rows, n_classes)
             For two classes, one number that is positive for ``classes_[1]``.
         """
-        if _dask.is_dask(X):
-            return _dask.predict_lazily(self, "decision_function", X)
         logits = self._logits(X)
         return logits[:, 0] if link.is_binary(logits) else logits
 
+    @_dask.dispatch
     def predict(self, X: Any) -> Array:
         """Give each row's most likely class.
 
@@ -191,11 +188,10 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
         ndarray of shape (n_rows,)
             Members of ``classes_``.
         """
-        if _dask.is_dask(X):
-            return _dask.predict_lazily(self, "predict", X)
         codes = self._predict_codes(X)
         return self.classes_[codes]
 
+    @_dask.dispatch
     def predict_proba(self, X: Any) -> Array:
         """Give each row's probability of each class.
 
@@ -210,11 +206,10 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
             In the order of ``classes_``. Where training does not yield log-odds, the logits are
             first scaled to fit the training counts, which leaves `predict` as it is.
         """
-        if _dask.is_dask(X):
-            return _dask.predict_lazily(self, "predict_proba", X)
         logits = self._logits(X)
         return link.probabilities(NumPy, self._logit_scale * logits)
 
+    @_dask.dispatch
     def score(
         self,
         X: Any,
@@ -240,8 +235,6 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
         float
             Higher is better.
         """
-        if _dask.is_dask(X):
-            return _dask.score(self, X, y, proportions, bag_ids, sample_weight)
         codes = self._predict_codes(X)
         bags, _, rows = read_supervision(
             y,
@@ -251,8 +244,9 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
             n_rows=len(codes),
             classes=self.classes_,
             purpose="score",
+            needs_counts="score",
         )
-        return accuracy_from_counts(codes if rows is None else codes[rows], bags)
+        return accuracy_from_counts(take_rows(codes, rows), bags)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``model__x`` also works on ``model=None``, which means ``Linear()``.
@@ -283,9 +277,9 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
             )
         return self.model
 
+    @_dask.dispatch
     def _read(
         self,
-        model: Model,
         X: Any,
         y: Any,
         proportions: Any,
@@ -294,64 +288,72 @@ class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator,
         *,
         reset: bool,
         classes: Array | None = None,
-    ) -> tuple[Any, Bags]:
-        """Validate the training input, and set `classes_`."""
-        if not isinstance(self.verbose, bool):
-            check_number("verbose", self.verbose, at_least=0, whole=True)
-        if _dask.is_dask(X):
-            blocks, self.classes_ = _dask.read_training(
-                self, model, X, y, proportions, bag_ids, sample_weight
-            )
-            return blocks, blocks.bags
-        X = model._check_X(self, X, reset=reset)
-        bags, self.classes_, rows = read_supervision(
+    ) -> tuple[Data, Array]:
+        """Validate the training input. Give it, and its classes."""
+        X = self._model()._check_X(self, X, reset=reset)
+        bags, classes, rows = read_supervision(
             y,
             proportions,
             bag_ids=bag_ids,
             sample_weight=sample_weight,
             n_rows=X.shape[0],
             classes=classes,
+            needs_counts=None,
         )
         # The least that any model needs, checked before the diagnostics go through the features.
         check_coefficients(X.shape[1], bags.n_classes, copies=10)
-        return X if rows is None else getattr(X, "iloc", X)[rows], bags
+        return InMemoryData(take_rows(X, rows), bags), classes
+
+    def _check_data(self, data: Data) -> None:
+        """Refuse, or warn of, bags that the estimator's method does not suit."""
+        if not isinstance(self.verbose, bool):
+            check_number("verbose", self.verbose, at_least=0, whole=True)
+        if self._needs_counts:
+            require_counts(data.bags, type(self).__name__)
+        if method := self._needs_random_bags():
+            warn_if_not_random(data.X, data.bags, method)
 
     def _needs_random_bags(self) -> str | None:
         """Name the method, if it is biased on bags that were not formed at random."""
         return None
 
-    def _warn_if_not_random(self, X: Any, bags: Bags) -> None:
-        method = self._needs_random_bags()
-        if method is not None:
-            warn_if_not_random(None if isinstance(X, Rows) else X, bags, method)
+    def _likelihood(self, bags: Bags) -> Likelihood:
+        """Give the likelihood of the bags' observations, given the true classes' logits."""
+        return likelihood_of(bags.observed)
 
-    def _train(self, model: Model, X: Any, bags: Bags) -> tuple[Fitted, Objective]:
-        objective = self._objective(bags)
-        return model._fit(X, bags, objective, seed=self._seed(), verbose=self.verbose), objective
+    def _train(self, data: Data) -> tuple[Fitted, Task]:
+        """Fit the model, in turn with any parameters that the objective has of its own."""
+        task: Task = self._task(data.bags)
+        fitted = self._fit_model(data, task)
+        for _ in range(_MOST_ALTERNATIONS):
+            refitted = task.refit(data, fitted.logits)
+            if refitted is None:
+                break
+            task, fitted = refitted, self._fit_model(data, refitted)
+        return fitted, task
 
-    def _train_further(
-        self, model: Any, X: Any, bags: Bags, previous: Fitted | None
-    ) -> tuple[Fitted, Objective]:
-        objective = self._objective(bags)
-        fitted = model._partial_fit(
-            X, bags, objective, previous, seed=self._seed(), verbose=self.verbose
-        )
-        return fitted, objective
+    def _fit_model(self, data: Data, task: Task) -> Fitted:
+        return self._model()._fit(data, task, seed=self._seed(), verbose=self.verbose)
 
-    def _keep(self, fitted: Fitted, objective: Objective, X: Any, bags: Bags) -> None:
+    def _train_further(self, data: Data, previous: Fitted | None) -> tuple[Fitted, Task]:
+        task, options = self._task(data.bags), {"seed": self._seed(), "verbose": self.verbose}
+        return self._model()._partial_fit(data, task, previous, **options), task
+
+    def _keep(self, fitted: Fitted, task: Task, data: Data) -> None:
         """Store a trained function, calibrated if its logits are not log-odds."""
-        self._fitted = fitted
+        self._fitted, logits = fitted, None
         scale, earlier = getattr(self, "_logit_scale", 1.0), getattr(self, "_bags_seen", 0.0)
-        self._logit_scale, self._bags_seen = 1.0, earlier + bags.total_bags
-        if objective.gives_probabilities(bags):
-            return
-        loss_by_scale = (
-            _dask.loss_by_scale if isinstance(X, Rows) else partial(_loss_by_scale, bags)
-        )
-        # Earlier batches count, but only so far, since the function has moved on from them.
-        precision = 1 + min(earlier, 2000) / 5
-        loss_at = loss_by_scale(X, fitted, objective.likelihood)
-        self._logit_scale = best_scale(loss_at, scale, precision)[0]
+        self._logit_scale, self._bags_seen = 1.0, earlier + data.bags.total_bags
+        if (model := self._model())._may_memorise:
+            train = partial(model._fit, task=task, seed=self._seed(), verbose=0)
+            rows = data.in_memory("This model needs the rows in memory.")
+            logits = cross_predict(train, rows, n_folds=3, seed=self._seed())
+        if task.calibrate or logits is not None:
+            # Earlier batches count, but only so far, since the function has moved on from them.
+            prior = scale, 1 + min(earlier, 2000) / 5
+            scale_alone = replace(task, calibrate=True, free_intercept=False)
+            parts = [logits or data.transformed(fitted.logits)]
+            self._logit_scale = judge(scale_alone, parts, prior=prior).scale
 
     def _seed(self) -> int:
         """Draw a seed without advancing the caller's generator, or NumPy's global one."""

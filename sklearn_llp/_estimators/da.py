@@ -5,10 +5,11 @@ from typing import Any
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
-from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.da import DA
 from sklearn_llp._objectives.losses import LOSSES
+from sklearn_llp._objectives.prop_match import LogPropMatch
 from sklearn_llp._parameters import check_choice, check_number
+from sklearn_llp._training.task import Task
 
 
 @with_shared_docs
@@ -59,12 +60,19 @@ class DAClassifier(BagClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _objective(self, bags: Bags) -> Objective:
+    def _task(self, bags: Bags) -> Task:
         check_number("alpha", self.alpha, above=0, below=1)
         check_choice("loss", self.loss, ("log", "squared"))
-        if bags.noise is not None:
+        if bags.observed.noise is not None:
             raise ValueError(
                 "DAClassifier guesses labels that match each count, which is biased when counts "
                 "are noisy. Use BagLikelihoodClassifier, which models count_noise."
             )
-        return DA(float(self.alpha), LOSSES[self.loss])
+        return Task(
+            DA(float(self.alpha), LOSSES[self.loss]),
+            self._likelihood(bags),
+            warm_up=LogPropMatch(),
+            penalty="restarts",
+            calibrate=not bags.are_labels,  # fitted to its own guesses, it is overconfident
+            free_intercept=False,
+        )

@@ -1,5 +1,6 @@
 """The EasyLLP estimator."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,15 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
-from sklearn_llp._objectives.base import Objective
+from sklearn_llp._estimators.soft_labels import soft_label_task
 from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._parameters import check_choice, check_flag
+from sklearn_llp._training.data import Data
+from sklearn_llp._training.task import Task
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
-from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._base import Fitted
 
 
 @with_shared_docs
@@ -74,29 +77,31 @@ class EasyLLPClassifier(BagClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _objective(self, bags: Bags) -> Objective:
+    def _objective(self) -> EasyLLP:
         check_choice("loss", self.loss, ("log", "squared", "double_hinge"))
         check_choice("sampling", self.sampling, ("all", "pick_one"))
         check_flag("variance_reduction", self.variance_reduction)
         return EasyLLP(
             LOSSES[self.loss],
             class_prior=None if self.class_prior is None else self._prior(),
-            sample_one=self.sampling == "pick_one",
             variance_reduction=bool(self.variance_reduction),
         )
+
+    def _task(self, bags: Bags) -> Task:
+        task = soft_label_task(self._objective(), self._likelihood(bags))
+        return replace(task, one_row_a_bag=self.sampling == "pick_one")
 
     def _needs_random_bags(self) -> str:
         return type(self).__name__
 
-    def _train(self, model: Model, X: Any, bags: Bags) -> tuple[Fitted, Objective]:
-        objective = self._objective(bags).adapted(bags)
-        if getattr(objective, "shift", None) is not None and bags.noise is None:
+    def _train(self, data: Data) -> tuple[Fitted, Task]:
+        if self._objective().prepare(data.bags).shift is not None and data.bags.observed.is_exact:
             warn(
                 "A class's soft labels have a negative mean, so they were shifted. The bags are "
                 "too few, or class_prior is far from their shares. Use variance_reduction=True.",
                 BagWarning,
             )
-        return super()._train(model, X, bags)
+        return super()._train(data)
 
     def _prior(self) -> Array:
         given, classes = self.class_prior, self.classes_.tolist()

@@ -13,13 +13,11 @@ from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._inference import coefficients
 from sklearn_llp._objectives import link
-from sklearn_llp._objectives.base import Objective
-from sklearn_llp._objectives.likelihood import BagLikelihood
-from sklearn_llp._objectives.posterior import posterior
+from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._parameters import check_number
 from sklearn_llp._statistics.intervals import FEW_BAGS, Estimate, warn_if_few
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
-from sklearn_llp._targets.supervision import read_supervision
+from sklearn_llp._targets.supervision import read_supervision, require_counts
 from sklearn_llp._validation.columns import show_some
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
@@ -73,6 +71,7 @@ class CoefficientIntervals(PrintsAsTables):
 class InferenceMixin:
     """Methods of a fitted `BagClassifier` that are given bags again, so that it stores none."""
 
+    @_dask.dispatch
     def posterior_proba(
         self: Any,
         X: Any,
@@ -104,13 +103,13 @@ class InferenceMixin:
         -----
         It is exact for two classes and whole counts, and a saddlepoint approximation otherwise.
         """
-        _refuse_dask(X, "posterior_proba")
         logits = self._logits(X) * self._logit_scale
         bags, rows = self._bags_of(len(logits), y, proportions, bag_ids, sample_weight)
         result = link.probabilities(NumPy, logits)
-        result[rows] = posterior(logits[rows], bags, getattr(self._likelihood(), "matrix", None))
+        result[rows] = self._likelihood(bags).posterior(logits[rows], bags)
         return result
 
+    @_dask.dispatch
     def coef_intervals(
         self: Any,
         X: Any,
@@ -143,22 +142,22 @@ class InferenceMixin:
             zero. A coefficient that the bags do not determine has an infinite interval.
         """
         check_is_fitted(self)
-        _refuse_dask(X, "coef_intervals")
         check_number("confidence", confidence, above=0, below=1)
         if not hasattr(self, "coef_"):
             raise ValueError("coef_intervals needs coefficients. Fit with model=Linear().")
         X = self._model()._check_X(self, X, reset=False)
         bags, rows = self._bags_of(X.shape[0], y, proportions, bag_ids, sample_weight)
-        if not self._objective(bags).is_likelihood:
+        require_counts(bags, "coef_intervals")
+        if not isinstance(self._task(bags).objective, Likelihood):
             raise ValueError(
                 f"coef_intervals needs a likelihood fit, and this {type(self).__name__} is not "
                 "one. Use BagLikelihoodClassifier, or for noisy labels method='forward'."
             )
         return _coef_intervals(self, X[rows], bags, confidence)
 
-    def _likelihood(self) -> Objective:
-        """Give the negative log-likelihood of counts, as the fitted estimator sees it."""
-        return BagLikelihood()
+    def _estimates_rates(self) -> bool:
+        """Tell whether the noise matrix is fitted, and so uncertain too."""
+        return False
 
     def _bags_of(
         self: Any, n_rows: int, y: Any, proportions: Any, bag_ids: Any, sample_weight: Any
@@ -171,13 +170,9 @@ class InferenceMixin:
             sample_weight=sample_weight,
             n_rows=n_rows,
             classes=self.classes_,
+            needs_counts=None,
         )
         return bags, slice(None) if rows is None else rows
-
-
-def _refuse_dask(X: Any, method: str) -> None:
-    if _dask.is_dask(X):
-        raise ValueError(f"{method} needs rows in memory. Compute some whole bags, and pass those.")
 
 
 def _coef_intervals(
@@ -189,21 +184,21 @@ def _coef_intervals(
             f"coef_intervals handles up to {_MOST_COEFFICIENTS} coefficients, but there are "
             f"{params.size}. Fit a model with only the features of interest."
         )
-    if bags.noise is None and bags.prior.min() <= 0:
+    if bags.observed.noise is None and bags.prior.min() <= 0:
         raise ValueError(
             f"The bags hold no rows of {show_some(estimator.classes_[bags.prior <= 0])}, so no "
             "finite coefficients fit them. Fit without that class, or use bags that have it."
         )
     X = X.astype(float) if sparse.issparse(X) else np.ascontiguousarray(X, dtype=float)
     basis = coefficients.Basis.of(X, bags)
-    with_rates = isinstance(getattr(estimator, "noise_rates", None), str)
+    with_rates = estimator._estimates_rates()
     unknowns = basis.features.shape[1] + with_rates * bags.n_classes
     if bags.total_bags < unknowns + 1:
         raise ValueError(
             f"{bags.total_bags:g} bags cannot determine {unknowns} unknowns without a penalty. "
             "Use more bags, or fewer features."
         )
-    matrix = getattr(estimator._likelihood(), "matrix", np.eye(bags.n_classes))
+    matrix = estimator._likelihood(bags).noise_matrix(bags.n_classes)
     equations = coefficients.Equations(X, bags, basis, matrix)
     point = coefficients.solve(equations, params)
     errors, reach, dispersion = coefficients.margins(

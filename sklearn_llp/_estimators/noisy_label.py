@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 
 from sklearn_llp import _dask
@@ -13,23 +12,21 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
-from sklearn_llp._noise_rates.held_out import held_out_logits
+from sklearn_llp._estimators.soft_labels import soft_label_task
 from sklearn_llp._noise_rates.search import estimate_noise
 from sklearn_llp._objectives import noisy
-from sklearn_llp._objectives.base import Objective
+from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._parameters import check_choice, check_number
 from sklearn_llp._targets.supervision import read_supervision
-from sklearn_llp._training.calibration import best_scale
-from sklearn_llp._training.data import Rows
+from sklearn_llp._training.data import Data
+from sklearn_llp._training.task import Task
 from sklearn_llp._validation.columns import comes_from, show
 from sklearn_llp._validation.noise_matrix import noise_matrix
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import NoiseRatesWarning
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._classifier import WrappedClassifier
-from sklearn_llp.models._linear.model import Linear
-from sklearn_llp.models._online import OnlineLinear
 
 
 @with_shared_docs
@@ -108,6 +105,7 @@ class NoisyLabelClassifier(BagClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    @_dask.dispatch
     def label_error_proba(self, X: Any, y: ArrayLike) -> Any:
         """Give each row's chance of being mislabelled.
 
@@ -127,97 +125,75 @@ class NoisyLabelClassifier(BagClassifier):
             The chance that the true class is not `y`. For a pandas DataFrame, a Series with
             its index.
         """
-        if _dask.is_dask(X):
-            raise ValueError("label_error_proba needs rows in memory. Pass a partition at a time.")
         proba = self.predict_proba(X)
         bags = read_supervision(y, n_rows=len(proba), classes=self.classes_).bags
         if not bags.are_labels or bags.n_rows != len(proba):
             raise ValueError("label_error_proba needs a label for each row, which bags lack.")
-        joint = np.maximum(proba, 1e-200) * (bags.counts @ self.noise_matrix_.T)
-        chances = np.sum(joint * (1 - bags.counts), axis=1) / joint.sum(axis=1)
+        joint = np.maximum(proba, 1e-200) * (bags.observed.counts @ self.noise_matrix_.T)
+        chances = np.sum(joint * (1 - bags.observed.counts), axis=1) / joint.sum(axis=1)
         if not comes_from(X, "pandas"):
             return chances
         import pandas as pd
 
         return pd.Series(chances, index=X.index, name="label_error_proba")
 
-    def _objective(self, bags: Bags) -> Objective:
-        return self._corrected(self._method(), self.noise_matrix_)
+    def _task(self, bags: Bags) -> Task:
+        return self._corrected(self._method(), self.noise_matrix_, bags)
 
-    def _likelihood(self) -> Objective:
-        return noisy.forward(self.noise_matrix_).likelihood
+    def _likelihood(self, bags: Bags) -> Likelihood:
+        return noisy.forward(self.noise_matrix_, super()._likelihood(bags))
 
     def _needs_random_bags(self) -> str | None:
         method = self._method()
         return None if method == "forward" else f"NoisyLabelClassifier(method={method!r})"
 
-    def _train(self, model: Model, X: Any, bags: Bags) -> tuple[Fitted, Objective]:
-        self._check_parameters(model, bags)
-        if isinstance(model, WrappedClassifier):
-            model.classes = self.classes_
+    def _train(self, data: Data) -> tuple[Fitted, Task]:
+        self._check_parameters(data.bags)
         fitted = None
         if self._estimates_rates():
-            fitted = self._estimate_rates(model, X, bags)
+            fitted = self._estimate_rates(data)
         else:
             self.noise_matrix_ = self._given_matrix()
-            self._warn_if_rates_contradict(bags)
+            self._warn_if_rates_contradict(data.bags)
         if fitted is not None and self._method() == "forward":
-            return fitted, self._objective(bags)
-        return super()._train(model, X, bags)
+            return fitted, self._task(data.bags)
+        return super()._train(data)
 
-    def _train_further(
-        self, model: Any, X: Any, bags: Bags, previous: Fitted | None
-    ) -> tuple[Fitted, Objective]:
-        self._check_parameters(model, bags)
+    def _train_further(self, data: Data, previous: Fitted | None) -> tuple[Fitted, Task]:
+        self._check_parameters(data.bags)
         if not self._estimates_rates():
             self.noise_matrix_ = self._given_matrix()
         elif previous is None:
-            self._estimate_rates(model, X, bags, " partial_fit goes by its first batch alone.")
-        return super()._train_further(model, X, bags, previous)
+            self._estimate_rates(data, " partial_fit goes by its first batch alone.")
+        return super()._train_further(data, previous)
 
-    def _keep(self, fitted: Fitted, objective: Objective, X: Any, bags: Bags) -> None:
-        model, scored = self._model(), None
-        if isinstance(model, WrappedClassifier):
-            # It may know its training labels by heart, so other rows must calibrate it.
-            model.classes, seed = self.classes_, self._seed()
-            scored = held_out_logits(
-                lambda rows, table: model._fit(rows, table, objective, seed=seed, verbose=0),
-                X,
-                bags,
-                n_folds=3,
-                seed=seed,
-            )
-        if scored is None:
-            super()._keep(fitted, objective, X, bags)
-            return
-        (logits, held_out), likelihood = scored, objective.likelihood
-        self._fitted = fitted
-        self._logit_scale = best_scale(lambda scale: likelihood(scale * logits, held_out)[0])[0]
-
-    def _corrected(self, method: str, matrix: Array) -> Objective:
+    def _corrected(self, method: str, matrix: Array, bags: Bags) -> Task:
+        likelihood = noisy.forward(matrix, super()._likelihood(bags))
         if method == "forward":
-            return noisy.forward(matrix)
+            return Task.of_likelihood(likelihood.for_training(), likelihood)
         correct = noisy.unbiased if method == "unbiased" else noisy.weighted
         # The shift only holds an intercept back, and the regret bound needs unbiased gradients.
-        no_intercept = isinstance(self.model, OnlineLinear) and not self.model.fit_intercept
-        return replace(correct(LOSSES[self.loss], matrix), may_shift=not no_intercept)
+        may_shift = self._model()._has_intercept
+        objective = replace(correct(LOSSES[self.loss], matrix), may_shift=may_shift)
+        task = soft_label_task(objective, likelihood)
+        # Weights keep the sign of the log-odds, but not their size.
+        keeps_odds = method == "unbiased" or noisy.is_clean(matrix)
+        return task if keeps_odds else replace(task, calibrate=True)
 
-    def _estimate_rates(self, model: Model, X: Any, bags: Bags, note: str = "") -> Fitted | None:
+    def _estimate_rates(self, data: Data, note: str = "") -> Fitted | None:
         """Set `noise_matrix_`. Give the forward method's fit, if one was made on the way."""
-        if isinstance(X, Rows):
-            raise ValueError(
-                "noise_rates='auto' needs the rows in memory. Estimate the rates on a sample, as "
-                "in rates = NoisyLabelClassifier().fit(X_sample, y_sample).noise_matrix_, and "
-                "pass noise_rates=rates to fit on Dask."
-            )
-        method, seed = "weighted" if self._wraps_classifier() else "forward", self._seed()
+        rows = data.in_memory(
+            "noise_rates='auto' needs the rows in memory. Estimate the rates on a sample, as "
+            "in rates = NoisyLabelClassifier().fit(X_sample, y_sample).noise_matrix_, and "
+            "pass noise_rates=rates to fit on Dask."
+        )
+        method = "forward" if self._takes_any_method() else "weighted"
 
-        def train(rows: Any, table: Bags, matrix: Array) -> Fitted:
-            objective = self._corrected(method, matrix)
-            return model._fit(rows, table, objective, seed=seed, verbose=self.verbose)
+        def train(part: Data, matrix: Array) -> Fitted:
+            return self._fit_model(part, self._corrected(method, matrix, part.bags))
 
-        is_linear = isinstance(model, Linear | OnlineLinear)
-        estimate = estimate_noise(train, X, bags, is_linear=is_linear, seed=seed)
+        is_linear = self._model()._is_linear
+        estimate = estimate_noise(train, rows, is_linear=is_linear, seed=self._seed())
         self.noise_matrix_ = estimate.matrix
         if not estimate.is_reliable:
             rates = 1 - np.diag(estimate.matrix)
@@ -236,7 +212,7 @@ class NoisyLabelClassifier(BagClassifier):
         return noise_matrix(self.noise_rates, self.classes_)
 
     def _warn_if_rates_contradict(self, bags: Bags) -> None:
-        shares = self._likelihood().true_counts(np.maximum(bags.prior, 0))
+        shares = np.maximum(bags.prior, 0) @ np.linalg.pinv(self.noise_matrix_)
         if self.alpha is None and shares.min() < -1e-9:
             worst = shares.argmin()
             warn(
@@ -246,7 +222,7 @@ class NoisyLabelClassifier(BagClassifier):
                 NoiseRatesWarning,
             )
 
-    def _check_parameters(self, model: Model, bags: Bags) -> None:
+    def _check_parameters(self, bags: Bags) -> None:
         check_choice("method", self.method, ("auto", "unbiased", "weighted", "forward"))
         check_choice("loss", self.loss, ("log", "squared_margin", "hinge", "huber"))
         check_number("alpha", self.alpha, above=0, below=1, also=(None,))
@@ -255,8 +231,13 @@ class NoisyLabelClassifier(BagClassifier):
             raise ValueError("Give alpha or noise_rates, not both: the rates determine alpha.")
         if self.alpha is not None and method != "weighted":
             raise ValueError(f"alpha belongs to method='weighted'; {method!r} would ignore it.")
-        if isinstance(model, WrappedClassifier):
-            self._check_wrapped(model, bags)
+        if method != "weighted" and not self._takes_any_method():
+            raise ValueError(
+                f"{type(self.model).__name__} can only reweight its own loss, so it needs "
+                f"method='weighted'. For method={self.method!r}, use a model from "
+                "sklearn_llp.models; for a kernel, put Nystroem before it in a Pipeline."
+            )
+        self._model()._check_loss(self.loss)
         if method == "forward" and self.loss != "log":
             raise ValueError(
                 f"method='forward' is a likelihood, so its loss is 'log'. For loss={self.loss!r}, "
@@ -269,26 +250,10 @@ class NoisyLabelClassifier(BagClassifier):
                 "sklearn_llp.models."
             )
 
-    def _check_wrapped(self, model: WrappedClassifier, bags: Bags) -> None:
-        name = type(self.model).__name__
-        if self._method() != "weighted":
-            raise ValueError(
-                f"{name} can only reweight its own loss, so it needs method='weighted'. For "
-                f"method={self.method!r}, use a model from sklearn_llp.models; for a kernel, put "
-                "Nystroem before it in a Pipeline."
-            )
-        if self.loss != "log" and not (self.loss == "hinge" and model.uses_hinge_loss):
-            raise ValueError(f"{name} has its own loss, and would ignore loss={self.loss!r}.")
-        if not bags.are_labels:
-            raise ValueError(
-                f"{name} takes labels only: bags would give some rows negative weights, which "
-                "scikit-learn's classifiers mishandle. Use a model from sklearn_llp.models."
-            )
-
     def _method(self) -> str:
         if self.method != "auto":
             return self.method
-        if self.alpha is not None or self._wraps_classifier():
+        if self.alpha is not None or not self._takes_any_method():
             return "weighted"
         return "forward" if self.loss == "log" else "unbiased"
 
@@ -298,14 +263,16 @@ class NoisyLabelClassifier(BagClassifier):
     def _estimates_rates(self) -> bool:
         return self._has_auto_rates() and self.alpha is None
 
-    def _wraps_classifier(self) -> bool:
-        return isinstance(self.model, BaseEstimator) and is_classifier(self.model)
+    def _takes_any_method(self) -> bool:
+        try:
+            return "any_objective" in self._model()._accepts
+        except ValueError:  # for `fit` to report
+            return True
 
     def _model(self) -> Model:
         if self.model is None or isinstance(self.model, Model):
             return super()._model()
-        WrappedClassifier.check(self.model)
-        return WrappedClassifier(self.model)
+        return WrappedClassifier(self.model, getattr(self, "classes_", None))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -5,9 +5,9 @@ from typing import Any
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
-from sklearn_llp._objectives.base import Objective
-from sklearn_llp._objectives.prop_match import PROP_MATCH
+from sklearn_llp._objectives.prop_match import LogPropMatch, SquaredPropMatch
 from sklearn_llp._parameters import check_choice
+from sklearn_llp._training.task import Task
 
 
 @with_shared_docs
@@ -50,6 +50,8 @@ class PropMatchClassifier(BagClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _objective(self, bags: Bags) -> Objective:
-        check_choice("loss", self.loss, PROP_MATCH)
-        return PROP_MATCH[self.loss]
+    def _task(self, bags: Bags) -> Task:
+        check_choice("loss", self.loss, ("log", "squared"))
+        if self.loss == "log":
+            return Task.of_likelihood(LogPropMatch(), self._likelihood(bags))
+        return Task(SquaredPropMatch(), self._likelihood(bags))

@@ -17,11 +17,13 @@ from sklearn.utils import gen_batches
 
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives import link, saddlepoint
+from sklearn_llp._objectives import link
+from sklearn_llp._objectives.count_noise import count_noise
+from sklearn_llp._statistics.dispersion import dispersion
 from sklearn_llp._statistics.intervals import t_quantile
 from sklearn_llp._training import products
+from sklearn_llp._training.features import FeatureStats
 from sklearn_llp._warn import warn
-from sklearn_llp.metrics._count_metrics import dispersion
 
 #: A faint prior, in logits for each feature's own scale, keeps the solution finite.
 _PRIOR_DEVIATION = 10.0
@@ -54,17 +56,12 @@ class Basis:
     @classmethod
     def of(cls, X: Array, bags: Bags) -> Self:
         weights = bags.row_copies / bags.total_size
-        mean = sum(weights[rows] @ piece for rows, piece in products.pieces(X))
-        gram = np.zeros((X.shape[1],) * 2)
-        lowest, highest = np.full(len(gram), np.inf), np.full(len(gram), -np.inf)
+        stats, gram = FeatureStats.of(X, weights), np.zeros((X.shape[1],) * 2)
+        mean, is_constant = stats.mean, stats.extent == 0
         for rows, piece in products.pieces(X, at_least=1024):
             gram += (piece - mean).T * weights[rows] @ (piece - mean)
-            lowest, highest = np.minimum(lowest, piece.min(0)), np.maximum(highest, piece.max(0))
-        is_constant = lowest == highest
         deviations = np.where(is_constant, 1.0, np.sqrt(np.diag(gram)))
-        # Only a feature with two values reaches this bound on its variance.
-        is_flag = ~is_constant & (np.diag(gram) > 0.999 * (highest - mean) * (mean - lowest))
-        scales = np.where(is_flag, highest - lowest, deviations)
+        scales = np.where(is_constant, 1.0, stats.unit)
 
         correlations = gram * np.outer(*[~is_constant / deviations] * 2)
         strengths, directions = np.linalg.eigh(correlations)
@@ -110,13 +107,13 @@ class Equations:
         outer = NumPy.segment_outer(bags.by_multiplicity(counted), counted, bags.index, bags.n_bags)
         covariance = identity * (bags.total(counted) + 1e-10 * bags.sizes[:, None])[:, None] - outer
         shape = identity if bags.n_classes == 2 else identity - 1 / bags.n_classes
-        covariance += saddlepoint.count_noise(bags)[:, None, None] * shape
+        covariance += count_noise(bags)[:, None, None] * shape
         if bags.n_classes == 2:
             return covariance**-0.5
         return np.linalg.inv(np.linalg.cholesky(covariance))
 
     def residuals(self, proba: Array, whitener: Array) -> Array:
-        errors = self.bags.counts - self.bags.total(proba) @ self.noise_matrix
+        errors = self.bags.observed.counts - self.bags.total(proba) @ self.noise_matrix
         return np.einsum("bij,bj->bi", whitener, errors[:, 1:])
 
     def jacobians(self, proba: Array, whitener: Array) -> Iterator[tuple[slice, Array]]:

@@ -28,7 +28,7 @@ _MINORITY_OF_TWO, _MINORITY = 0.15, 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Plateaus:
+class MatrixFit:
     """A noise matrix, the scores' calibration under it, and the negative log-likelihood."""
 
     matrix: Array
@@ -44,7 +44,7 @@ class Plateaus:
         return self.loss + self.price
 
     @property
-    def is_gamble(self) -> bool:
+    def is_doubtful(self) -> bool:
         """Whether the rates are unequal enough to move the boundary, on narrow evidence."""
         return bool(np.ptp(np.diag(self.matrix)) > 0.1 and self.gain < _CLEAR_GAIN)
 
@@ -52,7 +52,7 @@ class Plateaus:
         return self.scale * logits + self.offsets
 
 
-def fit_plateaus(logits: Array, bags: Bags) -> tuple[Plateaus, Array | None]:
+def fit_matrix(logits: Array, bags: Bags) -> tuple[MatrixFit, Array | None]:
     """Give the best of no noise, one rate, and a whole matrix, charging for each rate.
 
     If no noise wins only narrowly against high rates, also give their matrix, as a hint.
@@ -79,7 +79,7 @@ def fit_plateaus(logits: Array, bags: Bags) -> tuple[Plateaus, Array | None]:
     return replace(best, matrix=matrix, gain=clean.loss - best.loss), hint
 
 
-def pins_rates(fit: Plateaus, logits: Array, bags: Bags) -> bool:
+def pins_rates(fit: MatrixFit, logits: Array, bags: Bags) -> bool:
     """Say whether every class has a plateau, and much higher rates fit clearly worse."""
     logits, bags = _condensed(logits, bags)
     if not _has_plateau(fit, logits, bags)[bags.prior > 0].all():
@@ -88,26 +88,26 @@ def pins_rates(fit: Plateaus, logits: Array, bags: Bags) -> bool:
     return _fit(logits, bags, np.zeros((0, fit.matrix.size)), noisier).loss > fit.loss + _PRICE
 
 
-def _has_plateau(fit: Plateaus, logits: Array, bags: Bags) -> Array:
+def _has_plateau(fit: MatrixFit, logits: Array, bags: Bags) -> Array:
     """Say for each class whether enough rows are nearly certain to be of it."""
     proba = link.probabilities(NumPy, fit.calibrated(logits))
     certain = bags.by_row_weight(proba > 0.9).sum(axis=0)
     return certain >= np.maximum(10, 0.03 * bags.by_row_weight(proba).sum(axis=0))
 
 
-def _unsupported(fit: Plateaus, logits: Array, bags: Bags) -> Array:
+def _unsupported(fit: MatrixFit, logits: Array, bags: Bags) -> Array:
     """Mark high rates that are read off no plateau: classes that merely overlap give them."""
     return ~_has_plateau(fit, logits, bags) & (np.diag(fit.matrix) <= 0.9)
 
 
-def _is_minority(classes: Array, fit: Plateaus, logits: Array, bags: Bags) -> bool:
+def _is_minority(classes: Array, fit: MatrixFit, logits: Array, bags: Bags) -> bool:
     """Say whether the marked classes have so few rows that the others' rates stand without them."""
     totals = bags.by_row_weight(link.probabilities(NumPy, fit.calibrated(logits))).sum(axis=0)
     most = _MINORITY_OF_TWO if bags.n_classes == 2 else _MINORITY
     return bool(totals[classes].sum() < most * bags.total_size)
 
 
-def _supported_part(fit: Plateaus, entries: Array, logits: Array, bags: Bags) -> list[Plateaus]:
+def _supported_part(fit: MatrixFit, entries: Array, logits: Array, bags: Bags) -> list[MatrixFit]:
     """Refit a whole matrix with its unsupported rates at zero. Give none if they are too many."""
     dropped = np.zeros(bags.n_classes, bool)
     while (unsupported := _unsupported(fit, logits, bags)).any():
@@ -119,18 +119,18 @@ def _supported_part(fit: Plateaus, entries: Array, logits: Array, bags: Bags) ->
     return [_priced(fit)]
 
 
-def _priced(fit: Plateaus) -> Plateaus:
+def _priced(fit: MatrixFit) -> MatrixFit:
     n_rates = int(np.sum(fit.matrix > _NEGLIGIBLE)) - len(fit.matrix)
     return replace(fit, price=_PRICE * max(2, n_rates))
 
 
-def _start(rate: float, bags: Bags) -> Plateaus:
+def _start(rate: float, bags: Bags) -> MatrixFit:
     n_classes = bags.n_classes
     matrix = np.where(np.eye(n_classes), 1 - rate, rate / (n_classes - 1))
-    return Plateaus(matrix, 1 / (1 - 2 * rate), np.zeros(bags.n_outputs), np.inf)
+    return MatrixFit(matrix, 1 / (1 - 2 * rate), np.zeros(bags.n_outputs), np.inf)
 
 
-def _fit(logits: Array, bags: Bags, patterns: Array, start: Plateaus) -> Plateaus:
+def _fit(logits: Array, bags: Bags, patterns: Array, start: MatrixFit) -> MatrixFit:
     """Maximise the likelihood over the calibration, and over one value for each pattern.
 
     A pattern, (C·C,), marks entries of T that share their odds against their row's diagonal.
@@ -150,7 +150,7 @@ def _fit(logits: Array, bags: Bags, patterns: Array, start: Plateaus) -> Plateau
 
     def loss_and_gradient(point: Array) -> tuple[float, Array]:
         scale, offsets, matrix, totals = unpack(point)
-        losses, by_logits, proba, by_noisy = Forward(matrix).evaluate_in_full(
+        losses, by_logits, proba, by_noisy = Forward(matrix).evaluate_with_factors(
             scale * logits + offsets, bags
         )
         by_logits, by_matrix = bags.by_row_weight(by_logits), proba.T @ bags.by_row_weight(by_noisy)
@@ -170,7 +170,7 @@ def _fit(logits: Array, bags: Bags, patterns: Array, start: Plateaus) -> Plateau
         options={"maxiter": 100, "ftol": 1e-4 / total, "gtol": 1e-7, "maxcor": 20},
     )
     scale, offsets, matrix, _ = unpack(result.x)
-    return Plateaus(matrix, scale, offsets - scale * centre, result.fun * total)
+    return MatrixFit(matrix, scale, offsets - scale * centre, result.fun * total)
 
 
 def _condensed(logits: Array, bags: Bags) -> tuple[Array, Bags]:
@@ -178,7 +178,7 @@ def _condensed(logits: Array, bags: Bags) -> tuple[Array, Bags]:
     if not (bags.are_labels and link.is_binary(logits)):
         return logits, bags
     steps = np.round(100 * np.arcsinh(logits[:, 0]))
-    keys, members = np.unique(2 * steps + bags.counts[:, 1], return_inverse=True)
+    keys, members = np.unique(2 * steps + bags.observed.counts[:, 1], return_inverse=True)
     weights = np.bincount(members, bags.weights).astype(float)
     merged = Bags.from_labels((keys % 2).astype(np.intp), 2, weights)
     return np.sinh(keys // 2 / 100)[:, None], merged

@@ -1,4 +1,4 @@
-"""A second opinion on the rates that a linear model finds.
+"""Upper bounds on the rates that a linear model finds.
 
 To a linear model, a pattern that it cannot draw looks like noise. But real noise is everywhere,
 so any region with purer labels refutes a rate. Small boosted trees look for such regions.
@@ -14,7 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags import hashing
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._training import products
+from sklearn_llp._training.features import FeatureStats
 
 _MOST_ROWS = 30_000
 _MOST_FEATURES = 30
@@ -22,7 +22,7 @@ _FEWEST_ROWS = 400
 
 
 @dataclass(frozen=True, eq=False)
-class Ceilings:
+class UpperBounds:
     """For each class, the share of other labels in its purest region, and an upper bound on it."""
 
     rates: Array
@@ -36,8 +36,7 @@ class Ceilings:
         if len(rows) < _FEWEST_ROWS:
             return none
         sample = X[rows]
-        mean = products.transposed_times(sample, weights) / weights.sum()
-        importance = products.squares_about(sample, weights, mean) * np.sum(coef**2, axis=0)
+        importance = FeatureStats.of(sample, weights, ranges=False).variance * np.sum(coef**2, 0)
         sample = sample[:, np.sort(np.argsort(-importance, kind="stable")[:_MOST_FEATURES])]
         sample = sample.toarray() if sparse.issparse(sample) else sample
 
@@ -69,7 +68,7 @@ class Ceilings:
 
 def _distinct_rows(X: Array, bags: Bags, seed: int) -> tuple[Array, Array, Array, Array]:
     """Merge equal labelled rows, so that order and repeats leave no trace, and halve them."""
-    hashes, labels = hashing.row_hashes(X, seed), bags.counts.argmax(axis=1)
+    hashes, labels = hashing.row_hashes(X, seed), bags.observed.counts.argmax(axis=1)
     keys = hashes + labels.astype(np.uint64)
     _, rows, members = np.unique(keys, return_index=True, return_inverse=True)
     rows, weights = rows[:_MOST_ROWS], np.bincount(members, bags.weights)[:_MOST_ROWS]

@@ -1,48 +1,29 @@
 """The interface at which objectives and models meet."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
-from typing import ClassVar, Self
+from collections.abc import Callable
+from functools import singledispatch
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from sklearn_llp._arrays import Array, NumPy
-from sklearn_llp._bags.table import Bags, Block
+from sklearn_llp._bags.observation import Observation
+from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._objectives import link
 from sklearn_llp._threads import map_in_threads
+
+#: ``total(statistic, *args)`` adds up ``statistic(logits, bags, *args)`` over blocks of bags.
+Total: TypeAlias = Callable[..., tuple[Any, ...]]
 
 
 class Objective(ABC):
     """A loss of logits, (n, K), given bags. K is one for two classes, and C otherwise.
 
     An objective is an immutable value. A new one needs only `evaluate`, written against
-    ``bags.xp`` so that it runs on every backend. The rest are hints with safe defaults.
+    ``bags.xp`` so that it runs on every backend. How to train on it is said by a `Task`.
     Losses are on the scale of a *sum* over rows: for plain labels, of the rows' log losses.
     """
-
-    #: Whether the loss is a negative log-likelihood of the counts, with `count_sensitivity`.
-    is_likelihood: ClassVar[bool] = False
-
-    def __call__(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
-        """Give the summed loss and its gradient, (n, K), with all weights applied."""
-        losses, gradient = self.by_bag(logits, bags)
-        return bags.xp.sum(bags.by_weight(losses)), bags.by_row_weight(gradient)
-
-    def by_bag(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
-        """Do `evaluate`, for large NumPy arrays in blocks, on all cores and in little memory."""
-        if bags.xp is not NumPy or self.couples_bags or not bags.blocks:
-            return self.evaluate(logits, bags)
-        losses, gradient = np.empty(bags.n_bags), np.empty(logits.shape, order="F")
-
-        def fill(block: Block) -> None:
-            # A column at a time is several times faster than NumPy's indexing of rows.
-            own = NumPy.columns([column[block.rows] for column in logits.T])
-            losses[block.bags], own_gradient = self.evaluate(own, block.table)
-            for column, values in zip(gradient.T, own_gradient.T, strict=True):
-                column[block.rows] = values
-
-        map_in_threads(fill, bags.blocks)
-        return losses, gradient
 
     @abstractmethod
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
@@ -53,23 +34,8 @@ class Objective(ABC):
         return link.slopes(bags.xp, logits)
 
     def scale(self, bags: Bags) -> float:
-        """Say how much flatter the loss is than `curvature` claims, near the prior.
-
-        The squared loss fades with a rare class's share, and penalties and tolerances must follow.
-        """
+        """Give the loss's true curvature near the prior, as a share of `curvature`."""
         return 1.0
-
-    def count_sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
-        """Describe the counts. Only a likelihood has this.
-
-        Returns the derivative of a bag's expected count by each row's logit, (n, K), and the
-        count's variance, (B, K). Together they give the Fisher information.
-        """
-        raise NotImplementedError(f"{type(self).__name__} is not a likelihood.")
-
-    def true_counts(self, counts: Array) -> Array:
-        """Of a likelihood: estimate the true classes' counts from recorded ones, without bias."""
-        return counts
 
     @property
     def shift_invariant(self) -> bool:
@@ -77,54 +43,87 @@ class Objective(ABC):
         return True
 
     @property
-    def starter(self) -> "Objective | None":
-        """An objective to fit first, if this one must not start from zero."""
-        return None
-
-    @property
-    def likelihood(self) -> "Objective":
-        """The negative log-likelihood of the counts: the fair judge of held-out logits."""
-        from sklearn_llp._objectives.likelihood import BagLikelihood  # it subclasses this one
-
-        return BagLikelihood()
-
-    def gives_probabilities(self, bags: Bags) -> bool:
-        """Whether the trained logits are log-odds as they stand, or need calibration."""
+    def separable(self) -> bool:
+        """Whether a bag's loss is independent of the other bags that it is evaluated with."""
         return True
 
-    def adapted(self, bags: Bags) -> Self:
-        """Fix whatever is estimated from the training bags as a whole, such as the prior.
+    def prepare(self, bags: Bags, *, minibatch: bool = False) -> Self:
+        """Fix what is estimated from all the training bags, reading only arrays by bag.
 
-        A model calls this, with NumPy arrays, on the bags that it trains on. The result is a
-        plain sum over bags. Only per-bag arrays are read.
+        With `minibatch`, give the form that suits a few random bags at a time.
         """
         return self
 
-    def for_minibatches(self) -> Self:
-        """Give the form for a few random bags at a time, whose terms may depend on each other."""
+    def refit(self, total: Total) -> Self | None:
+        """Fit the objective's own parameters to some logits. Give None if they need no change."""
+        return None
+
+    def __call__(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
+        """Give the summed loss and its gradient, (n, K), with all weights applied."""
+        losses, gradient = self.by_bag(logits, bags)
+        return bags.xp.sum(bags.by_weight(losses)), bags.by_row_weight(gradient)
+
+    def by_bag(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
+        """Do `evaluate`, for large NumPy arrays in blocks, on all cores and in little memory."""
+        if bags.xp is not NumPy or not self.separable or not bags.blocks:
+            return self.evaluate(logits, bags)
+        losses, gradient = np.empty(bags.n_bags), np.empty(logits.shape, order="F")
+
+        def fill(block: tuple[slice, Subset]) -> None:
+            positions, (rows, table) = block
+            # A column at a time is several times faster than NumPy's indexing of rows.
+            own = NumPy.columns([column[rows] for column in logits.T])
+            losses[positions], own_gradient = self.evaluate(own, table)
+            for column, values in zip(gradient.T, own_gradient.T, strict=True):
+                column[rows] = values
+
+        map_in_threads(fill, bags.blocks)
+        return losses, gradient
+
+
+class Likelihood(Objective):
+    """An objective that is the negative log-probability of what was observed of each bag."""
+
+    def sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
+        """Describe the Fisher information, which by default is that of an exact count.
+
+        Returns the derivative of a bag's expected observation by each row's logit, (n, K), and
+        the observation's variance, (B, K).
+        """
+        slopes = link.slopes(bags.xp, logits)
+        return slopes, bags.total(slopes)
+
+    def information_shares(self, bags: Bags) -> Array:
+        """Give about what each bag tells of one of its rows, as a share of what a label would."""
+        return 1 / np.maximum(bags.sizes, 1)
+
+    def posterior(self, logits: Array, bags: Bags) -> Array:
+        """Give each row's probabilities given its bag's observation, (n, C).
+
+        They are the probabilities minus the gradient.
+        """
+        gradient = link.with_both_classes(NumPy, self.by_bag(logits, bags)[1])
+        rough = np.maximum(link.probabilities(NumPy, logits) - gradient, 1e-12)
+        return rough / rough.sum(axis=1, keepdims=True)
+
+    def noise_matrix(self, n_classes: int) -> Array:
+        """Give the chance that each true class (row) is recorded as each class (column)."""
+        return np.eye(n_classes)
+
+    def for_training(self) -> "Likelihood":
+        """Give the form to minimise, if another is more robust than the one to judge by."""
         return self
 
-    @property
-    def couples_bags(self) -> bool:
-        """Whether a bag's loss depends on the other bags that it is evaluated with."""
-        return False
 
-    def smoothed(self, width: float) -> Self:
-        """Round any kinks over `width` in the logit. Without kinks, return this very object."""
-        return self
+class SoftLabelObjective(Objective):
+    """An objective that is a row loss, weighted over the classes by fixed soft labels."""
 
-    @property
-    def picks_one(self) -> bool:
-        """Whether a model must train on `pick_one` of the bags, drawn afresh each epoch."""
-        return False
+    @abstractmethod
+    def soft_labels(self, bags: Bags) -> Array:
+        """Give the weight of each class's loss in any row of each bag, (B, C)."""
 
 
-def pick_one(bags: Bags, uniforms: Array) -> Bags:
-    """Let one random row stand for each whole bag, given a number in (0, 1) for each row."""
-    # The winner of a race of exponentials is drawn in proportion to its multiplicity.
-    speeds = bags.by_multiplicity(-1 / np.log(uniforms))
-    order = np.lexsort((speeds, bags.index))
-    winners = order[np.cumsum(np.bincount(bags.index)) - 1]
-    multiplicity = np.zeros(bags.n_rows)
-    multiplicity[winners] = bags.sizes
-    return replace(bags, multiplicity=multiplicity)
+@singledispatch
+def likelihood_of(observed: Observation) -> Likelihood:
+    """Give the likelihood of a kind of observation. Each kind registers its own."""
+    raise TypeError(f"{type(observed).__name__} has no likelihood. Register it with likelihood_of.")

@@ -7,7 +7,6 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.losses import RowLoss
-from sklearn_llp._objectives.prop_match import LogPropMatch
 
 #: A count of zero is taken as this, since the divergence is infinite there.
 SMALLEST_COUNT = 1e-4
@@ -41,14 +40,6 @@ class DA(Objective):
     def scale(self, bags: Bags) -> float:
         return self.loss.scale(bags.prior)
 
-    def gives_probabilities(self, bags: Bags) -> bool:
-        # Fitted to its own guesses, it is overconfident.
-        return bags.are_labels
-
-    @property
-    def starter(self) -> Objective:
-        return LogPropMatch()
-
     @property
     def _strictness(self) -> float:
         return (1 - self.alpha) / self.alpha
@@ -61,7 +52,7 @@ class DA(Objective):
         order = xp.take(order, xp.argsort(xp.take(bags.index, order)))
         index, extra_sorted, copies = (xp.take(rows, order) for rows in (bags.index, extra, copies))
         ahead = xp.cumsum(copies) - copies - xp.take(xp.cumsum(bags.sizes) - bags.sizes, index)
-        sizes, counts = xp.take(bags.sizes, index), xp.take(bags.counts[:, 1], index)
+        sizes, counts = xp.take(bags.sizes, index), xp.take(bags.observed.counts[:, 1], index)
 
         # The loss is convex in the number of positives. So a row, taken in order of its extra
         # cost, makes copies positive for as long as one more lowers the loss.
@@ -78,7 +69,7 @@ class DA(Objective):
 
         positives, _ = xp.while_loop(unfinished, bisect, (xp.zeros_like(copies), copies), 64)
         shares = xp.segment_sum(positives / xp.maximum(copies, 1e-30), order, xp.length(extra))
-        mismatch = self._mismatch(bags.total(shares), bags.counts[:, 1], bags.sizes, bags)
+        mismatch = self._mismatch(bags.total(shares), bags.observed.counts[:, 1], bags.sizes, bags)
         return bags.total(costs[:, 0] + shares * extra) + mismatch, xp.columns([1 - shares, shares])
 
     def _mismatch(self, guessed: Array, counts: Array, sizes: Array, bags: Bags) -> Array:
@@ -95,11 +86,11 @@ class DA(Objective):
         xp = bags.xp
         toss_up = self.loss.by_class(xp, xp.cast([[0.0]], costs))[0, 0]
         temperature = SOFTNESS * toss_up
-        give = temperature / self._strictness
+        slack = temperature / self._strictness
 
         def pull(offsets: Array) -> tuple[Array, Array, Array]:
-            wanted = bags.counts * xp.exp(xp.minimum(-give * offsets, 50.0))
-            return xp.sum(wanted - bags.counts, axis=1) / give, -wanted, give * wanted
+            wanted = bags.observed.counts * xp.exp(xp.minimum(-slack * offsets, 50.0))
+            return xp.sum(wanted - bags.observed.counts, axis=1) / slack, -wanted, slack * wanted
 
         solution, minima = saddlepoint.tilt_multiclass(-costs / temperature, bags, pull)
         return -temperature * minima, solution.proba

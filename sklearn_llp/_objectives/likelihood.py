@@ -6,47 +6,64 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sklearn_llp._arrays import Array, NumPy
+from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link, saddlepoint
-from sklearn_llp._objectives.base import Objective
+from sklearn_llp._objectives.base import Likelihood, likelihood_of
+from sklearn_llp._objectives.count_noise import class_noise, count_noise
 from sklearn_llp._objectives.losses import LogLoss
+from sklearn_llp._objectives.posterior import posterior_given_counts
 from sklearn_llp._objectives.prop_match import LogPropMatch
 from sklearn_llp._objectives.saddlepoint_correction import lattice_correction
 
 
 @dataclass(frozen=True)
-class BagLikelihood(Objective):
+class CountLikelihood(Likelihood):
     """−log P(counts), where rows' labels are independent, in its saddlepoint form.
 
     With the tilt λ, q = σ(z + λ) and V = Σq(1 − q) + s², it is
     Σ[softplus(z) − softplus(z + λ)] + λc − ½s²λ² + ½·log(1 + 2πV), where s² is the variance of
-    any noise on the count, plus the correction in `lattice`. It costs O(k), and is exact for a
-    bag of one class. The gradient is h minus the row's probability given the count.
+    any noise on the count, plus the correction in `saddlepoint_correction`. It costs O(k), and is
+    exact for a bag of one class. The gradient is h minus the row's posterior.
     """
-
-    is_likelihood = True
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         if bags.are_labels:
-            return LogLoss()(bags.xp, logits, bags.counts)
+            return LogLoss()(bags.xp, logits, bags.observed.counts)
         if link.is_binary(logits):
             return _binary(logits[:, 0], bags)
         return _multiclass(logits, bags)
 
-    def count_sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
+    def sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         slopes = link.slopes(bags.xp, logits)
-        return slopes, bags.total(slopes) + saddlepoint.count_noise(bags)[:, None]
+        return slopes, bags.total(slopes) + count_noise(bags)[:, None]
+
+    def information_shares(self, bags: Bags) -> Array:
+        sizes = np.maximum(bags.sizes, 1)
+        if bags.observed.noise is None:
+            return 1 / sizes
+        prior = np.clip(bags.prior, 1 / (bags.total_size + 2), 1 - 1 / (bags.total_size + 2))
+        return 1 / (sizes + bags.observed.noise / np.mean(prior * (1 - prior)))
+
+    def posterior(self, logits: Array, bags: Bags) -> Array:
+        return posterior_given_counts(logits, bags, super().posterior)
+
+    def for_training(self) -> Likelihood:
+        return UnbiasedCountLikelihood()
+
+
+likelihood_of.register(Counts, lambda _: CountLikelihood())
 
 
 def _binary(logits: Array, bags: Bags) -> tuple[Array, Array]:
     xp = bags.xp
     # Counting each bag's rarer class keeps precision, and makes every pure bag an empty one.
-    negatives, positives = bags.counts[:, 0], bags.counts[:, 1]
+    negatives, positives = bags.observed.counts[:, 0], bags.observed.counts[:, 1]
     signs = bags.spread(1 - 2 * xp.cast(negatives < positives, logits))
     logits, counts, noise = (
         signs * logits,
         xp.minimum(negatives, positives),
-        saddlepoint.count_noise(bags),
+        count_noise(bags),
     )
     inside = link.bounded(xp, logits)
     odds = xp.exp(inside)
@@ -81,7 +98,7 @@ def _multiclass(logits: Array, bags: Bags) -> tuple[Array, Array]:
     n_possible = xp.sum(saddlepoint.possible_classes(bags), axis=1)
     factor = 2 * math.pi * xp.exp(-xp.log(n_possible) / xp.maximum(n_possible - 1, 1.0))
     # The counts' total is known, so no noise lies along it.
-    variance = hessian - saddlepoint.count_noise(bags)[:, None, None] / bags.n_classes
+    variance = hessian - count_noise(bags)[:, None, None] / bags.n_classes
     inflated = identity + factor[:, None, None] * variance
     losses = bags.total(normalisers) - minima + xp.logdet(inflated) / 2
 
@@ -91,7 +108,7 @@ def _multiclass(logits: Array, bags: Bags) -> tuple[Array, Array]:
     )
     # Each class's count gets its own correction, in the share that is exact as V → 0.
     share = ((factor - 1) / (2 * math.pi - 2))[:, None]
-    noise = saddlepoint.count_noise(bags)[:, None] * (1 - 1 / bags.n_classes)
+    noise = class_noise(bags)[:, None]
     corrections, corrections_by_tilted = lattice_correction(tilted, noise, bags)
     losses = losses + xp.sum(share * corrections, axis=1)
     by_tilted = by_tilted + bags.spread(share) * corrections_by_tilted
@@ -103,7 +120,7 @@ def _multiclass(logits: Array, bags: Bags) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class UnbiasedLikelihood(BagLikelihood):
+class UnbiasedCountLikelihood(CountLikelihood):
     """What to train on: the likelihood of exact counts, and `LogPropMatch` of noisy ones.
 
     Only the noise's variance is known, and only a loss that is linear in the count is unbiased
@@ -111,22 +128,22 @@ class UnbiasedLikelihood(BagLikelihood):
     """
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
-        if bags.noise is None:
+        if bags.observed.noise is None:
             return super().evaluate(logits, bags)
-        xp, noisy = bags.xp, bags.noise > 0
+        xp, noisy = bags.xp, bags.observed.noise > 0
         losses, gradient = LogPropMatch().evaluate(logits, bags)
         if xp is NumPy and noisy.all():
             return losses, gradient
         # Noisy bags stand in as pure ones, which cost the tilt nothing.
         pure = bags.sizes[:, None] * xp.cast(np.eye(bags.n_classes)[:1], logits)
-        exact = replace(bags, counts=xp.where(noisy[:, None], pure, bags.counts), noise=None)
+        exact = replace(bags, observed=Counts(xp.where(noisy[:, None], pure, bags.observed.counts)))
         exact_losses, exact_gradient = super().evaluate(logits, exact)
-        in_noisy = bags.spread(bags.noise)[:, None] > 0
+        in_noisy = bags.spread(bags.observed.noise)[:, None] > 0
         return xp.where(noisy, losses, exact_losses), xp.where(in_noisy, gradient, exact_gradient)
 
-    def count_sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
-        slopes, variances = super().count_sensitivity(logits, bags)
-        if bags.noise is None:
+    def sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
+        slopes, variances = super().sensitivity(logits, bags)
+        if bags.observed.noise is None:
             return slopes, variances
-        matched = LogPropMatch().count_sensitivity(logits, bags)[1]
-        return slopes, bags.xp.where(bags.noise[:, None] > 0, matched, variances)
+        matched = LogPropMatch().sensitivity(logits, bags)[1]
+        return slopes, bags.xp.where(bags.observed.noise[:, None] > 0, matched, variances)

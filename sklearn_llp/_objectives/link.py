@@ -12,6 +12,11 @@ def outputs(by_class: Array) -> Array:
     return by_class[:, 1:] if by_class.shape[1] == 2 else by_class
 
 
+def with_both_classes(xp: Namespace, gradient: Array) -> Array:
+    """Turn a gradient by logits, (n, K), into one by each class's own logit, (n, C)."""
+    return xp.columns([-gradient[:, 0], gradient[:, 0]]) if is_binary(gradient) else gradient
+
+
 def logit_limit(xp: Namespace, like: Array) -> float:
     """Give a logit far beyond certainty, at which a product of two odds cannot overflow."""
     return 300.0 if xp.eps(like) < 1e-10 else 36.0

@@ -35,8 +35,9 @@ class RowLoss(ABC):
         losses = xp.sum(targets * self.by_class(xp, logits), axis=1)
         return losses, self.gradient(xp, logits, targets)
 
-    def smoothed(self, width: float) -> Self:
-        return self
+    def smoothed(self) -> tuple[Self, ...]:
+        """Give ever closer differentiable stand-ins for a loss with kinks, and otherwise none."""
+        return ()
 
 
 @dataclass(frozen=True)
@@ -137,8 +138,8 @@ class HingeLoss(MarginLoss):
     def curvature(self, xp: Namespace, logits: Array) -> Array:
         return xp.ones_like(logits)
 
-    def smoothed(self, width: float) -> Self:
-        return replace(self, width=width)
+    def smoothed(self) -> tuple[Self, ...]:
+        return tuple(replace(self, width=width) for width in (0.5, 0.1, 0.02))
 
     def _step(self, xp: Namespace, values: Array) -> Array:
         if self.width == 0:

@@ -1,4 +1,4 @@
-"""Tilting: the offset λ to a bag's logits that makes its expected counts the observed ones.
+"""The saddlepoint, or tilt: the offset λ that makes a bag's expected counts the observed ones.
 
 λ minimises the convex function Σ_i logsumexp(z_i + λ) − λ·c + ½s²‖λ‖², where s² is the variance
 of any noise on the counts.
@@ -12,6 +12,7 @@ import numpy as np
 from sklearn_llp._arrays import Array, State
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
+from sklearn_llp._objectives.count_noise import count_noise
 
 #: An offset that rules a class out. Unlike infinity, it can be multiplied by a count of zero.
 RULED_OUT = -1e30
@@ -29,11 +30,6 @@ class Tilt(NamedTuple):
     offsets: Array  # λ, (B, C)
     proba: Array  # q, the probabilities at z + λ, (n, C)
     hessian: Array  # the covariance of the counts under q, plus the noise's, (B, C, C)
-
-
-def count_noise(bags: Bags) -> Array:
-    """Give the variance of the noise on each bag's counts."""
-    return bags.xp.zeros_like(bags.sizes) if bags.noise is None else bags.noise
 
 
 def tilt_binary(logits: Array, counts: Array, bags: Bags, odds: Array | None = None) -> Tilt:
@@ -94,15 +90,17 @@ def count_pull(bags: Bags) -> Pull:
     xp, noise = bags.xp, count_noise(bags)[:, None]
 
     def pull(offsets: Array) -> tuple[Array, Array, Array]:
-        value = xp.sum(offsets * (noise * offsets / 2 - bags.counts), axis=1)
-        return value, noise * offsets - bags.counts, noise * xp.ones_like(offsets)
+        value = xp.sum(offsets * (noise * offsets / 2 - bags.observed.counts), axis=1)
+        return value, noise * offsets - bags.observed.counts, noise * xp.ones_like(offsets)
 
     return pull
 
 
 def possible_classes(bags: Bags) -> Array:
     """Mark the classes that a bag may hold, (B, C), with ones."""
-    return bags.xp.cast((bags.counts > 0) | (count_noise(bags)[:, None] > 0), bags.counts)
+    return bags.xp.cast(
+        (bags.observed.counts > 0) | (count_noise(bags)[:, None] > 0), bags.observed.counts
+    )
 
 
 def tilt_multiclass(logits: Array, bags: Bags, pull: Pull) -> tuple[Tilt, Array]:
@@ -142,8 +140,10 @@ def tilt_multiclass(logits: Array, bags: Bags, pull: Pull) -> tuple[Tilt, Array]
     # One step of iterative scaling starts it: cheap, and exact if a bag's rows are alike.
     proba, normalisers = link.softmax(xp, logits)
     scale = 1 + xp.max(xp.abs(normalisers))
-    cushion = count_noise(bags)[:, None] + 0.01
-    start = xp.log((xp.maximum(bags.counts, 0.0) + cushion) / (bags.total(proba) + cushion))
+    pseudocount = count_noise(bags)[:, None] + 0.01
+    start = xp.log(
+        (xp.maximum(bags.observed.counts, 0.0) + pseudocount) / (bags.total(proba) + pseudocount)
+    )
     state = (4 * xp.ones_like(bags.sizes), *expand(start))
     _, offsets, minima, _, hessian, proba = xp.while_loop(unfinished, step, state, _MAX_STEPS)
     return Tilt(offsets, proba, hessian), minima

@@ -4,6 +4,7 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives.count_noise import class_noise
 
 
 def accuracy_from_counts(predicted: Array, bags: Bags) -> float:
@@ -13,7 +14,7 @@ def accuracy_from_counts(predicted: Array, bags: Bags) -> float:
     squared mean error plus the variance, and the spread of the bags' errors gives the variance.
     """
     if bags.are_labels:
-        right = bags.counts[np.arange(bags.n_rows), predicted]
+        right = bags.observed.counts[np.arange(bags.n_rows), predicted]
         return float(np.average(right, weights=bags.weights))
     n_bags, n_rows = bags.total_bags, bags.total_size
     if n_bags < 2:
@@ -21,12 +22,15 @@ def accuracy_from_counts(predicted: Array, bags: Bags) -> float:
             "Accuracy cannot be estimated from a single bag. Score on more bags (use fewer "
             "folds), or use scoring=bag_likelihood_scorer."
         )
-    errors = bags.total(Bags.from_labels(predicted, bags.n_classes).counts) - bags.counts
+    errors = (
+        bags.total(Bags.from_labels(predicted, bags.n_classes).observed.counts)
+        - bags.observed.counts
+    )
     mean = bags.by_weight(errors).sum(axis=0) / n_rows
     bias = mean @ mean / 2
     spread = np.sum((errors - np.outer(bags.sizes, mean)) ** 2, axis=1) / 2
-    if bags.noise is not None:
-        noise = bags.noise * (1 if bags.n_classes == 2 else (bags.n_classes - 1) / 2)
+    if bags.observed.noise is not None:
+        noise = class_noise(bags) * bags.n_classes / 2
         bias -= bags.by_weight(noise).sum() / n_rows**2
         spread -= noise * (1 - bags.sizes / n_rows)
     variance = bags.by_weight(spread / bags.sizes).sum() * (n_rows - 1) / (n_rows * (n_bags - 1))

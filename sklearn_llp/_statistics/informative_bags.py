@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
@@ -30,7 +31,7 @@ def _find_problem(bags: Bags) -> str | None:
     if bags.are_labels:
         return None
     proportions = bags.proportions
-    if bags.noise is None and (proportions.max(axis=1) == 1).all():
+    if bags.observed.is_exact and (proportions.max(axis=1) == 1).all():
         return None  # every row's label is known
     if max(bags.total_bags, bags.n_bags) < _MIN_BAGS:
         return (
@@ -43,9 +44,13 @@ def _find_problem(bags: Bags) -> str | None:
             "average, so it counts as less than one row. A weight is the number of rows that a "
             "row stands for: rescale weights that are relative, so that their mean is 1."
         )
+    if not isinstance(bags.observed, Counts):
+        return None
     # Pearson's statistic has a mean of one for each degree of freedom if the bags are random.
     sizes = np.maximum(bags.sizes, np.bincount(bags.index))
-    if bags.n_rows == bags.n_bags and not np.allclose(bags.counts, bags.counts.round(), 0, 1e-6):
+    if bags.n_rows == bags.n_bags and not np.allclose(
+        bags.observed.counts, bags.observed.counts.round(), 0, 1e-6
+    ):
         # Each bag is merged into one row, and its weight need not be a number of rows.
         sizes = np.maximum(sizes, _MANY_ROWS)
     distances = ((proportions[:, present] - prior[present]) ** 2 / prior[present]).sum(axis=1)

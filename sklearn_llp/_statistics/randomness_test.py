@@ -12,7 +12,7 @@ from scipy import sparse, special
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.saddlepoint import count_noise
+from sklearn_llp._objectives.count_noise import count_noise
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import NonRandomBagsWarning
 
@@ -62,9 +62,9 @@ def strongest(findings: Sequence[Finding]) -> Finding:
     return Finding(p_value, best.is_large, best.words)
 
 
-def spread_of_counts(bags: Bags) -> Finding:
+def counts_between_bags(bags: Bags) -> Finding:
     """Test the classes' counts, allowing for any noise on them."""
-    counts = bags.counts[:, 1:] if bags.n_classes == 2 else bags.counts
+    counts = bags.observed.counts[:, 1:] if bags.n_classes == 2 else bags.observed.counts
     others = bags.sizes[:, None] - counts
     ones = np.ones(counts.shape[1])
     return _test(
@@ -75,7 +75,7 @@ def spread_of_counts(bags: Bags) -> Finding:
     )
 
 
-def spread_of_columns(columns: Array, bags: Bags, names: Sequence[str]) -> Finding:
+def columns_between_bags(columns: Array, bags: Bags, names: Sequence[str]) -> Finding:
     """Test finite numbers, (n, d)."""
     weights = bags.row_copies
     weights = weights / weights.sum()
@@ -104,9 +104,10 @@ def _test(total: _Total, bags: Bags, noise: Array, names: Sequence[str]) -> Find
 
 
 def _standard_moments(total: _Total, sizes: Array, copies: Array) -> tuple[Array, ...]:
-    """Give the standardised values' sums and sums of squares by bag, and more by column.
+    """Standardise each column, and measure it.
 
-    That is the variance, the absolute third moment, the fourth, and whether the column varies.
+    Returns each bag's sum and sum of squares, (B, d), then each column's variance, absolute third
+    moment, fourth moment, and whether it varies, (d,).
     """
     n_rows = copies @ sizes
     sums = total(lambda values: values)
@@ -130,11 +131,16 @@ def _standard_moments(total: _Total, sizes: Array, copies: Array) -> tuple[Array
 def _between_bags(
     total: _Total, sizes: Array, copies: Array, noise: Array, names: Sequence[str]
 ) -> Finding:
-    """Test the sum over pairs of rows in one bag of z_i·z_j / (k − 1), with Mantel's variance."""
+    """Test the sum over pairs of rows in one bag of z_i·z_j / (k − 1), with Mantel's variance.
+
+    The variance is that over all permutations of the rows (Mantel 1967, Cancer Research 27): it
+    counts pairs of pairs that share two rows, one, or none. The third cumulant is that of a sum of
+    chi-squared terms, to which Laplace noise of variance v adds 66v³ beyond a normal one's 8v³.
+    """
     sums, squares, variance, tails, kurtosis, varies = _standard_moments(total, sizes, copies)
     n, n_bags, partners = copies @ sizes, copies.sum(), np.maximum(sizes - 1, 1)
-    blur = noise[:, None] / variance if noise.any() else np.zeros((len(sizes), 1))
-    excess = copies / partners @ (sums**2 - squares - blur) + n / (n - 1)
+    relative_noise = noise[:, None] / variance if noise.any() else np.zeros((len(sizes), 1))
+    excess = copies / partners @ (sums**2 - squares - relative_noise) + n / (n - 1)
 
     pairs, products = copies @ (sizes / partners), n * (n - kurtosis)
     triples, chains = n - pairs, n * kurtosis - products
@@ -145,8 +151,12 @@ def _between_bags(
     third = 8 * (copies @ (sizes * (sizes - 2) / partners**2)) * (1 - 1 / n_bags)
     if noise.any():  # with the tails of Laplace noise
         k = sizes[:, None]
-        second = second + copies / partners**2 @ (blur * (4 * k + 5 * blur + tails**2))
-        third = third + copies / partners**3 @ (8 * ((k + blur) ** 3 - k**3) + 66 * blur**3)
+        second = second + copies / partners**2 @ (
+            relative_noise * (4 * k + 5 * relative_noise + tails**2)
+        )
+        third = third + copies / partners**3 @ (
+            8 * ((k + relative_noise) ** 3 - k**3) + 66 * relative_noise**3
+        )
 
     varies = varies & (second > 1e-6)
     deviation = np.sqrt(np.where(varies, second, 1.0))
@@ -174,9 +184,9 @@ def _lone_rows(
     sums, _, variance, tails, _, varies = _standard_moments(total, sizes, copies)
     n, share = copies @ sizes, (copies * alone) @ sizes / (copies @ sizes)
     spread = n * share * (1 - share)
-    blur = copies @ (noise * (alone - share) ** 2) / variance
+    relative_noise = copies @ (noise * (alone - share) ** 2) / variance
     surplus = (copies * alone) @ sums
-    z = surplus / np.sqrt(spread * n / (n - 1) + blur)
+    z = surplus / np.sqrt(spread * n / (n - 1) + relative_noise)
     p_values = 2 * _upper_tail(np.abs(z), 0.0, tails / np.sqrt(spread))
     return strongest(
         [

@@ -4,7 +4,7 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.saddlepoint import count_noise
+from sklearn_llp._objectives.count_noise import count_noise
 from sklearn_llp._statistics.intervals import Linearised
 
 #: A typical variance of a label about its probability. It only sets the weight of noisy bags.
@@ -23,9 +23,9 @@ class RowMeans:
     def __init__(self, proba: Array, bags: Bags, noise_matrix: Array | None = None) -> None:
         self.proba, self.bags, self.n_rows = proba, bags, bags.total_size
         self.sees_labels = bags.are_labels and noise_matrix is None
-        self._counts = bags.counts
+        self._counts = bags.observed.counts
         if noise_matrix is not None:
-            self._counts = bags.counts @ np.linalg.inv(noise_matrix)
+            self._counts = bags.observed.counts @ np.linalg.inv(noise_matrix)
         if bags.are_labels:
             return
         if bags.total_bags < 2 or self.n_rows <= 1:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sklearn_llp._targets.report import Rows, count_rows
+from sklearn_llp._targets.report import ReportRows, count_rows
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import CutBagsWarning
 
@@ -15,23 +15,23 @@ _KEEP_WHOLE = (
 )
 
 
-def whole_bags(rows: Rows) -> np.ndarray:
+def whole_bags(rows: ReportRows) -> np.ndarray:
     """Mark the bags that have all their rows. Warn of a cut bag or two, and refuse more."""
-    ledger = rows.ledger
-    present = count_rows(rows.index, rows.multiplicity, len(ledger.sizes))
+    report = rows.report
+    present = count_rows(rows.index, rows.multiplicity, len(report.sizes))
 
     def describe(offending: np.ndarray) -> str:
         bag = int(offending.argmax())
-        return f"{ledger.describe(bag)} has {present[bag]:.0f} of its {ledger.n_rows[bag]:.0f} rows"
+        return f"{report.describe(bag)} has {present[bag]:.0f} of its {report.n_rows[bag]:.0f} rows"
 
-    repeated = present > ledger.n_rows
+    repeated = present > report.n_rows
     if repeated.any():
         raise ValueError(
             f"Rows of the bag targets were repeated: {describe(repeated)}. Resampling rows cuts "
             f"bags and changes their proportions. {_KEEP_WHOLE} To use a bag twice, give the copy "
             "an id of its own."
         )
-    cut = (present > 0) & (present < ledger.n_rows)
+    cut = (present > 0) & (present < report.n_rows)
     if cut.any():
         n_cut, n_rows = cut.sum(), present[cut].sum()
         problem = (

@@ -4,11 +4,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._targets.counts import read_bags
 from sklearn_llp._targets.cut_bags import whole_bags
 from sklearn_llp._targets.entries import is_bag_targets, read_targets
-from sklearn_llp._targets.report import Rows, read_bags
-from sklearn_llp._validation.classes import match_classes, place_classes
+from sklearn_llp._targets.report import ReportRows, match_classes
+from sklearn_llp._validation.classes import place_classes
 from sklearn_llp._validation.columns import as_column, as_weights, check_length, show
 from sklearn_llp._validation.labels import USE_TARGETS, read_labels, refuse_ids, warn_if_ids
 
@@ -30,13 +32,44 @@ def read_supervision(
     n_rows: int,
     classes: Any = None,
     purpose: Literal["fit", "score"] = "fit",
+    needs_counts: str | None = "This function",
 ) -> Supervision:
     """Read ids with proportions, bag targets or plain labels, for `n_rows` rows.
 
     Rows of weight zero and rows of tolerated cut bags are dropped. Without `classes`, the classes
     come back sorted. With them, the counts follow their order, and unnamed proportions are taken
     to be in that order. To score, labels that are not among them are appended.
+    `needs_counts` names a caller that takes only counts. One that takes any targets passes None.
     """
+    check_arguments(y, proportions, bag_ids)
+    given, name = (y, "y") if bag_ids is None else (bag_ids, "bag_ids")
+    if classes is not None:
+        classes = classes if isinstance(classes, np.ndarray) else np.array(list(classes))
+        classes = as_column(classes, "classes")
+
+    if is_bag_targets(given):
+        _refuse_extras(proportions, sample_weight)
+        rows = read_targets(given, name)
+        check_length(name, len(rows.index), n_rows)
+        supervision = _from_rows(rows, whole_bags(rows), classes, purpose)
+        if needs_counts is not None:
+            require_counts(supervision.bags, needs_counts)
+        return supervision
+    if proportions is not None:
+        rows = read_bags(
+            given,
+            proportions,
+            multiplicity=sample_weight,
+            n_rows=n_rows,
+            known_classes=classes,
+            multiplicity_name="sample_weight",
+        )
+        return _from_rows(rows, rows.report.sizes > 0, classes, purpose)
+    return _from_labels(y, sample_weight, n_rows, classes, purpose)
+
+
+def check_arguments(y: Any, proportions: Any, bag_ids: Any) -> None:
+    """Refuse a call that gives too little or too much, without reading any values."""
     if y is None and bag_ids is None:
         raise ValueError(
             "This estimator requires y to be passed, but the target y is None. Pass bag ids and "
@@ -47,29 +80,16 @@ def read_supervision(
             "Both y and bag_ids were given, and one would be ignored. Pass the bag ids once, as in "
             "fit(X, bag_ids, proportions). To add known labels, use bag_targets(..., labels=...)."
         )
-    given, name = (y, "y") if bag_ids is None else (bag_ids, "bag_ids")
-    if classes is not None:
-        classes = classes if isinstance(classes, np.ndarray) else np.array(list(classes))
-        classes = as_column(classes, "classes")
-
-    if is_bag_targets(given):
-        _refuse_extras(proportions, sample_weight)
-        rows = read_targets(given, name)
-        check_length(name, len(rows.index), n_rows)
-        return _from_rows(rows, whole_bags(rows), classes, purpose)
-    if proportions is not None:
-        rows = read_bags(
-            given,
-            proportions,
-            multiplicity=sample_weight,
-            n_rows=n_rows,
-            known_classes=classes,
-            multiplicity_name="sample_weight",
-        )
-        return _from_rows(rows, rows.ledger.sizes > 0, classes, purpose)
-    if bag_ids is not None:
+    if bag_ids is not None and proportions is None and not is_bag_targets(bag_ids):
         raise ValueError(f"bag_ids was given without proportions. {USE_TARGETS}")
-    return _from_labels(y, sample_weight, n_rows, classes, purpose)
+
+
+def require_counts(bags: Bags, who: str) -> None:
+    if not isinstance(bags.observed, Counts):
+        raise ValueError(
+            f"{who} needs each bag's counts, which these targets do not give. Fit "
+            "BagLikelihoodClassifier, and judge it by bag_log_loss or bag_likelihood_scorer."
+        )
 
 
 def _refuse_extras(proportions: Any, sample_weight: Any) -> None:
@@ -83,10 +103,10 @@ def _refuse_extras(proportions: Any, sample_weight: Any) -> None:
 
 
 def _from_rows(
-    rows: Rows, keep: np.ndarray, classes: np.ndarray | None, purpose: str
+    rows: ReportRows, keep: np.ndarray, classes: np.ndarray | None, purpose: str
 ) -> Supervision:
-    ledger, index, multiplicity = rows.ledger, rows.index, rows.multiplicity
-    keep = keep & (ledger.weights > 0)
+    report, index, multiplicity = rows.report, rows.index, rows.multiplicity
+    keep = keep & (report.weights > 0)
     if not keep.any():
         raise ValueError("Every row has a multiplicity of zero. At least one must be positive.")
     kept = None
@@ -94,20 +114,21 @@ def _from_rows(
         kept = _positions(keep[index] if multiplicity is None else keep[index] & (multiplicity > 0))
         index = (np.cumsum(keep) - 1)[_take(index, kept)]
     multiplicity = _unless_all(1, _take(multiplicity, kept))
-    counts, sizes = ledger.counts[keep], ledger.sizes[keep]
-    weights, noise = _unless_all(1, ledger.weights[keep]), _unless_all(0, ledger.noise[keep])
-    alone = len(sizes) == len(index) and multiplicity is None and noise is None
-    are_labels = alone and bool((counts.max(axis=1) == 1).all())
+    observed = report.observed.map(lambda values: np.asfortranarray(values[keep])).simplified()
+    sizes, weights = report.sizes[keep], _unless_all(1, report.weights[keep])
+    alone = len(sizes) == len(index) and multiplicity is None and observed.is_exact
+    are_labels = alone and bool((observed.counts.max(axis=1) == 1).all())
 
     if classes is not None:
         extend = are_labels and purpose == "score"
-        counts, classes = match_classes(counts, ledger.classes, classes, extend=extend)
+        observed, classes = match_classes(observed, report.classes, classes, extend=extend)
     else:
-        classes = np.arange(counts.shape[1]) if ledger.classes is None else ledger.classes.copy()
+        classes = np.arange(observed.n_classes) if report.classes is None else report.classes.copy()
     if are_labels:
-        bags = Bags.from_labels(counts.argmax(axis=1)[index], len(classes), _take(weights, index))
+        codes = observed.counts.argmax(axis=1)[index]
+        bags = Bags.from_labels(codes, len(classes), _take(weights, index))
     else:
-        bags = Bags(index, np.asfortranarray(counts), sizes, multiplicity, weights, noise)
+        bags = Bags(index, observed, sizes, multiplicity, weights)
     return Supervision(bags, classes, kept)
 
 
@@ -120,19 +141,25 @@ def _from_labels(
     kept = None if weights is None else _positions(weights > 0)
     codes, weights = _take(codes, kept), _take(weights, kept)
     rows_in_class = np.bincount(codes, minlength=len(values))
-    present = rows_in_class > 0
-
-    if classes is None:
-        classes, numbers = values[present], np.cumsum(present) - 1
-        if purpose == "fit" and len(classes) < 2:
-            raise ValueError(
-                f"y has only one class, {show(classes[0])}, but at least two classes are needed."
-            )
-        warn_if_ids(rows_in_class[present])
-    else:
-        refuse_ids(values[present], rows_in_class[present], classes)
-        numbers, classes = place_classes(values, present, classes, extend=purpose == "score")
+    numbers, classes = number_classes(values, rows_in_class, classes, purpose)
     return Supervision(Bags.from_labels(numbers[codes], len(classes), weights), classes, kept)
+
+
+def number_classes(
+    values: np.ndarray, rows_in_class: np.ndarray, classes: np.ndarray | None, purpose: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give each distinct label's class number, and the classes, which may be known already."""
+    present = rows_in_class > 0
+    if classes is not None:
+        refuse_ids(values[present], rows_in_class[present], classes)
+        return place_classes(values, present, classes, extend=purpose == "score")
+    if purpose == "fit" and present.sum() < 2:
+        raise ValueError(
+            f"y has only one class, {show(values[present][0])}, but at least two classes are "
+            "needed."
+        )
+    warn_if_ids(rows_in_class[present])
+    return np.cumsum(present) - 1, values[present]
 
 
 def _positions(mask: np.ndarray) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""Training rows, seen by the solver only through sums over blocks of whole bags."""
+"""Training rows with their bags, wherever they are stored."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,26 +9,33 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags import hashing
-from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.base import pick_one
+from sklearn_llp._bags.table import Bags, Subset
+from sklearn_llp._training.batches import pick_one
 
-Statistic = Callable[..., tuple[Array, ...]]
-_LARGE = 2**24  # stored entries of X
+Statistic = Callable[..., tuple[Any, ...]]
+#: The stored entries of X from which a rough fit on a sample pays.
+LARGE = 2**24
 
 
-class Rows(ABC):
-    """Features and bags, wherever they are stored."""
+class Data(ABC):
+    """Rows and bags. A model that reads them only through these methods also runs on Dask."""
 
-    #: The table of all bags. Only its per-bag arrays are read.
+    #: The rows, if they are in memory, and otherwise None.
+    X: Any
+    #: The table of all bags. Unless the rows are in memory, only its arrays by bag hold.
     bags: Bags
 
     @abstractmethod
-    def sum(self, statistic: Statistic, *args: Any) -> tuple[Array, ...]:
+    def sum(self, statistic: Statistic, *args: Any) -> tuple[Any, ...]:
         """Add up ``statistic(X, bags, *args)``, term by term, over blocks of whole bags."""
 
     @abstractmethod
-    def bag_hashes(self, seed: int) -> Array:
-        """Hash each bag's contents."""
+    def for_each_bag(self, function: Callable[..., Array], *args: Any) -> Array:
+        """Gather ``function(X, bags, *args)``, which has an entry for each bag of a block."""
+
+    @abstractmethod
+    def transformed(self, function: Callable[[Any], Array]) -> Self:
+        """Give the same bags, with a function of the rows, such as their logits, as X."""
 
     @abstractmethod
     def reweighted(self, weights: Array) -> Self:
@@ -38,33 +45,42 @@ class Rows(ABC):
     def picked(self, seed: int) -> Self:
         """Give the same rows, with a random one standing for each bag."""
 
-    def thinned(self, step: int) -> "Rows | None":
+    @abstractmethod
+    def thinned(self, step: int) -> "Data | None":
         """Give every `step`-th bag, if the rows are so many that a rough fit on those pays."""
-        return None
+
+    def compacted(self) -> Self:
+        """Drop the bags of weight zero, where that saves later work."""
+        return self
 
     def itemised(self) -> Self:
         """Give the same rows with an entry in `bags` for each bag, where like ones were merged."""
         return self
 
+    def in_memory(self, otherwise: str) -> "InMemoryData":
+        """Require the rows to be in memory, or raise the given message."""
+        raise ValueError(otherwise)
+
+    def content_order(self, seed: int) -> Array:
+        """Sort the bags in a random order that depends only on their contents."""
+        return hashing.content_order(self.for_each_bag(_bag_hashes, seed), self.bags)
+
 
 @dataclass(frozen=True, eq=False)
-class RowsInMemory(Rows):
+class InMemoryData(Data):
     """A single block."""
 
-    X: Array
+    X: Any
     bags: Bags
 
-    def sum(self, statistic: Statistic, *args: Any) -> tuple[Array, ...]:
+    def sum(self, statistic: Statistic, *args: Any) -> tuple[Any, ...]:
         return statistic(self.X, self.bags, *args)
 
-    def thinned(self, step: int) -> Rows | None:
-        if self.X.size < _LARGE:
-            return None
-        rows, bags = self.bags.select(np.arange(self.bags.n_bags) % step == 0)
-        return RowsInMemory(self.X[rows], bags)
+    def for_each_bag(self, function: Callable[..., Array], *args: Any) -> Array:
+        return function(self.X, self.bags, *args)
 
-    def bag_hashes(self, seed: int) -> Array:
-        return hashing.bag_hashes(hashing.row_hashes(self.X, seed), self.bags)
+    def transformed(self, function: Callable[[Any], Array]) -> Self:
+        return replace(self, X=function(self.X))
 
     def reweighted(self, weights: Array) -> Self:
         return replace(self, bags=replace(self.bags, weights=weights))
@@ -72,3 +88,27 @@ class RowsInMemory(Rows):
     def picked(self, seed: int) -> Self:
         uniforms = hashing.as_uniforms(hashing.row_hashes(self.X, seed))
         return replace(self, bags=pick_one(self.bags, uniforms))
+
+    def thinned(self, step: int) -> Data | None:
+        if self.X.size < LARGE:
+            return None
+        return self.subset(self.bags.select(np.arange(self.bags.n_bags) % step == 0))
+
+    def compacted(self) -> Self:
+        return self.subset(self.bags.select_weighted(self.bags.bag_copies))
+
+    def in_memory(self, otherwise: str) -> Self:
+        return self
+
+    def subset(self, subset: Subset) -> Self:
+        """Copy the rows of some of the bags."""
+        return replace(self, X=take_rows(self.X, subset.rows), bags=subset.bags)
+
+
+def take_rows(X: Any, rows: Array | None) -> Any:
+    """Select rows by position. None is all of them."""
+    return X if rows is None else getattr(X, "iloc", X)[rows]
+
+
+def _bag_hashes(X: Any, bags: Bags, seed: int) -> Array:
+    return hashing.bag_hashes(hashing.row_hashes(X, seed), bags)

@@ -117,8 +117,7 @@ class TrainingHistoryDisplay:
                 f"This {type(estimator).__name__} has no history_. Only model=Network(...) and "
                 "model=BoostedTrees(...) record one."
             )
-        step = "Epoch" if "row_loss" in estimator.history_ else "Round"
-        return cls(estimator.history_, step, name).plot(ax, **kwargs)
+        return cls(estimator.history_, estimator._fitted.history_step, name).plot(ax, **kwargs)
 
 
 def _right_side(ax: Any) -> Any:

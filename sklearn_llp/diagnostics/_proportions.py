@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._objectives.count_noise import count_variance
 from sklearn_llp._parameters import check_number
 from sklearn_llp.diagnostics._plotting import (
     PredictionsDisplay,
@@ -16,7 +17,6 @@ from sklearn_llp.diagnostics._plotting import (
     read_shown,
     style,
 )
-from sklearn_llp.metrics._count_metrics import count_variance
 
 
 @dataclass(eq=False, repr=False)
@@ -153,7 +153,7 @@ class ProportionDisplay(PredictionsDisplay):
         table = table if matrix is None else table @ matrix
         pooled = bags.sizes > 1 if (bags.sizes > 1).any() else slice(None)
         sizes, scores = bags.sizes[pooled], table[:, column]
-        expected, counts = bags.total(scores)[pooled], bags.counts[pooled, column]
+        expected, counts = bags.total(scores)[pooled], bags.observed.counts[pooled, column]
         variances = count_variance(table, bags)[pooled, column]
         factor = special.ndtri((1 + confidence) / 2)
         # Half a row allows for counts being whole.
@@ -167,6 +167,6 @@ class ProportionDisplay(PredictionsDisplay):
         grid = np.linspace(predicted.min(), predicted.max(), 100)
         reach = factor * np.sqrt(narrowing * typical * grid * (1 - grid) + noise) / typical
         band = np.stack([grid, grid - reach, grid + reach])
-        band = band.clip(0, 1) if bags.noise is None else band
+        band = band.clip(0, 1) if bags.observed.noise is None else band
         display = cls(predicted, counts / sizes, sizes, is_outside, band, confidence, shown, name)
         return display.plot(ax, **kwargs)

@@ -5,20 +5,19 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
-from sklearn_llp._objectives.likelihood import BagLikelihood
-from sklearn_llp._objectives.saddlepoint import count_noise
+from sklearn_llp._objectives.likelihood import CountLikelihood
+from sklearn_llp._statistics.dispersion import dispersion
 from sklearn_llp._statistics.intervals import Estimate, Linearised, interval
 from sklearn_llp.metrics._predictions import as_logits
 
 
 def count_metrics(proba: Array, bags: Bags, confidence: float) -> dict[str, Estimate]:
     """Judge probabilities, (n, C), of the classes that were counted."""
-    # Noise can make the observed share of a class that does occur zero or less.
-    prior = np.maximum(bags.prior, 0 if bags.noise is None else 1 / bags.total_size)
+    prior = bags.positive_prior
     loss = _mean_loss(proba, bags)
     prior_loss = _mean_loss(np.broadcast_to(prior / prior.sum(), proba.shape), bags)
     expected = bags.total(proba)
-    bias = Linearised.ratio_of_sums(expected - bags.counts, bags.sizes, bags)
+    bias = Linearised.ratio_of_sums(expected - bags.observed.counts, bags.sizes, bags)
     return {
         "bag_log_loss": interval(loss, bags, confidence, 0),
         "prior_bag_log_loss": interval(prior_loss, bags, confidence, 0),
@@ -29,22 +28,8 @@ def count_metrics(proba: Array, bags: Bags, confidence: float) -> dict[str, Esti
     }
 
 
-def count_variance(proba: Array, bags: Bags) -> Array:
-    """Give the variance of each bag's count of each class, (B, C), with any noise."""
-    n_classes = bags.n_classes
-    noise = count_noise(bags) * (1 if n_classes == 2 else 1 - 1 / n_classes)
-    return bags.total(proba * (1 - proba)) + noise[:, None]
-
-
-def dispersion(proba: Array, bags: Bags) -> Linearised:
-    """Give the counts' squared errors over those that the probabilities lead one to expect."""
-    squares = np.sum((bags.counts - bags.total(proba)) ** 2, axis=1)
-    variances = count_variance(proba, bags).sum(axis=1)
-    return Linearised.ratio_of_sums(squares / bags.sizes, variances / bags.sizes, bags)
-
-
 def _mean_loss(proba: Array, bags: Bags) -> Linearised:
-    losses = BagLikelihood().by_bag(as_logits(proba), bags)[0]
+    losses = CountLikelihood().by_bag(as_logits(proba), bags)[0]
     return Linearised.ratio_of_sums(losses, np.ones(bags.n_bags), bags)
 
 

@@ -11,7 +11,11 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._parameters import check_number
 from sklearn_llp._statistics.intervals import FEW_BAGS, Estimate, warn_if_few
-from sklearn_llp._statistics.randomness_test import spread_of_columns, spread_of_counts, strongest
+from sklearn_llp._statistics.randomness_test import (
+    columns_between_bags,
+    counts_between_bags,
+    strongest,
+)
 from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp._validation.noise_matrix import noise_matrix
 from sklearn_llp._warn import warn
@@ -123,7 +127,7 @@ def check_assumptions(proba: Array, bags: Bags, what: str) -> str | None:
         )
     columns = link.outputs(proba)
     names = ["the predicted probability"] * columns.shape[1]
-    finding = strongest([spread_of_columns(columns, bags, names), spread_of_counts(bags)])
+    finding = strongest([columns_between_bags(columns, bags, names), counts_between_bags(bags)])
     if not finding.is_clear:
         return None
     warn(

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._objectives.base import likelihood_of
 from sklearn_llp.metrics._predictions import as_logits, read_predictions
 from sklearn_llp.metrics._scorer import NegatedLossScorer
 
@@ -46,8 +46,10 @@ def bag_log_loss(
     >>> round(bag_log_loss(y, [0.9, 0.9, 0.1, 0.1]), 3)
     0.211
     """
-    (bags, _, _), table = read_predictions(y, proba, classes=classes, sample_weight=sample_weight)
-    return float(BagLikelihood()(as_logits(table), bags)[0] / bags.total_bags)
+    (bags, _, _), table = read_predictions(
+        y, proba, classes=classes, sample_weight=sample_weight, needs_counts=None
+    )
+    return float(likelihood_of(bags.observed)(as_logits(table), bags)[0] / bags.total_bags)
 
 
 #: The negated :func:`bag_log_loss`, to pass as ``scoring``.

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn_llp._arrays import Array
 from sklearn_llp._objectives.losses import LogLoss
 from sklearn_llp._objectives.noisy import unbiased
-from sklearn_llp._statistics.randomness_test import spread_of_counts
+from sklearn_llp._statistics.randomness_test import counts_between_bags
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._validation.columns import locate
 from sklearn_llp._validation.noise_matrix import check_rates, noise_matrix
@@ -121,9 +121,9 @@ class _NoisyAccuracy:
             y, sample_weight=sample_weight, n_rows=len(codes), classes=classes
         )
         if bags.sizes.max() >= 2:
-            spread_of_counts(bags).warn_against("noisy_accuracy_scorer")
+            counts_between_bags(bags).warn_against("noisy_accuracy_scorer")
         corrected = unbiased(LogLoss(), noise_matrix(self.noise_rates, classes))
-        soft_labels = replace(corrected, may_shift=False).adapted(bags).targets(bags)
+        soft_labels = replace(corrected, may_shift=False).prepare(bags).soft_labels(bags)
         hits = soft_labels[bags.index, codes if rows is None else codes[rows]]
         return float(bags.by_row_weight(hits).sum() / bags.total_size)
 

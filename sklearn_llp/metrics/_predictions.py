@@ -22,6 +22,7 @@ def read_predictions(
     classes: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: Any = None,
+    needs_counts: str | None = "This function",
 ) -> tuple[Supervision, Array]:
     """Return the bags in `y`, and the probabilities, (n, C), of the rows that count.
 
@@ -42,7 +43,12 @@ def read_predictions(
         )
     n_columns = table.shape[1]
     supervision = read_supervision(
-        y, sample_weight=sample_weight, n_rows=len(table), classes=classes, purpose="score"
+        y,
+        sample_weight=sample_weight,
+        n_rows=len(table),
+        classes=classes,
+        purpose="score",
+        needs_counts=needs_counts,
     )
     if n_named == n_columns:  # a label that the model never saw has no probability
         table = np.pad(table, [(0, 0), (0, len(supervision.classes) - n_columns)])

@@ -51,7 +51,7 @@ def bag_numbers(y: Any, groups: Any = None) -> tuple[np.ndarray, np.ndarray]:
 
 def _from_targets(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     rows = read_targets(y, name)
-    weights = rows.ledger.weights[rows.index]
+    weights = rows.report.weights[rows.index]
     if rows.multiplicity is not None:
         weights *= rows.multiplicity
     return factorize(rows.index, name).codes, weights

@@ -9,8 +9,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.base import Objective
+from sklearn_llp._training.data import Data
+from sklearn_llp._training.task import Task
 
 
 class Fitted(ABC):
@@ -18,6 +18,8 @@ class Fitted(ABC):
 
     #: The attributes that the estimator shows as its own, such as "coef_".
     exposes: ClassVar[tuple[str, ...]] = ()
+    #: What the entries of an exposed ``history_`` count.
+    history_step: ClassVar[str] = "Epoch"
 
     @abstractmethod
     def logits(self, X: Any) -> Array:
@@ -25,15 +27,32 @@ class Fitted(ABC):
 
 
 class Model(BaseEstimator, ABC):
-    """The parameters of a function and of its training. It knows no particular objective.
+    """The parameters of a function and of its training. It knows no particular objective."""
 
-    A model that can learn a batch at a time also has
-    ``_partial_fit(X, bags, objective, previous: Fitted | None, *, seed, verbose) -> Fitted``.
-    """
+    #: What the model takes: "any_objective", or else only fixed weights on labels; "dask", if it
+    #: reads rows only through `Data`'s methods; and "partial_fit", if it has `_partial_fit`.
+    _accepts: ClassVar[frozenset[str]] = frozenset({"any_objective"})
+    #: Whether the logits are linear in X. The fitted function then has ``coef_``.
+    _is_linear: ClassVar[bool] = False
+    #: Whether it may fit its training labels exactly, so that other rows must calibrate it.
+    _may_memorise: ClassVar[bool] = False
+
+    @property
+    def _has_intercept(self) -> bool:
+        return True
 
     @abstractmethod
-    def _fit(self, X: Any, bags: Bags, objective: Objective, *, seed: int, verbose: int) -> Fitted:
-        """Check the parameters, then minimise the objective."""
+    def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> Fitted:
+        """Check the parameters, then minimise the task's objective."""
+
+    def _partial_fit(
+        self, data: Data, task: Task, previous: Fitted | None, *, seed: int, verbose: int
+    ) -> Fitted:
+        """Go on from an earlier fit, with one pass over new bags."""
+        raise NotImplementedError
+
+    def _check_loss(self, loss: str) -> None:
+        """Refuse a row loss that the model would ignore."""
 
     def _check_X(self, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
         """Validate and convert rows, recording or checking the estimator's feature names."""

@@ -10,7 +10,9 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives.base import SoftLabelObjective
+from sklearn_llp._training.data import Data
+from sklearn_llp._training.task import Task
 from sklearn_llp._validation.columns import comes_from
 from sklearn_llp.models._base import Fitted, Model
 
@@ -48,7 +50,11 @@ def _log_odds(proba: Array) -> Array:
 class WrappedClassifier(Model):
     """Trains a clone of `classifier`, with the objective's label weights as `sample_weight`."""
 
+    _accepts = frozenset()
+    _may_memorise = True
+
     def __init__(self, classifier: Any, classes: Array = None) -> None:
+        self.check(classifier)
         self.classifier = classifier
         self.classes = classes
 
@@ -74,14 +80,23 @@ class WrappedClassifier(Model):
         if get_tags(classifier).input_tags.pairwise:
             raise ValueError("model cannot take a precomputed kernel. Give it the kernel itself.")
 
-    @property
-    def uses_hinge_loss(self) -> bool:
-        classifier = self.classifier
-        return isinstance(classifier, SVC | NuSVC) or getattr(classifier, "loss", None) == "hinge"
+    def _check_loss(self, loss: str) -> None:
+        inner = self.classifier
+        is_hinge = isinstance(inner, SVC | NuSVC) or getattr(inner, "loss", None) == "hinge"
+        if loss != "log" and not (loss == "hinge" and is_hinge):
+            raise ValueError(f"{self._name} has its own loss, and would ignore loss={loss!r}.")
 
-    def _fit(
-        self, X: Any, bags: Bags, objective: Any, *, seed: int, verbose: int
-    ) -> FittedClassifier:
+    @property
+    def _name(self) -> str:
+        return type(self.classifier).__name__
+
+    def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedClassifier:
+        bags, objective = data.bags, task.objective
+        if not isinstance(objective, SoftLabelObjective) or not bags.are_labels:
+            raise ValueError(
+                f"{self._name} takes labels only: bags would give some rows negative weights, "
+                "which scikit-learn's classifiers mishandle. Use a model from sklearn_llp.models."
+            )
         estimator = clone(self.classifier)
         unseeded = [
             name
@@ -89,8 +104,9 @@ class WrappedClassifier(Model):
             if name.rpartition("__")[2] == "random_state" and value is None
         ]
         estimator.set_params(**{name: seed ^ place for place, name in enumerate(unseeded)})
-        weights = bags.by_weight(objective.targets(bags).sum(axis=1))
-        estimator.fit(X, self.classes[bags.counts.argmax(axis=1)], sample_weight=weights)
+        soft_labels = objective.soft_labels(bags)
+        weights = bags.by_weight(soft_labels.sum(axis=1))
+        estimator.fit(data.X, self.classes[soft_labels.argmax(axis=1)], sample_weight=weights)
         if verbose:
             print(f"[{type(estimator).__name__}] fitted to {bags.n_rows} weighted rows")
         return FittedClassifier(estimator)

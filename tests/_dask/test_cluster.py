@@ -110,7 +110,7 @@ def test_merged_frame(client, df, broadcast):
 
 
 def test_large_fit_starts_on_some_bags(client, df, monkeypatch):
-    monkeypatch.setattr("sklearn_llp._training.data._LARGE", 0)
+    monkeypatch.setattr("sklearn_llp._training.data.LARGE", 0)
     estimator = BagLikelihoodClassifier(Linear(tol=1e-2))
     expected = clone(estimator).fit(X[:, :1], IDS, SHARES)
     assert_allclose(estimator.fit(df[FEATURES[:1]], df.bag, SHARES).coef_, expected.coef_, 1e-7)
@@ -144,9 +144,9 @@ def test_grid_search_on_the_cluster(client):
 
 
 def test_worker_killed_between_steps(client, df, monkeypatch):
-    from sklearn_llp._dask.data import DaskRows
+    from sklearn_llp._dask.data import DaskData
 
-    passes, killed, plain_sum = [], [], DaskRows.sum
+    passes, killed, plain_sum = [], [], DaskData.sum
 
     def sum_after_a_loss(rows, *args):
         passes.append(args[0])
@@ -156,7 +156,7 @@ def test_worker_killed_between_steps(client, df, monkeypatch):
             psutil.Process(killed[0]).kill()
         return plain_sum(rows, *args)
 
-    monkeypatch.setattr(DaskRows, "sum", sum_after_a_loss)
+    monkeypatch.setattr(DaskData, "sum", sum_after_a_loss)
     assert_fits_as_in_memory(BagLikelihoodClassifier(), df)
     client.wait_for_workers(2, timeout=60)
     assert killed[0] not in client.run(os.getpid).values()

@@ -286,7 +286,7 @@ def test_large_fits_start_on_the_same_bags_as_in_memory(lazy, monkeypatch):
     ids = np.random.default_rng(0).permutation(4000) // 4
     estimator, proportions = BagLikelihoodClassifier(Linear(tol=1e-2)), shares(ids, labels)
     plain = clone(estimator).fit(X, ids, proportions)
-    monkeypatch.setattr("sklearn_llp._training.data._LARGE", X.size)
+    monkeypatch.setattr("sklearn_llp._training.data.LARGE", X.size)
     expected = clone(estimator).fit(X, ids, proportions)
     assert np.abs(expected.coef_ - plain.coef_).max() > 1e-5
     assert_same_fit(estimator.fit(chunked(X, 1000), lazy(ids), proportions), expected, atol=1e-7)

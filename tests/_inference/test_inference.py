@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from bag_helpers import bag_table, draw_labels, linear_data, shares
+from bag_helpers import bag_table, count_table, draw_labels, linear_data, one_bag, shares
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
 from scipy.special import expit, softmax
@@ -18,8 +18,7 @@ from sklearn_llp import (
     NoisyLabelClassifier,
     bag_targets,
 )
-from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.posterior import posterior
+from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp.datasets import flip_labels, make_bags
 from sklearn_llp.exceptions import CutBagsWarning, UninformativeBagsWarning
 from sklearn_llp.models import Linear
@@ -35,9 +34,7 @@ def enumerated(proba, likelihood_of_counts):
     return np.tensordot(chances / chances.sum(), labels, axes=1)
 
 
-def one_bag(counts, **fields):
-    size = round(sum(counts))
-    return Bags(np.zeros(size, int), np.array([counts], float), np.array([size], float), **fields)
+posterior = CountLikelihood().posterior
 
 
 @pytest.mark.parametrize("scale", [0.0, 1.5, 8.0])
@@ -51,7 +48,9 @@ def test_two_classes_are_exact(counts, scale):
 @pytest.mark.parametrize("count", [1, 7, 12, 20, 150, 399])
 def test_large_bags_of_collapsed_rows_are_exact(count):
     logits, copies = np.array([[-1.0], [1.5]]), np.array([250.0, 150.0])
-    bags = Bags(np.zeros(2, int), np.array([[400.0 - count, count]]), np.array([400.0]), copies)
+    bags = count_table(
+        np.zeros(2, int), np.array([[400.0 - count, count]]), np.array([400.0]), copies
+    )
     first = stats.nchypergeom_fisher(400, 250, count, np.exp(-2.5)).mean()
     assert_allclose(posterior(logits, bags)[:, 1] * copies, [first, count - first], rtol=1e-6)
 
@@ -96,7 +95,7 @@ def test_it_sums_to_fractional_counts_whatever_the_logits(n_classes, scale):
     for multiplicity in (None, copies):
         bags = bag_table(index, rng.integers(n_classes, size=300), n_classes, multiplicity)
         result = posterior(logits, bags)
-        assert_allclose(bags.total(result), bags.counts, atol=1e-6)
+        assert_allclose(bags.total(result), bags.observed.counts, atol=1e-6)
         assert_allclose(result.sum(axis=1), 1)
         assert result.min() >= 0
 
@@ -138,7 +137,7 @@ def test_collapsed_rows_equal_the_expanded_table(n_classes, count_noise):
     ids, copies = np.arange(300) // 3, rng.integers(1, 5, size=300)
     rows = np.repeat(np.arange(300), copies)
     labels = draw_labels(rng, softmax(X[rows] @ np.eye(2, n_classes), axis=1))
-    counts = bag_table(ids[rows], labels, n_classes).counts
+    counts = bag_table(ids[rows], labels, n_classes).observed.counts
     given = {"counts": counts + count_noise * rng.normal(size=counts.shape)}
     collapsed = X, bag_targets(ids, **given, count_noise=count_noise, multiplicity=copies)
     expanded = X[rows], bag_targets(ids[rows], **given, count_noise=count_noise)

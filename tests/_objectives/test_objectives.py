@@ -1,47 +1,37 @@
 """Properties that every objective has, then each one against an independent truth."""
 
+import inspect
 import itertools
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from bag_helpers import bag_table, draw_labels, finite_differences, random_bags
+from bag_helpers import (
+    bag_table,
+    count_table,
+    draw_labels,
+    finite_differences,
+    one_bag,
+    random_bags,
+)
 from numpy.testing import assert_allclose
+from objectives import OBJECTIVES
 from scipy.special import expit, log_softmax, logit, softmax, xlogy
 from scipy.stats import norm
 from threadpoolctl import threadpool_limits
 
 from sklearn_llp._arrays import NumPy
 from sklearn_llp._bags import table
+from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import da, link
-from sklearn_llp._objectives.base import pick_one
+from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.da import DA
 from sklearn_llp._objectives.easy_llp import EasyLLP
-from sklearn_llp._objectives.likelihood import BagLikelihood, UnbiasedLikelihood
+from sklearn_llp._objectives.likelihood import CountLikelihood, UnbiasedCountLikelihood
 from sklearn_llp._objectives.losses import LOSSES
-from sklearn_llp._objectives.noisy import Forward, unbiased
-from sklearn_llp._objectives.prop_match import PROP_MATCH
-
-
-def flips(n_classes):
-    return 0.7 * np.eye(n_classes) + 0.3 * softmax(np.arange(n_classes))
-
-
-OBJECTIVES = {
-    "likelihood": lambda _: BagLikelihood(),
-    "forward": lambda n_classes: Forward(flips(n_classes)),
-    "unbiased": lambda n_classes: unbiased(LOSSES["log"], flips(n_classes)),
-    "easy-smoothed": lambda _: EasyLLP(LOSSES["double_hinge"]).smoothed(0.5),
-    "easy-minibatch": lambda _: EasyLLP(LOSSES["log"]).for_minibatches(),
-    **{f"easy-{name}": lambda _, loss=loss: EasyLLP(loss) for name, loss in LOSSES.items()},
-    **{f"match-{name}": lambda _, match=match: match for name, match in PROP_MATCH.items()},
-    **{
-        f"da-{name}-{alpha}": lambda _, name=name, alpha=alpha: DA(alpha, LOSSES[name])
-        for name in ("log", "squared")
-        for alpha in (0.01, 0.7)
-    },
-}
+from sklearn_llp._objectives.prop_match import LogPropMatch, SquaredPropMatch
+from sklearn_llp._training.batches import pick_one
 
 
 @pytest.fixture(params=[2, 4])
@@ -49,32 +39,42 @@ def n_classes(request):
     return request.param
 
 
-@pytest.fixture(params=OBJECTIVES)
+@pytest.fixture(params=[*((name, False) for name in OBJECTIVES), ("easy-log", True)], ids=str)
 def objective(request, n_classes):
-    return OBJECTIVES[request.param](n_classes)
-
-
-def evaluate(objective, logits, bags):
-    return objective.adapted(bags)(logits, bags)
+    """The objective as a function of logits and bags, which it is first prepared for."""
+    name, minibatch = request.param
+    unprepared = OBJECTIVES[name](n_classes)
+    return lambda logits, bags: unprepared.prepare(bags, minibatch=minibatch)(logits, bags)
 
 
 def assert_gradient(objective, logits, bags):
-    expected = finite_differences(lambda z: evaluate(objective, z, bags)[0], logits)
-    assert_allclose(evaluate(objective, logits, bags)[1], expected, atol=2e-4)
+    expected = finite_differences(lambda z: objective(z, bags)[0], logits)
+    assert_allclose(objective(logits, bags)[1], expected, atol=2e-4)
+
+
+def test_every_objective_of_the_package_is_listed():
+    def subclasses(cls):
+        return {cls}.union(*map(subclasses, cls.__subclasses__()))
+
+    own = {cls for cls in subclasses(Objective) if cls.__module__.startswith("sklearn_llp.")}
+    listed = {type(make(2)) for make in OBJECTIVES.values()}
+    assert {cls for cls in own if not inspect.isabstract(cls)} <= listed
 
 
 def test_gradient_matches_finite_differences(objective, n_classes):
     assert_gradient(objective, *random_bags(np.random.default_rng(0), n_classes, (1, 2, 5, 7)))
 
 
-@pytest.mark.parametrize("likelihood", [BagLikelihood(), UnbiasedLikelihood(), PROP_MATCH["log"]])
+@pytest.mark.parametrize(
+    "likelihood", [CountLikelihood(), UnbiasedCountLikelihood(), LogPropMatch()]
+)
 def test_gradient_with_noisy_counts(likelihood, n_classes):
     rng = np.random.default_rng(1)
     logits, bags = random_bags(rng, n_classes, (1, 2, 5, 7))
     noise = np.array([4.0, 0.0, 0.3, 9.0])
-    errors = rng.normal(size=bags.counts.shape) * np.sqrt(noise)[:, None]
-    counts = bags.counts + errors - errors.mean(axis=1, keepdims=True)
-    assert_gradient(likelihood, logits, replace(bags, counts=counts, noise=noise))
+    errors = rng.normal(size=bags.observed.counts.shape) * np.sqrt(noise)[:, None]
+    counts = bags.observed.counts + errors - errors.mean(axis=1, keepdims=True)
+    assert_gradient(likelihood, logits, replace(bags, observed=Counts(counts, noise)))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -82,7 +82,7 @@ def test_finite_at_huge_logits(objective, n_classes, seed):
     rng = np.random.default_rng(seed)
     logits, bags = random_bags(rng, n_classes)
     with np.errstate(all="raise", under="ignore"):
-        value, gradient = evaluate(objective, 1000 * np.sign(logits), bags)
+        value, gradient = objective(1000 * np.sign(logits), bags)
     assert np.isfinite(value)
     assert np.isfinite(gradient).all()
 
@@ -91,19 +91,21 @@ def test_finite_at_huge_logits(objective, n_classes, seed):
 def test_likelihood_posterior_sums_to_the_counts(n_classes, scale):
     sizes = np.tile(np.arange(1, 20), 200 if n_classes == 2 else 20)
     logits, bags = random_bags(np.random.default_rng(2), n_classes, sizes, scale)
-    losses, gradient = BagLikelihood().evaluate(logits, bags)
+    losses, gradient = CountLikelihood().evaluate(logits, bags)
     assert losses.min() > -0.01
     posterior = link.outputs(link.probabilities(NumPy, logits)) - gradient
-    assert_allclose(bags.total(posterior), link.outputs(bags.counts), atol=1e-5)
+    assert_allclose(bags.total(posterior), link.outputs(bags.observed.counts), atol=1e-5)
 
 
 def test_row_order_and_bag_numbers_do_not_matter(objective, n_classes):
     rng = np.random.default_rng(3)
     logits, bags = random_bags(rng, n_classes)
     rows, names = rng.permutation(bags.n_rows), rng.permutation(bags.n_bags)
-    shuffled = Bags(np.argsort(names)[bags.index][rows], bags.counts[names], bags.sizes[names])
-    value, gradient = evaluate(objective, logits, bags)
-    other_value, other_gradient = evaluate(objective, logits[rows], shuffled)
+    shuffled = count_table(
+        np.argsort(names)[bags.index][rows], bags.observed.counts[names], bags.sizes[names]
+    )
+    value, gradient = objective(logits, bags)
+    other_value, other_gradient = objective(logits[rows], shuffled)
     assert_allclose(other_value, value)
     assert_allclose(other_gradient, gradient[rows], atol=1e-8)
 
@@ -116,8 +118,8 @@ def test_multiplicity_equals_repeated_rows(objective, n_classes):
     source = np.repeat(np.arange(bags.n_rows), multiplicity)
     expanded = bag_table(bags.index[source], rng.integers(n_classes, size=len(source)), n_classes)
     collapsed = replace(expanded, index=bags.index, multiplicity=multiplicity.astype(float))
-    value, gradient = evaluate(objective, logits[source], expanded)
-    collapsed_value, collapsed_gradient = evaluate(objective, logits, collapsed)
+    value, gradient = objective(logits[source], expanded)
+    collapsed_value, collapsed_gradient = objective(logits, collapsed)
     assert_allclose(collapsed_value, value)
     assert_allclose(collapsed_gradient, NumPy.segment_sum(gradient, source, len(logits)), atol=1e-6)
 
@@ -125,14 +127,14 @@ def test_multiplicity_equals_repeated_rows(objective, n_classes):
 def test_weight_equals_repeated_bags(objective, n_classes):
     logits, bags = random_bags(np.random.default_rng(5), n_classes, (3, 4, 6))
     rows, first = bags.select(np.array([True, False, False]))
-    repeated = Bags(
+    repeated = count_table(
         np.concatenate([bags.index, first.index + 3]),
-        np.concatenate([bags.counts, first.counts]),
+        np.concatenate([bags.observed.counts, first.observed.counts]),
         np.concatenate([bags.sizes, first.sizes]),
     )
     assert_allclose(
-        evaluate(objective, logits, replace(bags, weights=np.array([2.0, 1, 1])))[0],
-        evaluate(objective, np.concatenate([logits, logits[rows]]), repeated)[0],
+        objective(logits, replace(bags, weights=np.array([2.0, 1, 1])))[0],
+        objective(np.concatenate([logits, logits[rows]]), repeated)[0],
     )
 
 
@@ -140,21 +142,19 @@ def test_blocks_and_threads_change_nothing(objective, n_classes, monkeypatch):
     rng = np.random.default_rng(7)
     logits, bags = random_bags(rng, n_classes, [1, 2, 1, 90, 3, 20, 30, 1, 1])
     bags = replace(bags, weights=rng.random(bags.n_bags))
-    expected = evaluate(objective, logits, replace(bags))
+    expected = objective(logits, replace(bags))
     monkeypatch.setattr(table, "_BLOCK_LOGITS", 16)
     assert len(bags.blocks) > 2
     with threadpool_limits(2):
-        value, gradient = evaluate(objective, logits, bags)
+        value, gradient = objective(logits, bags)
     assert_allclose(value, expected[0])
     assert_allclose(gradient, expected[1], atol=1e-7)
 
 
 def test_shortcut_for_labels_changes_nothing(objective, n_classes):
     logits, bags = random_bags(np.random.default_rng(6), n_classes, np.ones(200, int))
-    labels = Bags.from_labels(bags.counts.argmax(axis=1)[bags.index], n_classes)
-    for general, short in zip(
-        evaluate(objective, logits, bags), evaluate(objective, logits, labels), strict=True
-    ):
+    labels = Bags.from_labels(bags.observed.counts.argmax(axis=1)[bags.index], n_classes)
+    for general, short in zip(objective(logits, bags), objective(logits, labels), strict=True):
         assert_allclose(short, general, atol=1e-8)
 
 
@@ -183,10 +183,6 @@ def count_distribution(proba):
     return distribution
 
 
-def one_bag(size, *counts, **fields):
-    return Bags(np.zeros(size, int), np.array([counts], float), np.array([float(size)]), **fields)
-
-
 @pytest.mark.parametrize("size", [1, 2, 8, 32, 128])
 def test_likelihood_matches_the_exact_recursion(size):
     logits = np.random.default_rng(size).normal(-1, 1.5, size)
@@ -194,7 +190,7 @@ def test_likelihood_matches_the_exact_recursion(size):
     exact = count_distribution(proba)
     without = np.array([count_distribution(np.delete(proba, row)) for row in range(size)])
     for count in range(size + 1):
-        value, gradient = BagLikelihood()(logits[:, None], one_bag(size, size - count, count))
+        value, gradient = CountLikelihood()(logits[:, None], one_bag([size - count, count]))
         posterior = proba * without[:, count - 1] / exact[count] if count else 0
         pure = count in (0, size)
         assert value == pytest.approx(-np.log(exact[count]), abs=1e-9 if pure else 0.04)
@@ -205,9 +201,9 @@ def test_likelihood_of_a_noisy_count_matches_the_exact_convolution():
     logits = np.random.default_rng(0).normal(-2, 1, 30)
     exact = count_distribution(expit(logits))
     for count in (-4.2, 0.0, 3.7, 12.5, 33.0):
-        bags = one_bag(30, 30 - count, count, noise=np.array([4.0]))
+        bags = one_bag([30 - count, count], noise=np.array([4.0]))
         expected = -np.log(exact @ norm.pdf(count, np.arange(31), 2))
-        assert BagLikelihood()(logits[:, None], bags)[0] == pytest.approx(expected, abs=0.05)
+        assert CountLikelihood()(logits[:, None], bags)[0] == pytest.approx(expected, abs=0.05)
 
 
 def test_multiclass_likelihood_matches_enumeration():
@@ -217,7 +213,7 @@ def test_multiclass_likelihood_matches_enumeration():
     one_hot = np.eye(3)[labellings]
     for counts in ([8, 0, 0], [5, 3, 0], [3, 3, 2], [1, 1, 6]):
         match = (one_hot.sum(axis=1) == counts).all(axis=1)
-        value, gradient = BagLikelihood()(logits, one_bag(8, *counts))
+        value, gradient = CountLikelihood()(logits, one_bag(counts))
         posterior = np.average(one_hot[match], axis=0, weights=chances[match])
         assert value == pytest.approx(-np.log(chances[match].sum()), abs=0.08)
         assert_allclose(gradient, softmax(logits, axis=1) - posterior, atol=0.03)
@@ -227,8 +223,8 @@ def test_prop_match_is_the_loss_of_the_mean():
     logits, bags = random_bags(np.random.default_rng(0), 2)
     mean, share = bags.total(expit(logits[:, 0])) / bags.sizes, bags.proportions[:, 1]
     cross_entropy = -share * np.log(mean) - (1 - share) * np.log(1 - mean)
-    assert_allclose(PROP_MATCH["log"](logits, bags)[0], bags.sizes @ cross_entropy)
-    assert_allclose(PROP_MATCH["squared"](logits, bags)[0], bags.sizes @ (mean - share) ** 2)
+    assert_allclose(LogPropMatch()(logits, bags)[0], bags.sizes @ cross_entropy)
+    assert_allclose(SquaredPropMatch()(logits, bags)[0], bags.sizes @ (mean - share) ** 2)
 
 
 @pytest.mark.parametrize("alpha", [0.01, 0.5, 0.95])
@@ -245,7 +241,7 @@ def test_da_matches_enumeration(alpha, loss):
             p, q = guesses.mean(axis=1), count / size
             div = (p - q) * (logit(np.clip(p, edge, 1 - edge)) - logit(np.clip(q, edge, 1 - edge)))
             best = np.min(alpha * mean_loss + (1 - alpha) * div)
-            value = DA(alpha, LOSSES[loss])(logits, one_bag(size, size - count, count))[0]
+            value = DA(alpha, LOSSES[loss])(logits, one_bag([size - count, count]))[0]
             assert value * alpha / size == pytest.approx(best)
 
 
@@ -261,7 +257,7 @@ def test_multiclass_da_matches_sinkhorn_iterations(alpha):
     plan = rows[:, None] * kernel * columns
     mismatch = xlogy(plan.sum(axis=0), plan.sum(axis=0) / counts).sum()
     primal = np.sum(plan * costs + temperature * xlogy(plan, plan)) + strictness * mismatch
-    value, gradient = DA(alpha, LOSSES["log"])(logits, one_bag(7, *counts))
+    value, gradient = DA(alpha, LOSSES["log"])(logits, one_bag(counts))
     assert value == pytest.approx(primal)
     assert_allclose(gradient, softmax(logits, axis=1) - plan, atol=1e-6)
 
@@ -284,7 +280,7 @@ def test_easy_llp_is_unbiased(n_classes, loss, form):
     if form == "pick_one":
         bags = pick_one(bags, rng.random(bags.n_rows))
     objective = EasyLLP(LOSSES[loss], prior, variance_reduction=form == "reduced")
-    losses = objective.adapted(bags).evaluate(logits, bags)[0]
+    losses = objective.prepare(bags).evaluate(logits, bags)[0]
     standard_error = np.std(losses - bags.sizes * truth / bags.n_rows) * np.sqrt(bags.n_bags)
     assert abs(losses.sum() - truth) < 3.5 * standard_error < 0.1 * truth
 
@@ -297,7 +293,7 @@ def test_minibatch_easy_llp_is_unbiased_with_less_variance():
         truth = LOSSES["log"].by_class(NumPy, logits)[np.arange(48), labels].mean()
         for reduce, found in errors.items():
             objective = EasyLLP(LOSSES["log"], variance_reduction=reduce, centre=prior)
-            found.append(objective.for_minibatches()(logits, bags)[0] / 48 - truth)
+            found.append(replace(objective, minibatch=True)(logits, bags)[0] / 48 - truth)
     assert abs(np.mean(errors[True])) < 3 * np.std(errors[True]) / np.sqrt(1500)
     assert np.var(errors[True]) < np.var(errors[False])
 
@@ -306,8 +302,8 @@ def test_minibatch_easy_llp_is_unbiased_with_less_variance():
 def test_easy_llp_second_moment_follows_theorem_4_3(size):
     logits, labels, prior, bags = simulate(np.random.default_rng(0), 2, np.full(40000, size))
     g = LOSSES["log"].by_class(NumPy, logits)
-    objective = EasyLLP(LOSSES["log"], prior, variance_reduction=False).adapted(bags)
-    corrected = (bags.spread(objective.targets(bags)) * g).sum(axis=1)
+    objective = EasyLLP(LOSSES["log"], prior, variance_reduction=False).prepare(bags)
+    corrected = (bags.spread(objective.soft_labels(bags)) * g).sum(axis=1)
     supervised = np.mean(g[np.arange(len(g)), labels] ** 2)
     extra = (size - 1) * prior.prod() * np.mean((g[:, 1] - g[:, 0]) ** 2)
     assert np.mean(corrected**2) == pytest.approx(supervised + extra, rel=0.03)
@@ -316,7 +312,7 @@ def test_easy_llp_second_moment_follows_theorem_4_3(size):
 def test_easy_llp_on_equal_bags_has_the_papers_soft_labels():
     _, _, _, bags = simulate(np.random.default_rng(0), 2, np.full(30, 16))
     share, prior = bags.proportions[:, 1], bags.prior[1]
-    targets = EasyLLP(LOSSES["log"]).adapted(bags).targets(bags)
+    targets = EasyLLP(LOSSES["log"]).prepare(bags).soft_labels(bags)
     assert_allclose(targets[:, 1], 16 * (share - prior) + prior)
 
 

@@ -23,7 +23,7 @@ def read(y):
 
 def row_counts(y):
     bags = read(y).bags
-    return bags.spread(bags.counts)
+    return bags.spread(bags.observed.counts)
 
 
 @pytest.mark.parametrize("multiplicity", [None, np.arange(1, 13)])
@@ -53,7 +53,7 @@ def test_targets_survive_copies_and_containers(multiplicity):
 def test_targets_reach_worker_processes():
     y = bag_targets(IDS, counts=[1, 2, 4])
     tasks = [joblib.delayed(read_supervision)(y[4:], n_rows=8)]
-    assert_array_equal(joblib.Parallel(2)(tasks)[0].bags.counts, [[2, 2], [0, 4]])
+    assert_array_equal(joblib.Parallel(2)(tasks)[0].bags.observed.counts, [[2, 2], [0, 4]])
 
 
 def test_concatenated_targets_keep_their_bags_apart():
@@ -79,7 +79,7 @@ def test_a_contiguous_slice_loses_its_two_cut_bags():
     with pytest.warns(CutBagsWarning, match="bag 0 has 3 of its 4 rows.*BagKFold"):
         bags, _, rows = read(y[1:-2])
     assert_array_equal(rows, np.arange(3, 195))
-    assert_array_equal(bags.counts[:, 1], np.arange(1, 49) % 5)
+    assert_array_equal(bags.observed.counts[:, 1], np.arange(1, 49) % 5)
     for cut in [y[1:30], np.delete(y, [0, 4, 8]), y[::2], y[:2]]:
         with pytest.raises(ValueError, match=r"cut \d+ of \d+ bags.*BagKFold"):
             read(cut)
@@ -88,7 +88,7 @@ def test_a_contiguous_slice_loses_its_two_cut_bags():
 def test_one_column_is_the_share_of_the_second_class_given():
     found = read(bag_targets(IDS, [0.25, 0.5, 1], classes=["well", "ill"]))
     assert found.classes.tolist() == ["ill", "well"]
-    assert_array_equal(found.bags.counts, [[1, 3], [2, 2], [4, 0]])
+    assert_array_equal(found.bags.observed.counts, [[1, 3], [2, 2], [4, 0]])
 
 
 def test_classes_pick_out_named_columns():
@@ -96,7 +96,7 @@ def test_classes_pick_out_named_columns():
     found = read(
         bag_targets([0, 0, 0], counts=pd.DataFrame({"2": [1], "0": [2]}), classes=range(3))
     )
-    assert_array_equal(found.bags.counts, [[2, 0, 1]])
+    assert_array_equal(found.bags.observed.counts, [[2, 0, 1]])
     negative = pd.DataFrame({"no": [1]})
     assert_array_equal(
         row_counts(bag_targets([0] * 3, counts=negative, classes=["no", "yes"]))[0], [1, 2]
@@ -108,7 +108,7 @@ def test_classes_pick_out_named_columns():
 def test_counts_beside_a_column_of_ids():
     pl = pytest.importorskip("polars")
     y = bag_targets([0, 0, 1, 1], counts=pl.DataFrame({"shop_id": [1, 0], "sales": [2, 1]}))
-    assert_array_equal(read(y).bags.counts, [[1, 1], [0, 2]])
+    assert_array_equal(read(y).bags.observed.counts, [[1, 1], [0, 2]])
 
 
 @pytest.mark.parametrize(
@@ -140,9 +140,9 @@ def test_refusals(arguments, message):
 
 def test_noisy_counts_are_never_clipped():
     y = bag_targets(IDS, counts=[-1.5, 2, 6], count_noise={"c": 3, "b": 0, "a": 2})
-    assert_allclose(read(y).bags.counts, [[5.5, -1.5], [2, 2], [-2, 6]])
-    assert_allclose(read(y).bags.noise, [4, 0, 9])
-    assert read(y[4:8]).bags.noise is None
+    assert_allclose(read(y).bags.observed.counts, [[5.5, -1.5], [2, 2], [-2, 6]])
+    assert_allclose(read(y).bags.observed.noise, [4, 0, 9])
+    assert read(y[4:8]).bags.observed.noise is None
     assert not read(bag_targets([0, 1], counts=[0, 1], count_noise=1)).bags.are_labels
     assert_allclose(row_counts(bag_targets(IDS, [-0.375, 0.5, 1.5], count_noise=2)), row_counts(y))
 
@@ -151,10 +151,10 @@ def test_noisy_counts_are_never_clipped():
 def test_noisy_columns_combine_without_bias(truth, variance):
     noisy = truth + np.random.default_rng(0).normal(0, 3, (20_000, len(truth)))
     bags = read(bag_targets(np.arange(60_000) // 3, counts=noisy, count_noise=3)).bags
-    assert_allclose(bags.counts.sum(axis=1), 3)
-    assert_allclose(bags.counts.mean(axis=0), truth, atol=0.06)
-    assert_allclose(bags.noise, variance)
-    assert_allclose(bags.counts.var(axis=0), 9 * (1 - 1 / len(truth)), rtol=0.04)
+    assert_allclose(bags.observed.counts.sum(axis=1), 3)
+    assert_allclose(bags.observed.counts.mean(axis=0), truth, atol=0.06)
+    assert_allclose(bags.observed.noise, variance)
+    assert_allclose(bags.observed.counts.var(axis=0), 9 * (1 - 1 / len(truth)), rtol=0.04)
 
 
 def test_multiplicity_equals_the_expanded_table_after_slicing():
@@ -165,7 +165,7 @@ def test_multiplicity_equals_the_expanded_table_after_slicing():
     bags, _, rows = read(bag_targets(ids, counts=counts, multiplicity=repeats)[keep])
     expanded = read(bag_targets(ids.repeat(repeats), counts=counts)[keep.repeat(repeats)]).bags
     assert bags.multiplicity.min() > 0
-    assert_array_equal(bags.counts, expanded.counts)
+    assert_array_equal(bags.observed.counts, expanded.observed.counts)
     assert_array_equal(bags.sizes, expanded.sizes)
     assert_allclose(
         bags.total(values[keep][rows]), expanded.total(values[keep].repeat(repeats[keep]))
@@ -187,7 +187,7 @@ def test_labelled_rows_leave_their_bags():
     assert bags.total_size == 12 and bags.n_bags == 4
     labelled = read(y[[4, 0]]).bags
     assert labelled.are_labels
-    assert_array_equal(labelled.counts, [[1, 0], [0, 1]])
+    assert_array_equal(labelled.observed.counts, [[1, 0], [0, 1]])
     assert_array_equal(labelled.weights, [5, 2])
 
 
@@ -197,6 +197,6 @@ def test_labels_with_per_row_proportions_noise_and_rounding():
     assert_allclose(row_counts(bag_targets(ids, {7: 0.25}, labels=labels))[1], [2, 0])
     noisy = bag_targets(ids, counts={7: 0.25}, count_noise=1, labels=labels)
     assert_allclose(row_counts(noisy)[1], [2.75, -0.75])
-    assert_allclose(read(noisy).bags.noise, [1, 0, 0])
+    assert_allclose(read(noisy).bags.observed.noise, [1, 0, 0])
     with pytest.raises(ValueError, match="bag_ids is missing"):
         bag_targets(ids, {7: 1}, labels=[1, None, None, None])

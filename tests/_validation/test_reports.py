@@ -36,7 +36,7 @@ def read(ids, proportions=None, **options):
 
 
 def assert_clean(found, counts=COUNTS):
-    assert_array_equal(found.bags.spread(found.bags.counts), counts[IDS])
+    assert_array_equal(found.bags.spread(found.bags.observed.counts), counts[IDS])
     assert_array_equal(found.bags.spread(found.bags.sizes), SIZES[IDS])
     assert found.bags.n_bags == 5 and found.rows is None and not found.bags.are_labels
 
@@ -180,7 +180,7 @@ def test_bags_of_one_are_refused_only_where_the_readings_differ():
         bags = read(*form).bags
         assert bags.are_labels
         assert_array_equal(bags.index, [0, 1, 2])
-        assert_array_equal(bags.counts[:, 1], labels)
+        assert_array_equal(bags.observed.counts[:, 1], labels)
     for form in [(ids, labels), (frame["bag"], frame["y"])]:
         with pytest.raises(ValueError, match="ambiguous"):
             read(*form)
@@ -245,17 +245,17 @@ def test_rounded_shares_give_whole_counts(n_classes, largest):
     sizes = random.integers(2, largest, 200)
     counts = random.multinomial(sizes, np.ones(n_classes) / n_classes)
     bags = read(np.repeat(np.arange(200), sizes), (counts / sizes[:, None]).round(2)).bags
-    assert_allclose(bags.counts.sum(axis=1), sizes)
+    assert_allclose(bags.observed.counts.sum(axis=1), sizes)
     if largest < 100:
-        assert_array_equal(bags.counts, counts)
+        assert_array_equal(bags.observed.counts, counts)
     assert_allclose(bags.proportions, counts / sizes[:, None], atol=0.015)
 
 
 def test_shares_of_no_whole_count_stay_fractional():
     shares = np.array([0.5, 0.71, 0.0, 1.0, 0.44])
-    assert_allclose(read(IDS, shares).bags.counts[:, 1], shares * SIZES)
+    assert_allclose(read(IDS, shares).bags.observed.counts[:, 1], shares * SIZES)
     assert_allclose(read(IDS, np.full((5, 3), 0.33)).bags.proportions, 1 / 3)
-    assert_array_equal(read([0, 0, 0], [[0.3, 0.3, 0.3]]).bags.counts, [[1, 1, 1]])
+    assert_array_equal(read([0, 0, 0], [[0.3, 0.3, 0.3]]).bags.observed.counts, [[1, 1, 1]])
 
 
 def changed(values, position, value):
@@ -397,7 +397,7 @@ def test_sample_weight_is_multiplicity_in_the_direct_call():
     bags, _, rows = read([0, 0, 0, 1, 2], {0: 0.25, 2: 1.0}, sample_weight=[3, 0, 1, 0, 2])
     assert_array_equal(rows, [0, 2, 4])
     assert_array_equal(bags.index, [0, 0, 1])
-    assert_array_equal(bags.counts, [[3, 1], [0, 2]])
+    assert_array_equal(bags.observed.counts, [[3, 1], [0, 2]])
     assert_array_equal(bags.multiplicity, [3, 1, 2])
     assert bags.weights is None
 
@@ -407,7 +407,7 @@ def test_the_table_shares_no_memory_with_the_inputs():
     for array in inputs:
         array.flags.writeable = False
     bags = read(*inputs[:2], sample_weight=inputs[2]).bags
-    for array in [bags.index, bags.counts, bags.multiplicity]:
+    for array in [bags.index, bags.observed.counts, bags.multiplicity]:
         assert not any(np.shares_memory(array, given) for given in inputs)
 
 
@@ -419,7 +419,7 @@ def test_the_table_shares_no_memory_with_the_inputs():
 def test_plain_labels(classes, container):
     found = read(container([classes[code] for code in [1, 0, 1]]))
     assert found.classes.tolist() == classes and found.bags.are_labels
-    assert_array_equal(found.bags.counts, [[0, 1], [1, 0], [0, 1]])
+    assert_array_equal(found.bags.observed.counts, [[0, 1], [1, 0], [0, 1]])
 
 
 def test_weights_on_labels_count_bags_and_zero_removes_a_class():
@@ -463,9 +463,9 @@ def test_a_column_vector_of_labels_warns():
 def test_unseen_labels_are_appended_to_score_and_refused_to_fit():
     found = read(["c", "a", "c"], classes=["b", "c"], purpose="score")
     assert found.classes.tolist() == ["b", "c", "a"]
-    assert_array_equal(found.bags.counts.argmax(axis=1), [1, 2, 1])
+    assert_array_equal(found.bags.observed.counts.argmax(axis=1), [1, 2, 1])
     assert read([2, 2], classes=[0, 1], purpose="score").classes.tolist() == [0, 1, 2]
-    assert_array_equal(read([1, 1], classes=[0, 1]).bags.counts, [[0, 1], [0, 1]])
+    assert_array_equal(read([1, 1], classes=[0, 1]).bags.observed.counts, [[0, 1], [0, 1]])
     with pytest.raises(ValueError, match="'a' is not among"):
         read(["c", "a", "c"], classes=["b", "c"])
 

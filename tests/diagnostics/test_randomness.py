@@ -28,7 +28,7 @@ def test_the_statistic_has_the_mean_and_variance_of_all_dealings(monkeypatch):
     column, seen = np.array([[0.0], [0.1], [0.5], [1.0], [1.0], [2.0], [4.0]]), []
     monkeypatch.setattr(_spread, "_upper_tail", lambda z, *_: seen.append(z[0]) or z)
     for ids in map(np.array, set(itertools.permutations([0, 0, 1, 1, 2, 2, 2]))):
-        _spread.spread_of_columns(column, bag_table(ids, np.zeros(7, int), 2), ["x"])
+        _spread.columns_between_bags(column, bag_table(ids, np.zeros(7, int), 2), ["x"])
     assert (np.mean(seen), np.var(seen)) == pytest.approx((0, 1))
 
 
@@ -51,7 +51,7 @@ def test_declared_noise_is_not_taken_for_clustering(n_classes):
     rng = np.random.default_rng(1)
     ids, p_values = np.repeat(np.arange(100), np.resize([4, 30], 100)), []
     for _ in range(200):
-        counts = bag_table(ids, rng.integers(n_classes, size=len(ids)), n_classes).counts
+        counts = bag_table(ids, rng.integers(n_classes, size=len(ids)), n_classes).observed.counts
         counts = (counts + rng.laplace(0, 2, counts.shape))[:, int(n_classes == 2) :]
         y = bag_targets(ids, counts=counts, count_noise=2 * 2**0.5)
         p_values.append(check_random_bags(None, y).p_value)

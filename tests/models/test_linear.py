@@ -23,12 +23,10 @@ from sklearn_llp import (
     NoisyLabelClassifier,
     PropMatchClassifier,
 )
-from sklearn_llp._bags import hashing
-from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._threads import map_in_threads
 from sklearn_llp._training import products
-from sklearn_llp._training.data import RowsInMemory
+from sklearn_llp._training.data import InMemoryData
 from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.models import Linear
 from sklearn_llp.models._linear.curvature import DiagonalCurvature, FullCurvature
@@ -133,7 +131,7 @@ def test_effective_parameters_match_the_fisher_information(container):
     X = rng.random((2000, 300)) * (rng.random((2000, 300)) < 0.004 + 0.3 * (np.arange(300) < 3))
     ids = rng.permutation(2000) // 5
     bags = bag_table(ids, rng.integers(2, size=2000), 2)
-    problem = Problem.of(RowsInMemory(container(X), bags), BagLikelihood())
+    problem = Problem.of(InMemoryData(container(X), bags), CountLikelihood())
     params = rng.normal(size=(301, 1))
 
     design = np.column_stack([X - X.mean(axis=0), np.ones(2000)])
@@ -220,19 +218,6 @@ def test_cross_validation_copes_with_a_single_categorical_feature():
     assert_allclose(estimator.predict_proba(np.eye(4))[:, 1], chance, atol=0.06)
 
 
-def test_folds_deal_a_weight_as_repeated_bags():
-    X, weights = np.random.default_rng(0).normal(size=(9, 2)), np.arange(1.0, 10)
-    source = np.repeat(np.arange(9), np.arange(1, 10))
-
-    def folds(rows, bags):
-        return hashing.fold_weights(hashing.bag_hashes(hashing.row_hashes(rows, 0), bags), bags, 5)
-
-    weighted = folds(sparse.csr_array(X), Bags.from_labels(np.arange(9) % 2, 2, weights))
-    repeated = folds(X[source], Bags.from_labels(source % 2, 2))
-    assert_allclose(weighted, [np.bincount(source, fold) for fold in repeated])
-    assert_allclose(weighted.sum(axis=1), 9)
-
-
 def test_a_fit_that_cannot_be_held_in_memory_is_refused():
     X = sparse.eye_array(2000, 2**30, format="csr")
     with pytest.raises(ValueError, match=r"1,073,741,824 features and 20 classes.* GiB"):
@@ -267,7 +252,7 @@ def test_products_in_pieces_match_whole_ones(container, monkeypatch):
 def test_a_rough_start_saves_steps_and_ends_at_the_same_fit(monkeypatch):
     X, _, ids, proportions = bagged(12000)
     plain = BagLikelihoodClassifier().fit(X, ids, proportions)
-    monkeypatch.setattr("sklearn_llp._training.data._LARGE", 0)
+    monkeypatch.setattr("sklearn_llp._training.data.LARGE", 0)
     started = BagLikelihoodClassifier().fit(X, ids, proportions)
     assert started.n_iter_ < plain.n_iter_
     assert_allclose(started.coef_, plain.coef_, atol=2e-3)

@@ -1,31 +1,30 @@
 """The parts of a training step, each against an independent truth."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from bag_helpers import bag_table, finite_differences, random_bags
-from numpy.testing import assert_allclose, assert_array_equal
+from bag_helpers import bag_table, count_table, finite_differences, random_bags
+from numpy.testing import assert_allclose
+from objectives import OBJECTIVES, flips
 from scipy import sparse
 from scipy.special import expit
 
 from sklearn_llp._arrays import NumPy
-from sklearn_llp._bags.hashing import row_hashes
-from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._objectives import link, noisy
-from sklearn_llp._objectives.base import pick_one
-from sklearn_llp._objectives.da import DA
 from sklearn_llp._objectives.easy_llp import EasyLLP
-from sklearn_llp._objectives.likelihood import BagLikelihood
+from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._objectives.losses import LOSSES, LogLoss
-from sklearn_llp._objectives.prop_match import PROP_MATCH
 from sklearn_llp._statistics.row_loss import row_loss
+from sklearn_llp._training import batches, centring
+from sklearn_llp._training.batches import pick_one
+from sklearn_llp._training.data import InMemoryData
+from sklearn_llp._training.intercept import best_offset
+from sklearn_llp._training.task import Task
 from sklearn_llp.models import Network
-from sklearn_llp.models._network import batches, centring
 from sklearn_llp.models._network.blueprint import Blueprint
 from sklearn_llp.models._network.inputs import location_and_spread
 from sklearn_llp.models._network.plan import Plan
-from sklearn_llp.models._network.validation import Judge, hold_out
+from sklearn_llp.models._network.validation import EpochJudge, split
 
 tf = pytest.importorskip("tensorflow")
 keras = pytest.importorskip("keras")
@@ -33,21 +32,6 @@ keras = pytest.importorskip("keras")
 from sklearn_llp.models._network.adam import Adam  # noqa: E402
 from sklearn_llp.models._network.gradients import backpropagate  # noqa: E402
 from sklearn_llp.models._network.namespace import TensorFlow  # noqa: E402
-
-
-def flips(n_classes):
-    return 0.7 * np.eye(n_classes) + 0.6 * np.arange(1, n_classes + 1) / n_classes / (n_classes + 1)
-
-
-OBJECTIVES = {
-    "likelihood": lambda _: BagLikelihood(),
-    "forward": lambda n_classes: noisy.Forward(flips(n_classes)),
-    "unbiased": lambda n_classes: noisy.unbiased(LOSSES["log"], flips(n_classes)),
-    "weighted": lambda n_classes: noisy.weighted(LOSSES["hinge"], flips(n_classes)),
-    **{f"easy-{name}": lambda _, loss=loss: EasyLLP(loss) for name, loss in LOSSES.items()},
-    **{f"match-{name}": lambda _, match=match: match for name, match in PROP_MATCH.items()},
-    **{f"da-{name}": lambda _, name=name: DA(0.3, LOSSES[name]) for name in ("log", "squared")},
-}
 
 
 def weighted_bags(n_classes, noise=None):
@@ -67,12 +51,11 @@ def test_both_namespaces_have_the_same_operations():
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_both_backends_give_the_same_value_and_gradient_despite_padding(name, n_classes):
-    n_classes = 2 if name == "weighted" else n_classes  # it has no other form
     logits, bags = weighted_bags(n_classes, np.array([0, 0, 1.0, 0, 4.0, 0]))
-    objective = OBJECTIVES[name](n_classes).adapted(bags).for_minibatches()
-    table = batches.padded(bags, len(logits) + 5, bags.n_bags + 2)
-    fields = ("index", "counts", "sizes", "multiplicity", "weights", "noise")
-    table = replace(table, xp=TensorFlow, **{f: tf.constant(getattr(table, f)) for f in fields})
+    objective = OBJECTIVES[name](n_classes).prepare(bags, minibatch=True)
+    table = bags.padded(len(logits) + 5, bags.n_bags + 2)
+    tensors = {field: tf.constant(array) for field, array in table.arrays().items()}
+    table = table.with_arrays(tensors, TensorFlow)
     value, gradient = objective(tf.pad(logits, [[0, 5], [0, 0]]), table)
     expected_value, expected_gradient = objective(logits, bags)
     assert_allclose(value, expected_value, rtol=1e-7)
@@ -84,7 +67,7 @@ def test_both_backends_give_the_same_value_and_gradient_despite_padding(name, n_
 def test_centring_differentiates_through_its_offset(name, n_classes):
     logits, bags = weighted_bags(n_classes)
     objective = OBJECTIVES[name](n_classes)
-    totals = centring.class_totals(objective, bags)
+    totals = centring.class_totals(objective if name == "forward" else CountLikelihood(), bags)
     expected = finite_differences(
         lambda z: centring.centred(objective, z, bags, totals)[0], logits, step=1e-3
     )
@@ -94,12 +77,12 @@ def test_centring_differentiates_through_its_offset(name, n_classes):
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_centring_matches_the_total_of_true_classes(n_classes):
     logits, bags = random_bags(np.random.default_rng(0), n_classes, [500] * 4)
-    recorded = replace(bags, counts=bags.counts @ flips(n_classes))
+    recorded = bags.with_arrays({"counts": bags.observed.counts @ flips(n_classes)})
     totals = centring.class_totals(noisy.Forward(flips(n_classes)), recorded)
     logits[:, 0] += 3
     offset = centring.solve_offset(logits, recorded, totals)[1]
     expected = link.probabilities(NumPy, logits + offset).sum(axis=0)
-    assert_allclose(expected, bags.counts.sum(axis=0), rtol=0.01)
+    assert_allclose(expected, bags.observed.counts.sum(axis=0), rtol=0.01)
 
 
 def test_centring_is_mild_in_a_batch_without_a_rare_class():
@@ -112,24 +95,17 @@ def test_the_output_bias_follows_the_objective():
     logits, bags = random_bags(np.random.default_rng(0), 2, [20] * 10)
     odds, margins = (
         logits
-        + centring.best_offset(EasyLLP(LOSSES[name]).adapted(bags), logits + 2, bags, np.zeros(1))
+        + best_offset(
+            EasyLLP(LOSSES[name]).prepare(bags),
+            InMemoryData(logits + 2, bags),
+            np.zeros(1),
+            tolerance=1e-8,
+        )[0]
         + 2
         for name in ("log", "squared_margin")
     )
     assert expit(odds).mean() == pytest.approx(bags.prior[1], abs=1e-5)
     assert margins.mean() == pytest.approx(2 * bags.prior[1] - 1, abs=1e-5)
-
-
-def test_batches_hold_every_bag_whole():
-    rng = np.random.default_rng(0)
-    _, bags = random_bags(rng, 3, rng.integers(1, 30, 23))
-    part = batches.in_content_order(rng.integers(2**63, size=bags.n_rows, dtype=np.uint64), bags)
-    parts = list(batches.split(batches.reordered(part, rng.permutation(23)), 5))
-    assert_array_equal(np.sort(np.concatenate([each.rows for each in parts])), range(bags.n_rows))
-    for rows, table in parts:
-        assert table.n_bags in (4, 5)
-        assert_array_equal(table.counts[table.index], bags.counts[bags.index[rows]])
-        assert_array_equal(np.bincount(table.index), table.sizes)
 
 
 @pytest.mark.parametrize("batch_size", ["auto", 1])
@@ -148,8 +124,8 @@ def test_a_centred_batch_has_several_bags(bag_size, batch_size):
 )
 def test_bags_are_held_out_only_if_they_can_tell(n_bags, rate, n_held):
     labels = (np.random.default_rng(0).random(10 * n_bags) < rate).astype(int)
-    part = batches.Part(np.arange(10 * n_bags), bag_table(np.arange(10 * n_bags) // 10, labels, 2))
-    training, held_out = hold_out(part, "auto")
+    part = Subset(np.arange(10 * n_bags), bag_table(np.arange(10 * n_bags) // 10, labels, 2))
+    training, held_out = split(part, "auto")
     assert training.bags.n_bags == n_bags - n_held
     assert (held_out is None) == (n_held == 0)
     assert held_out is None or not set(training.rows) & set(held_out.rows)
@@ -159,9 +135,9 @@ def test_repeated_rows_are_held_out_in_proportion():
     rng = np.random.default_rng(0)
     patterns = np.arange(2000) % 4
     labels = (rng.random(2000) < 0.2 + 0.2 * patterns).astype(int)
-    part = batches.in_content_order(row_hashes(np.eye(4)[patterns], 0), Bags.from_labels(labels, 2))
+    part = batches.in_content_order(np.eye(4)[patterns], Bags.from_labels(labels, 2), 0)
     cells = 2 * patterns + labels
-    held_out = cells[hold_out(part, "auto")[1].rows]
+    held_out = cells[split(part, "auto")[1].rows]
     assert_allclose(np.bincount(held_out), np.bincount(cells) / 10, atol=1)
 
 
@@ -177,14 +153,15 @@ def test_the_row_loss_is_unbiased_for_confident_logits(rate, picks_one):
     logits, estimates, plain = rng.normal(0, 8, (800, 1)), [], []
     labels = rng.logistic(size=800) < logits[:, 0] / 3
     matrix = np.array([[1 - rate, rate], [0, 1]])
-    objective = EasyLLP(LogLoss(), sample_one=True) if picks_one else noisy.forward(matrix)
+    likelihood = noisy.forward(matrix, CountLikelihood())
+    task = Task(likelihood, likelihood, one_row_a_bag=picks_one)
     for _ in range(400):
         index = rng.permutation(800) // 8
         positives = np.bincount(index, labels | (rng.random(800) < rate))
-        bags = Bags(index, np.column_stack([8 - positives, positives]), np.full(100, 8.0))
+        bags = count_table(index, np.column_stack([8 - positives, positives]), np.full(100, 8.0))
         bags = pick_one(bags, rng.random(800)) if picks_one else bags
-        estimates.append(row_loss(logits, bags, objective))
-        plain.append(noisy.unbiased(LogLoss(), matrix).adapted(bags)(logits, bags)[0] / 800)
+        estimates.append(row_loss(logits, bags, task))
+        plain.append(noisy.unbiased(LogLoss(), matrix).prepare(bags)(logits, bags)[0] / 800)
     truth = np.logaddexp(0, np.where(labels, -1, 1) * logits[:, 0]).mean()
     assert abs(np.mean(estimates) - truth) < 3 * np.std(estimates) / 20
     assert picks_one or np.std(estimates) < np.std(plain)
@@ -192,7 +169,8 @@ def test_the_row_loss_is_unbiased_for_confident_logits(rate, picks_one):
 
 def test_an_epoch_is_passed_over_only_if_it_is_clearly_worse():
     rng = np.random.default_rng(0)
-    judge = Judge(batches.Part(np.arange(32), random_bags(rng, 2)[1]), BagLikelihood(), False)
+    task = Task(CountLikelihood(), CountLikelihood())
+    judge = EpochJudge(Subset(np.arange(32), random_bags(rng, 2)[1]), task, False)
     best, scatter = rng.random(100), np.tile([0.1, -0.1], 50)
     assert judge.accepts(best)
     assert judge.accepts(best + scatter + 0.005)

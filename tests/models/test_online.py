@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from bag_helpers import linear_data, shares
+from bag_helpers import count_table, linear_data, shares
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
 from scipy.special import expit
@@ -17,12 +17,12 @@ from sklearn_llp import (
     NoisyLabelClassifier,
     PropMatchClassifier,
 )
-from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._objectives.losses import LogLoss
+from sklearn_llp._training import batches
+from sklearn_llp._training.bag_summary import BagSummary
 from sklearn_llp.datasets import flip_labels
 from sklearn_llp.models import Linear, OnlineLinear
-from sklearn_llp.models._online.batches import Seen, Stream
 
 X, LABELS = linear_data(1600, strength=3)
 IDS = np.arange(len(X)) // 4
@@ -144,8 +144,12 @@ def test_pick_one_is_algorithm_1():
 
 def test_pick_one_draws_rows_in_proportion_to_their_multiplicity():
     multiplicity = np.tile([1.0, 3.0], 2000)
-    bags = Bags(np.arange(4000) // 2, np.full((2000, 2), 2.0), np.full(2000, 4.0), multiplicity)
-    picked = Stream.as_given(None, bags).picked(np.random.default_rng(0))
+    bags = count_table(
+        np.arange(4000) // 2, np.full((2000, 2), 2.0), np.full(2000, 4.0), multiplicity
+    )
+    picked = batches.one_pass(
+        batches.in_given_order(bags), np.random.default_rng(0), shuffle=False, one_row_a_bag=True
+    )
     assert_array_equal(picked.rows // 2, np.arange(2000))
     assert np.mean(picked.rows % 2) == pytest.approx(0.75, abs=0.03)
 
@@ -206,15 +210,12 @@ def test_running_summary_is_that_of_all_batches():
     sizes = rng.integers(1, 6, 40).astype(float)
     positives = rng.binomial(sizes.astype(int), 0.3)
     counts, weights = np.column_stack([sizes - positives, positives]), rng.random(40)
-    bags = Bags(np.arange(40), counts, sizes, sizes, weights)
-    seen = Seen.nothing(4, 2)
+    bags = count_table(np.arange(40), counts, sizes, sizes, weights)
+    summary = None
     for part in range(3):
-        rows, some = bags.select(np.arange(40) % 3 == part)
-        seen = seen.plus(X[rows], some)
-    assert_allclose(seen.mean, np.average(X[:40], 0, sizes * weights))
-    assert_allclose(seen.variance, np.average((X[:40] - seen.mean) ** 2, 0, sizes * weights))
+        summary = BagSummary.of(bags.select(np.arange(40) % 3 == part).bags, summary)
     objective = EasyLLP(LogLoss())
-    assert_allclose(objective.adapted(seen.bags).centre, objective.adapted(bags).centre)
+    assert_allclose(objective.prepare(summary.mean_bags).centre, objective.prepare(bags).centre)
 
 
 def test_a_pickled_stream_goes_on_alike_and_a_failed_batch_changes_nothing():

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.base import Objective
+from sklearn_llp._objectives.base import Likelihood, Objective
 from sklearn_llp._training import products
 from sklearn_llp.models._linear.problem import Problem, by_params, logits_at
 
@@ -31,7 +31,7 @@ class Curvature(ABC):
         self.mass = mass + _TINY
         self.centres = cross / self.mass
         # A softmax has one free direction fewer than it has classes, each that much stiffer.
-        classes = np.count_nonzero(problem.rows.bags.prior > 0)
+        classes = np.count_nonzero(problem.data.bags.prior > 0)
         self.redundant = params.shape[1] > 1 and problem.objective.shift_invariant
         self.stiffness = classes / (classes - 1) if self.redundant and classes > 1 else 1.0
         self.stiffness *= problem.scale
@@ -61,7 +61,7 @@ class FullCurvature(Curvature):
     is_complete = True
 
     def __init__(self, problem: Problem, params: Array) -> None:
-        grams, cross, mass = problem.rows.sum(_grams, problem.objective, params, problem.mean)
+        grams, cross, mass = problem.data.sum(_grams, problem.objective, params, problem.mean)
         super().__init__(problem, params, cross, mass)
         self._grams = grams - cross.T[:, :, None] * self.centres.T[:, None, :]
         self._diagonals = np.einsum("kjj->kj", grams).copy()
@@ -86,7 +86,7 @@ class DiagonalCurvature(Curvature):
     is_complete = False
 
     def __init__(self, problem: Problem, params: Array) -> None:
-        squares, cross, mass = problem.rows.sum(_diagonals, problem.objective, params, problem.mean)
+        squares, cross, mass = problem.data.sum(_diagonals, problem.objective, params, problem.mean)
         super().__init__(problem, params, cross, mass)
         self._diagonal = np.maximum(squares - cross * self.centres, 1e-10 * squares) + _TINY
 
@@ -96,7 +96,7 @@ class DiagonalCurvature(Curvature):
     def _trace(self, l2: float) -> float:
         """Hutchinson's estimate, whose relative variance is at most 2 / trace for each probe."""
         rough = np.sum(self._diagonal / (self._diagonal + l2))
-        rough = min(rough, self.problem.rows.bags.total_bags * len(self.mass))
+        rough = min(rough, self.problem.data.bags.total_bags * len(self.mass))
         n_probes = int(np.clip(200 / max(rough, 1), 1, 8))
         probes = np.random.default_rng(0).choice([-1.0, 1.0], (n_probes, *self._diagonal.shape))
         return float(np.mean([self._probe(probe, l2) for probe in probes]))
@@ -120,13 +120,13 @@ class DiagonalCurvature(Curvature):
         problem = self.problem
         direction = np.vstack([coef, -np.sum(self.centres * coef, axis=0)])
         arguments = (problem.objective, self.params, problem.mean, direction)
-        return problem.rows.sum(_product, *arguments)[0][:-1]
+        return problem.data.sum(_product, *arguments)[0][:-1]
 
 
 def curvature_at(problem: Problem, params: Array) -> Curvature:
     """Give the full matrices where they cost no more than some tens of gradients."""
-    bags, (n_features, n_outputs) = problem.rows.bags, params[:-1].shape
-    height = bags.total_bags / bags.total_size if problem.objective.is_likelihood else 1
+    bags, (n_features, n_outputs) = problem.data.bags, params[:-1].shape
+    height = bags.total_bags / bags.total_size if isinstance(problem.objective, Likelihood) else 1
     affordable = n_features * height * n_outputs <= 250 * max(n_outputs, 4)
     fits = n_features <= 2048 and n_outputs * n_features**2 <= 2e7
     return (FullCurvature if affordable and fits else DiagonalCurvature)(problem, params)
@@ -150,9 +150,9 @@ def _roots(
 ) -> tuple[Array, bool]:
     """Give the factor of each row of X in J, (n, K), and whether J sums them over bags."""
     logits = logits_at(X, params, mean)
-    if not objective.is_likelihood:
+    if not isinstance(objective, Likelihood):
         return np.sqrt(bags.by_row_weight(objective.curvature(logits, bags))), False
-    slopes, variances = objective.count_sensitivity(logits, bags)
+    slopes, variances = objective.sensitivity(logits, bags)
     precisions = bags.by_weight(1 / np.maximum(variances, 1e-12))
     return bags.by_multiplicity(slopes) * bags.spread(np.sqrt(precisions)), not bags.are_labels
 

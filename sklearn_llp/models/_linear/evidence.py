@@ -48,7 +48,7 @@ def _least_penalty(problem: Problem) -> float:
     There, a weak penalty lets a few rows' own features make them certain, and so explain the
     counts exactly. The curvature vanishes at those rows, so the update takes this for a good fit.
     """
-    bags, small_features = problem.rows.bags, np.minimum(problem.variance, 0.1).sum()
+    bags, small_features = problem.data.bags, np.minimum(problem.variance, 0.1).sum()
     if small_features < 5 * weak_penalty(problem):
         return 0.0
     return float(small_features / 2 * min(1, (bags.total_size / bags.total_bags - 1) / 200))
@@ -73,10 +73,10 @@ def _dispersion(solver: Solver, determined: float) -> float:
     Natural bags differ in ways that the features miss, so the likelihood overstates what their
     counts tell, and the penalty must grow by as much.
     """
-    bags = solver.problem.rows.bags
+    bags = solver.problem.data.bags
     counts = bags.total_bags * (bags.n_classes - 1)
     freedom = counts - determined - (bags.n_classes - 1)
     if bags.are_labels or freedom < 1:
         return 1.0
-    ratio = solver.here.scatter / solver.curvature.mass.sum() * counts / freedom
+    ratio = solver.current.scatter / solver.curvature.mass.sum() * counts / freedom
     return max(1.0, ratio / (1 + 2 * np.sqrt(2 / freedom)))

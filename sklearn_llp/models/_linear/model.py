@@ -1,26 +1,24 @@
 """The full-batch linear model."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.table import Bags
 from sklearn_llp._memory import check_memory
-from sklearn_llp._objectives.base import Objective
+from sklearn_llp._objectives.base import Likelihood, Objective
 from sklearn_llp._parameters import check_number
 from sklearn_llp._training import products
-from sklearn_llp._training.data import Rows, RowsInMemory
+from sklearn_llp._training.data import Data
+from sklearn_llp._training.task import Task
 from sklearn_llp._warn import warn
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._linear.evidence import maximise_evidence, weak_penalty
 from sklearn_llp.models._linear.penalty_path import cross_validate_penalty
 from sklearn_llp.models._linear.problem import Problem, intercept_of
 from sklearn_llp.models._linear.solver import SOLVER_COPIES, Solver
-
-#: The widths over which a kink is rounded, each fit starting from the one before.
-_WIDTHS = (0.5, 0.1, 0.02)
 
 
 @dataclass(eq=False)
@@ -71,6 +69,9 @@ class Linear(Model):
     BagLikelihoodClassifier(model=Linear(l2=10.0))
     """
 
+    _accepts = frozenset({"any_objective", "dask"})
+    _is_linear = True
+
     def __init__(
         self, l2: float | Literal["auto"] = "auto", *, max_iter: int = 1000, tol: float = 1e-4
     ) -> None:
@@ -78,26 +79,24 @@ class Linear(Model):
         self.max_iter = max_iter
         self.tol = tol
 
-    def _fit(
-        self, X: Any, bags: Bags, objective: Objective, *, seed: int, verbose: int
-    ) -> FittedLinear:
+    def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedLinear:
         check_number("l2", self.l2, at_least=0, also=("auto",))
         check_number("max_iter", self.max_iter, at_least=1, whole=True)
         check_number("tol", self.tol, above=0)
-        rows = X if isinstance(X, Rows) else _in_memory(X, bags, objective, self.l2)
-        problem = Problem.of(rows, objective.smoothed(_WIDTHS[0]))
-        l2 = self.l2
-        if l2 == "auto" and not objective.is_likelihood:
-            l2 = cross_validate_penalty(problem, self._start, seed=seed, max_iter=self.max_iter)
-        if objective.picks_one:
-            problem = problem.changed(rows=rows.picked(seed))
+        _check_memory(data, n_descents=5 if self.l2 == "auto" and task.penalty != "evidence" else 1)
+        first, *sharper = task.smoothed or (task.objective,)
+        problem, l2 = Problem.of(data, first), self.l2
+        start = partial(self._start, warm_up=task.warm_up)
+        if l2 == "auto" and task.penalty != "evidence":
+            l2 = cross_validate_penalty(problem, task, start, seed=seed, max_iter=self.max_iter)
+        if task.one_row_a_bag:
+            problem = problem.changed(data=data.picked(seed))
 
-        solver = self._begin(problem)
+        solver = self._begin(problem, start(problem))
         l2 = maximise_evidence(solver) if l2 == "auto" else float(l2)
         converged, n_iter = solver.minimise(l2), solver.n_iter
-        for width in _WIDTHS[1:] if objective.smoothed(1.0) is not objective else ():
-            sharper = problem.changed(objective=objective.smoothed(width))
-            solver = self._solver(sharper, solver.params)
+        for objective in sharper:
+            solver = self._solver(problem.changed(objective=objective), solver.params)
             converged = solver.minimise(l2, slack=1e-5)
             n_iter += solver.n_iter
 
@@ -110,41 +109,41 @@ class Linear(Model):
                 ConvergenceWarning,
             )
         intercept = intercept_of(solver.params, problem.mean)
-        if len(intercept) > 1 and objective.shift_invariant:
+        if len(intercept) > 1 and task.objective.shift_invariant:
             intercept -= intercept.mean()
         return FittedLinear(solver.params[:-1].T.copy(), intercept, l2, max(n_iter, 1))
 
     def _solver(self, problem: Problem, params: Array) -> Solver:
         return Solver(problem, params, max_iter=self.max_iter, tol=self.tol)
 
-    def _start(self, problem: Problem) -> Array:
-        starter = problem.objective.starter
-        if starter is None:
+    def _start(self, problem: Problem, warm_up: Objective | None) -> Array:
+        if warm_up is None:
             return problem.start()
-        solver = self._begin(problem.changed(objective=starter))
+        problem = problem.changed(objective=warm_up)
+        solver = self._begin(problem, problem.start())
         maximise_evidence(solver)
         return solver.params
 
-    def _begin(self, problem: Problem) -> Solver:
+    def _begin(self, problem: Problem, params: Array) -> Solver:
         """Begin on an eighth of the bags, if that is plenty, to save the first steps on all."""
-        bags, params = problem.rows.bags, self._start(problem)
+        bags = problem.data.bags
         measurements = min(bags.n_bags, bags.total_size * bags.prior.min())
-        plenty = problem.objective.is_likelihood and measurements > 160 * params.size
-        sample = problem.rows.thinned(8) if plenty and bags.weights is None else None
+        plenty = isinstance(problem.objective, Likelihood) and measurements > 160 * params.size
+        sample = problem.data.thinned(8) if plenty and bags.weights is None else None
         if sample is None:
             return self._solver(problem, params)
-        rough = Solver(problem.changed(rows=sample), params, max_iter=self.max_iter, tol=5e-4)
+        rough = Solver(problem.changed(data=sample), params, max_iter=self.max_iter, tol=5e-4)
         rough.minimise(weak_penalty(problem))
         return self._solver(problem, rough.params).informed_by(rough)
 
 
-def _in_memory(X: Any, bags: Bags, objective: Objective, l2: float | str) -> RowsInMemory:
-    n_rows, n_features = X.shape
-    n_descents = 5 if l2 == "auto" and not objective.is_likelihood else 1
+def _check_memory(data: Data, n_descents: int) -> None:
+    if data.X is None:  # blocks are checked as they are read
+        return
+    bags, (n_rows, n_features) = data.bags, data.X.shape
     copies = n_descents * SOLVER_COPIES
     check_memory(
         bags.n_outputs * (copies * n_features + 6 * n_rows + 20 * bags.n_outputs),
         f"Fitting {n_rows:,} rows with {n_features:,} features and {bags.n_classes:,} classes",
         "Use fewer features (a smaller hash) or classes, or model=OnlineLinear() with partial_fit.",
     )
-    return RowsInMemory(X, bags)

@@ -12,9 +12,10 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
-from sklearn_llp._objectives.base import Objective
+from sklearn_llp._objectives.base import Likelihood, Objective, likelihood_of
 from sklearn_llp._training import products
-from sklearn_llp._training.data import Rows
+from sklearn_llp._training.data import Data
+from sklearn_llp._training.features import FeatureStats
 
 
 class Evaluation(NamedTuple):
@@ -28,27 +29,26 @@ class Evaluation(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Rows, an objective adapted to them, and the features' means and variances."""
+    """Data, an objective prepared for them, and the features' means and variances."""
 
-    rows: Rows
+    data: Data
     objective: Objective
     mean: Array
     variance: Array
 
     @classmethod
-    def of(cls, rows: Rows, objective: Objective) -> Self:
-        mean = rows.sum(_feature_sums)[0] / rows.bags.total_size
-        variance = rows.sum(_feature_squares, mean)[0] / rows.bags.total_size
-        return cls(rows, objective.adapted(rows.bags), mean, variance)
+    def of(cls, data: Data, objective: Objective) -> Self:
+        (features,) = data.sum(_measure)
+        return cls(data, objective.prepare(data.bags), features.mean, features.variance)
 
-    def changed(self, *, rows: Rows | None = None, objective: Objective | None = None) -> Self:
+    def changed(self, *, data: Data | None = None, objective: Objective | None = None) -> Self:
         """Give a problem on the same features, whose parameters mean the same."""
-        rows, objective = rows or self.rows, objective or self.objective
-        return replace(self, rows=rows, objective=objective.adapted(rows.bags))
+        data, objective = data or self.data, objective or self.objective
+        return replace(self, data=data, objective=objective.prepare(data.bags))
 
     @cached_property
     def scale(self) -> float:
-        return self.objective.scale(self.rows.bags)
+        return self.objective.scale(self.data.bags)
 
     @property
     def varying(self) -> Array:
@@ -62,25 +62,23 @@ class Problem:
         variance = self.variance[self.varying]
         if not len(variance) or variance.min() >= (small := np.median(variance) / 100):
             return None
-        pulls, spread = self.rows.sum(_pulls, self.rows.bags.prior, self.mean)
-        z_squared = np.max(pulls[self.varying] ** 2 / (spread + 1e-30), axis=1) / variance
+        covariances, spread = self.data.sum(_covariances, self.data.bags.positive_prior, self.mean)
+        z_squared = np.max(covariances[self.varying] ** 2 / (spread + 1e-30), axis=1) / variance
         best = z_squared.argmax()
         is_clear = z_squared[best] > 4 + 2 * np.log(len(variance))
         return float(variance[best]) if is_clear and variance[best] < small else None
 
     def start(self) -> Array:
         """Give the parameters that predict the prior for every row."""
-        bags = self.rows.bags
+        bags = self.data.bags
         params = np.zeros((len(self.mean) + 1, bags.n_outputs))
         if self.objective.shift_invariant:
-            # Noise can make the observed prior zero or less for a class that does occur.
-            floor = 1e-12 if bags.noise is None else 1 / bags.total_size
-            log_prior = np.log(np.maximum(bags.prior, floor))
+            log_prior = np.log(bags.positive_prior)
             params[-1] = link.logits_of(log_prior[None] - log_prior.mean())[0]
         return params
 
     def evaluate(self, params: Array) -> Evaluation:
-        return Evaluation(*self.rows.sum(_evaluate, self.objective, params, self.mean))
+        return Evaluation(*self.data.sum(_evaluate, self.objective, params, self.mean))
 
     def logit_size(self, params: Array) -> float:
         """Estimate the root mean square of the logits, without a pass over the rows."""
@@ -107,22 +105,19 @@ def by_params(X: Array, by_logits: Array, mean: Array) -> Array:
 def _evaluate(X: Array, bags: Bags, objective: Objective, params: Array, mean: Array) -> Evaluation:
     losses, gradient = objective.by_bag(logits_at(X, params, mean), bags)
     scatter = 0.0
-    if objective.is_likelihood and not bags.are_labels:
+    if isinstance(objective, Likelihood) and not bags.are_labels:
         scatter = bags.by_weight(bags.total(gradient) ** 2).sum()
     gradient = by_params(X, bags.by_row_weight(gradient), mean)
     return Evaluation(bags.by_weight(losses).sum(), gradient, scatter)
 
 
-def _pulls(X: Array, bags: Bags, prior: Array, mean: Array) -> tuple[Array, Array]:
-    """Give each feature's covariance with the bags' shares, and its variance by chance."""
-    excess = link.outputs(bags.proportions - prior)
-    pulls = by_params(X, bags.by_row_weight(bags.spread(excess)), mean)[:-1]
-    return pulls, bags.by_weight(bags.sizes) @ excess**2
+def _covariances(X: Array, bags: Bags, prior: Array, mean: Array) -> tuple[Array, Array]:
+    """Give each feature's covariance with the surprise in the bags, and its variance by chance."""
+    logits = np.broadcast_to(link.logits_of(np.log(prior)[None]), (bags.n_rows, bags.n_outputs))
+    gradient = likelihood_of(bags.observed).by_bag(logits, bags)[1]
+    weighted = bags.by_row_weight(gradient)
+    return by_params(X, weighted, mean)[:-1], np.sum(weighted * gradient, axis=0)
 
 
-def _feature_sums(X: Array, bags: Bags) -> tuple[Array]:
-    return (products.transposed_times(X, bags.row_copies),)
-
-
-def _feature_squares(X: Array, bags: Bags, mean: Array) -> tuple[Array]:
-    return (products.squares_about(X, bags.row_copies, mean),)
+def _measure(X: Array, bags: Bags) -> tuple[FeatureStats]:
+    return (FeatureStats.of(X, bags.row_copies, ranges=False),)

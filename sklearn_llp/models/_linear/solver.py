@@ -20,7 +20,7 @@ class Solver:
     Attributes
     ----------
     params : array of shape (d + 1, K)
-    here : Evaluation
+    current : Evaluation
         The loss at `params`.
     n_iter : int
         The steps taken, for all penalties together.
@@ -30,10 +30,10 @@ class Solver:
         self.problem, self.params, self.max_iter, self.n_iter = problem, params, max_iter, 0
         # About what the rows would lose if each standardised coefficient were off by `tol`. A
         # large bag tells no more than a few dozen rows.
-        bags = problem.rows.bags
+        bags = problem.data.bags
         rows = min(bags.total_size, 32 * bags.total_bags)
         self._threshold = problem.scale * tol**2 * rows * min(params.size, 100) / 10
-        self.here = problem.evaluate(params)
+        self.current = problem.evaluate(params)
         self._curvature: Curvature | None = None
         # Steps, and the changes that they made to the unpenalised gradient.
         self._history: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
@@ -44,8 +44,8 @@ class Solver:
         That is the direction which the Fisher information of the expected counts misjudges.
         """
         step = -0.05 * rough.params
-        change = rough.problem.evaluate(rough.params + step).gradient - rough.here.gradient
-        share = rough.problem.rows.bags.total_bags / self.problem.rows.bags.total_bags
+        change = rough.problem.evaluate(rough.params + step).gradient - rough.current.gradient
+        share = rough.problem.data.bags.total_bags / self.problem.data.bags.total_bags
         self._history.append((step, change / share))
         return self
 
@@ -55,7 +55,7 @@ class Solver:
         `slack` allows a rougher answer: what may be left, as a share of the penalty.
         """
         while True:
-            gradient = self.here.gradient + _penalty_gradient(self.params, l2)
+            gradient = self.current.gradient + _penalty_gradient(self.params, l2)
             direction = self._direction(gradient, l2)
             gain = -np.vdot(gradient, direction) / 2
             if gain <= max(self._threshold, slack * _penalty(self.params, l2)):
@@ -68,7 +68,7 @@ class Solver:
             if not self._history:
                 # Not even a plain step helps. That is fine if rounding hides what is left.
                 gain *= self._reach(direction)
-                return gain <= 1e-5 * max(abs(self.here.loss), self.problem.rows.bags.total_bags)
+                return gain <= 1e-5 * max(abs(self.current.loss), self.problem.data.bags.total_bags)
             self._history.clear()
 
     @property
@@ -108,15 +108,15 @@ class Solver:
 
     def _search_line(self, direction: Array, gain: float, l2: float) -> bool:
         """Backtrack until the loss falls enough, and move there. Say whether it did."""
-        current, length = self.here.loss + _penalty(self.params, l2), self._reach(direction)
+        current, length = self.current.loss + _penalty(self.params, l2), self._reach(direction)
         for _ in range(12):
             params = self.params + length * direction
             there = self.problem.evaluate(params)
             fall = current - there.loss - _penalty(params, l2)
             expected = 2 * gain * length
             if fall >= 1e-4 * expected:
-                self._history.append((params - self.params, there.gradient - self.here.gradient))
-                self.params, self.here = params, there
+                self._history.append((params - self.params, there.gradient - self.current.gradient))
+                self.params, self.current = params, there
                 return True
             parabola = expected / (2 * (expected - fall)) if np.isfinite(fall) else 0
             length *= np.clip(parabola, 0.1, 0.5)

@@ -1,6 +1,8 @@
 """The rows that a network reads: their shape, their scale, and a batch of them."""
 
 import math
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._training.features import FeatureStats
 
 _BLOCK = 2**19
 
@@ -40,42 +43,32 @@ def dense_rows(X: Any, rows: Any, dtype: str) -> Array:
 
 def location_and_spread(X: Any, weights: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Measure each feature of a flat row, each channel of an image, or a grey image as a whole."""
-    n_features = math.prod(shape)
-    low: Array
-    high: Array
-    total, squares = np.zeros(n_features), np.zeros(n_features)
-    low, high = np.full(n_features, np.inf), np.full(n_features, -np.inf)
-    origin = dense_rows(X, slice(1), "float64")[0].astype(float)  # keeps the squares accurate
-    for rows in gen_batches(X.shape[0], max(1, _BLOCK // n_features)):
-        block = dense_rows(X, rows, "float64")
-        low, high = np.minimum(low, block.min(axis=0)), np.maximum(high, block.max(axis=0))
-        block = block - origin
-        total += weights[rows] @ block
-        squares += weights[rows] @ np.square(block, out=block)
-    mean = origin + total / weights.sum()
-    variance = np.maximum(squares / weights.sum() - (mean - origin) ** 2, 0)
-
+    blocks = gen_batches(X.shape[0], max(1, _BLOCK // math.prod(shape)))
+    stats = reduce(
+        add,
+        (
+            FeatureStats.of(dense_rows(X, rows, "float64").astype(float, copy=False), weights[rows])
+            for rows in blocks
+        ),
+    )
     n_channels = 1 if len(shape) == 2 else shape[-1]
     mean, variance, low, high = (
-        part.reshape(-1, n_channels) for part in (mean, variance, low, high)
+        part.reshape(-1, n_channels) for part in (stats.mean, stats.variance, stats.low, stats.high)
     )
     deviation = np.sqrt(variance.mean(axis=0) + mean.var(axis=0))
     extent = high.max(axis=0) - low.min(axis=0)
-    spread = np.maximum(deviation, extent / 4)
-    if len(shape) == 1:
-        spread = _spread_of_features(mean[0], deviation, low[0], high[0])
+    spread = _spread_of_features(stats) if len(shape) == 1 else np.maximum(deviation, extent / 4)
     # Training says nothing about a constant feature, so its weights must not act on new rows.
     return mean.mean(axis=0), np.where(extent > 0, spread, np.inf)
 
 
-def _spread_of_features(mean: Array, deviation: Array, low: Array, high: Array) -> Array:
+def _spread_of_features(stats: FeatureStats) -> Array:
     """Give the standard deviation, except where it would blow up what is merely rare.
 
     An indicator goes by its range, and the many features that share one, as pixels do, by a
     quarter of it. Otherwise a network would tell bags apart by their rare rows.
     """
-    extent = high - low
-    _, group, members = np.unique(low + 1j * high, return_inverse=True, return_counts=True)
-    has_two_values = np.isclose(deviation**2, (mean - low) * (high - mean), rtol=1e-6, atol=0)
-    others = np.where(members[group] >= 16, extent / 4, np.maximum(deviation, extent / 16))
-    return np.where(has_two_values, extent, others)
+    ranges, extent = stats.low + 1j * stats.high, stats.extent
+    _, group, members = np.unique(ranges, return_inverse=True, return_counts=True)
+    is_pixel = (members[group] >= 16) & ~stats.is_two_valued
+    return np.where(is_pixel, extent / 4, np.maximum(stats.unit, extent / 16))

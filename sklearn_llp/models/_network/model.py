@@ -11,8 +11,9 @@ from sklearn.utils.validation import validate_data
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_choice, check_flag, check_number
+from sklearn_llp._training.data import Data
+from sklearn_llp._training.task import Task
 from sklearn_llp._warn import warn
 from sklearn_llp.models._base import Model
 from sklearn_llp.models._network.blueprint import Blueprint
@@ -123,14 +124,12 @@ class Network(Model):
         self.dtype = dtype
         self.strategy = strategy
 
-    def _fit(
-        self, X: Any, bags: Bags, objective: Objective, *, seed: int, verbose: int
-    ) -> FittedNetwork:
+    def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedNetwork:
         self._check_training_parameters()
         load_tensorflow()
         from sklearn_llp.models._network.training import Training
 
-        return Training(self, self._blueprint(X, bags, seed), X, bags, objective).run(verbose)
+        return Training(self, self._blueprint(data.X, data.bags, seed), data, task).run(verbose)
 
     def _on_epoch(self, rows: Array, logits: Array) -> None:
         """For a benchmark to override: the rows trained on, and the logits behind "row_loss"."""

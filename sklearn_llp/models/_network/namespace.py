@@ -21,7 +21,6 @@ class TensorFlow:
     exp = staticmethod(tf.exp)
     floor = staticmethod(tf.floor)
     log = staticmethod(tf.math.log)
-    log1p = staticmethod(tf.math.log1p)
     matmul = staticmethod(tf.matmul)
     max = staticmethod(tf.reduce_max)
     maximum = staticmethod(tf.maximum)

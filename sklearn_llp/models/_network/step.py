@@ -10,11 +10,11 @@ import tensorflow as tf
 from scipy import sparse
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.base import Objective
-from sklearn_llp.models._network import centring
+from sklearn_llp._bags.table import Bags, Subset
+from sklearn_llp._objectives.base import Likelihood, Objective
+from sklearn_llp._training import centring
+from sklearn_llp._training.batches import in_batches
 from sklearn_llp.models._network.adam import Adam
-from sklearn_llp.models._network.batches import Part, padded, split
 from sklearn_llp.models._network.blueprint import Blueprint
 from sklearn_llp.models._network.gradients import backpropagate
 from sklearn_llp.models._network.inputs import dense_rows
@@ -24,7 +24,6 @@ Mode: TypeAlias = Literal["eager", "graph", "xla"]
 
 #: The most bytes of rows to copy to the device for the whole fit. A CPU gains little by it.
 _CPU_BYTES, _GPU_BYTES = 2**30, 2**32
-_BAG_FIELDS = ("index", "counts", "sizes", "multiplicity", "weights", "noise")
 _as_written = tf.autograph.experimental.do_not_convert
 
 
@@ -48,37 +47,34 @@ class Stepper:
         *,
         strategy: Any,
         mode: Mode,
-        centres: bool,
+        centre_by: Likelihood | None,
         chunk_size: int | None,
         mean_batch: tuple[float, float, float],
     ) -> None:
         self.X, self.blueprint, self.network, self.adam = X, blueprint, network, adam
-        self.strategy, self.mode, self.centres = strategy, mode, centres
+        self.strategy, self.mode, self.centre_by = strategy, mode, centre_by
         self.chunk_size = chunk_size
         self.mean_rows, self.mean_bags, self.mean_size = mean_batch
         self.n_replicas = 1 if strategy is None else strategy.num_replicas_in_sync
         self.resident = self._copy_to_device() if strategy is None and mode != "eager" else None
         self.graphs: dict[int, Callable[..., Outcome]] = {}
 
-    def __call__(self, objective: Objective, batch: Part, rate: float, step: int) -> Outcome:
+    def __call__(self, objective: Objective, batch: Subset, rate: float, step: int) -> Outcome:
         bags = batch.bags
-        shards = [batch] if self.n_replicas == 1 else split(batch, self.n_replicas)
+        shards = [batch] if self.n_replicas == 1 else in_batches(batch, self.n_replicas)
         rows = [
             dense_rows(self.X, shard.rows, self.blueprint.dtype)
             if self.resident is None
             else shard.rows
             for shard in shards
         ]
-        totals = centring.class_totals(objective, bags) if self.centres else np.zeros(0)
+        totals = centring.class_totals(self.centre_by, bags) if self.centre_by else np.zeros(0)
         if self.mode == "xla":
-            bags = padded(bags, *self._capacity(bags))
-        table = [getattr(bags, field) for field in _BAG_FIELDS]
-        arrays = (*rows, np.array(Adam.settings(rate, step)), totals)
-        tensors = [tf.constant(array) for array in (*arrays, *table) if array is not None]
-
+            bags = bags.padded(*self._capacity(bags))
+        arrays = (*rows, np.array(Adam.settings(rate, step)), totals, *bags.arrays().values())
+        tensors = [tf.constant(array) for array in arrays]
         if id(objective) not in self.graphs:
-            fields = [name for name in _BAG_FIELDS if getattr(bags, name) is not None]
-            self.graphs[id(objective)] = self._compile(objective, fields, bags.are_labels, tensors)
+            self.graphs[id(objective)] = self._compile(objective, bags, tensors)
         return Outcome(*(tensor.numpy() for tensor in self.graphs[id(objective)](*tensors)))
 
     def _copy_to_device(self) -> Array | None:
@@ -103,13 +99,11 @@ class Stepper:
         return n_rows, n_bags
 
     def _compile(
-        self, objective: Objective, fields: list[str], are_labels: bool, example: list[Array]
+        self, objective: Objective, like: Bags, example: list[Array]
     ) -> Callable[..., Outcome]:
         def evaluate(logits: Array, totals: Array, *table: Array) -> tuple[Array, Array, Array]:
-            bags = Bags(
-                **dict(zip(fields, table, strict=True)), are_labels=are_labels, xp=TensorFlow
-            )
-            if self.centres:
+            bags = like.with_arrays(dict(zip(like.arrays(), table, strict=True)), TensorFlow)
+            if self.centre_by:
                 return centring.centred(objective, logits, bags, totals)
             return *objective(logits, bags), tf.zeros(logits.shape[1:], logits.dtype)
 

@@ -9,19 +9,19 @@ import tensorflow as tf
 from tqdm.auto import tqdm
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.hashing import row_hashes
-from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.base import Objective, pick_one
 from sklearn_llp._statistics.row_loss import row_loss
+from sklearn_llp._training import batches, centring
+from sklearn_llp._training.data import Data, InMemoryData
+from sklearn_llp._training.intercept import best_offset
+from sklearn_llp._training.task import Task
 from sklearn_llp._warn import warn
-from sklearn_llp.models._network import batches, centring
 from sklearn_llp.models._network.adam import Adam
 from sklearn_llp.models._network.blueprint import Blueprint
 from sklearn_llp.models._network.fitted import FittedNetwork, forward
 from sklearn_llp.models._network.plan import Plan
 from sklearn_llp.models._network.runtime import find_device, grow_gpu_memory
 from sklearn_llp.models._network.step import Mode, Stepper
-from sklearn_llp.models._network.validation import Judge, hold_out
+from sklearn_llp.models._network.validation import EpochJudge, split
 
 #: The numbers of steps from which tracing, and then XLA, save more time than they take.
 _GRAPH_STEPS, _XLA_STEPS = 30, 1500
@@ -30,27 +30,20 @@ _GRAPH_STEPS, _XLA_STEPS = 30, 1500
 class Training:
     """One fit of a `Network`, whose parameters have been checked."""
 
-    def __init__(
-        self, model: Any, blueprint: Blueprint, X: Any, bags: Bags, objective: Objective
-    ) -> None:
-        self.model, self.blueprint, self.X = model, blueprint, X
+    def __init__(self, model: Any, blueprint: Blueprint, data: Data, task: Task) -> None:
+        self.model, self.blueprint, self.X, self.task = model, blueprint, data.X, task
         self.rng = np.random.default_rng(blueprint.seed)
         self.strategy = _make_strategy(model.strategy)
-        self.everything = batches.in_content_order(row_hashes(X, blueprint.seed), bags)
-        self.part, held_out = hold_out(self.everything, model.validation_fraction)
+        self.everything = batches.in_content_order(data.X, data.bags, blueprint.seed)
+        self.part, held_out = split(self.everything, model.validation_fraction)
+        self.stages = [stage.prepare(self.part.bags, minibatch=True) for stage in task.stages]
 
-        self.objective = objective
-        adapted = objective.adapted(self.part.bags)
-        self.batch_objective = adapted.for_minibatches()
-        self.starter = adapted.starter and adapted.starter.adapted(self.part.bags).for_minibatches()
-
-        self.sets_bias = bool(model.centring) and bool(np.any(bags.sizes > 1))
-        # An objective with a form of its own for batches has dealt with their overall rate.
-        self.centres = self.sets_bias and self.batch_objective is adapted
-        self.judge = held_out and Judge(held_out, adapted, self.sets_bias)
+        self.sets_bias = bool(model.centring) and bool(np.any(data.bags.sizes > 1))
+        self.centres = self.sets_bias and task.centre
+        self.judge = held_out and EpochJudge(held_out, task, self.sets_bias)
 
         self.lengths = np.bincount(self.part.bags.index)
-        if objective.picks_one:
+        if task.one_row_a_bag:
             self.lengths = np.ones_like(self.lengths)
         n_replicas = 1 if self.strategy is None else self.strategy.num_replicas_in_sync
         if len(self.lengths) < n_replicas:
@@ -65,7 +58,7 @@ class Training:
             centred=self.sets_bias,
             n_replicas=n_replicas,
         )
-        self.starter_steps = 0 if self.starter is None else self.plan.n_steps // 2
+        self.warm_up_steps = 0 if task.warm_up is None else self.plan.n_steps // 2
         self.history: dict[str, list[float]] = {"objective": [], "row_loss": []}
         if self.judge is not None:
             self.history["validation_loss"] = []
@@ -85,7 +78,7 @@ class Training:
                 self.stepper.graphs.clear()  # they refer back to it, and so to the rows
             best_epoch, weights, scale = self.kept or (0, self.network.get_weights(), 1.0)
             self.network.set_weights(weights)
-            if not self.objective.gives_probabilities(self.part.bags):
+            if self.task.calibrate:
                 scale = 1.0  # a margin keeps its own scale, and the estimator calibrates it
             offset = self._output_bias(scale)
         return FittedNetwork(
@@ -120,7 +113,7 @@ class Training:
             adam,
             strategy=strategy,
             mode=self._mode(),
-            centres=self.centres,
+            centre_by=self.task.judge if self.centres else None,
             chunk_size=int(self.chunk_size) if most_rows > self.chunk_size else None,
             mean_batch=tuple((totals / plan.n_batches).tolist()),
         )
@@ -140,7 +133,7 @@ class Training:
             if self.judge is not None:
                 losses, scale = self.judge.losses(self._logits(self.judge.rows))
                 entries["validation_loss"] = losses.sum()
-                if epoch * self.plan.n_batches > self.starter_steps:
+                if epoch * self.plan.n_batches > self.warm_up_steps:
                     accepted = self.judge.accepts(losses)
             for name, value in entries.items():
                 self.history[name].append(float(value))
@@ -152,14 +145,10 @@ class Training:
 
     def _epoch(self, epoch: int, bar: Any) -> dict[str, float]:
         plan = self.plan
-        part = batches.reordered(self.part, self.rng.permutation(self.part.bags.n_bags))
-        if self.objective.picks_one:
-            uniforms = self.rng.uniform(np.finfo(float).tiny, 1, len(part.rows))
-            part = batches.without_idle_rows(part._replace(bags=pick_one(part.bags, uniforms)))
-
+        part = batches.one_pass(self.part, self.rng, one_row_a_bag=self.task.one_row_a_bag)
         outcomes, first_step = [], (epoch - 1) * plan.n_batches
-        for step, batch in enumerate(batches.split(part, plan.n_batches), first_step):
-            objective = (step < self.starter_steps and self.starter) or self.batch_objective
+        for step, batch in enumerate(batches.in_batches(part, plan.n_batches), first_step):
+            objective = self.stages[0 if step < self.warm_up_steps else -1]
             outcomes.append(self.stepper(objective, batch, plan.rate(step), step))
             self._require_finite(outcomes[-1].loss + outcomes[-1].logits.sum(), step)
             bar.update()
@@ -170,7 +159,7 @@ class Training:
         self.model._on_epoch(part.rows, logits)
         return {
             "objective": sum(losses) / part.bags.total_size,
-            "row_loss": row_loss(logits, part.bags, self.objective),
+            "row_loss": row_loss(logits, part.bags, self.task),
         }
 
     def _logits(self, rows: Array) -> Array:
@@ -185,9 +174,10 @@ class Training:
             return offset
         logits = scale * self._logits(rows)
         if self.centres:
-            totals = centring.class_totals(self.objective, bags)
+            totals = centring.class_totals(self.task.judge, bags)
             offset = centring.solve_offset(logits, bags, totals)[1]
-        return centring.best_offset(self.objective.adapted(bags), logits, bags, offset)
+        objective = self.task.objective.prepare(bags)
+        return best_offset(objective, InMemoryData(logits, bags), offset, tolerance=1e-8)[0]
 
     def _require_finite(self, value: float, step: int | None) -> None:
         if np.isfinite(value):

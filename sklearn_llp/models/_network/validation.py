@@ -1,69 +1,62 @@
-"""Holding bags out, and judging epochs on them."""
+"""Judging a network's epochs on held-out bags."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._objectives.base import Objective
-from sklearn_llp._training.calibration import best_scale
-from sklearn_llp.models._network import centring
-from sklearn_llp.models._network.batches import Part, reordered
+from sklearn_llp._bags.table import Subset
+from sklearn_llp._training.data import InMemoryData
+from sklearn_llp._training.holdout import MOST_BAGS, hold_out
+from sklearn_llp._training.judge import judge
+from sklearn_llp._training.task import Task
 
-#: "auto" holds out this share of the bags, if they are enough to tell, and no more than needed.
-_SHARE, _FEWEST_BAGS, _MOST_BAGS = 0.1, 30, 10_000
+#: "auto" holds out this share of the bags, if they are enough to tell.
+_SHARE, _FEWEST_BAGS = 0.1, 30
 _FEWEST_OF_SECOND_CLASS = 10
 
 
-def hold_out(part: Part, fraction: float | str | None) -> tuple[Part, Part | None]:
-    """Split bags, sorted by their hashes, into those to train on and those to judge by."""
-    n_bags = part.bags.n_bags
+def split(subset: Subset, fraction: float | str | None) -> tuple[Subset, Subset | None]:
+    """Split bags that are in content order into those to train on and those to judge by."""
+    bags = subset.bags
     if isinstance(fraction, str):
-        n_held = min(int(_SHARE * n_bags), _MOST_BAGS)
-        second_class = np.sort(part.bags.counts.sum(axis=0))[-2]
-        if n_held < _FEWEST_BAGS or second_class * n_held / n_bags < _FEWEST_OF_SECOND_CLASS:
-            return part, None
+        fraction = min(_SHARE, MOST_BAGS / bags.total_bags)
+        second_class = np.sort(bags.prior)[-2] * bags.sizes.sum()
+        if _SHARE * bags.n_bags < _FEWEST_BAGS or fraction * second_class < _FEWEST_OF_SECOND_CLASS:
+            return subset, None
     elif not fraction:
-        return part, None
-    else:
-        n_held = round(fraction * n_bags)
-        if not 2 <= n_held <= n_bags - 2:
-            raise ValueError(
-                f"validation_fraction={fraction} holds out {n_held} of {n_bags} bags, but both "
-                "sides need at least 2. Use validation_fraction='auto'."
-            )
-    # Evenly spaced, since identical rows are side by side, sorted by their counts.
-    is_held = np.zeros(n_bags, bool)
-    is_held[(2 * np.arange(n_held) + 1) * n_bags // (2 * n_held)] = True
-    return reordered(part, np.flatnonzero(~is_held)), reordered(part, np.flatnonzero(is_held))
+        return subset, None
+    elif not 2 <= (n_held := round(fraction * bags.n_bags)) <= bags.n_bags - 2:
+        raise ValueError(
+            f"validation_fraction={fraction} holds out {n_held} of {bags.n_bags} bags, but both "
+            "sides need at least 2. Use validation_fraction='auto'."
+        )
+    (fold,) = hold_out(bags, np.arange(bags.n_bags), fraction, most_folds=1)
+    training, held_out = (bags.select_weighted(weights).within(subset) for weights in fold)
+    return training, held_out
 
 
-class Judge:
-    """Follows the held-out bags' likelihood, which is fair to every objective.
+class EpochJudge:
+    """Follows the held-out bags' likelihood.
 
     A few bags measure it noisily, and later epochs are usually better, as the learning rate
     falls. So an epoch is passed over only if it is worse than the best by more than chance.
     """
 
-    def __init__(self, held_out: Part, objective: Objective, centres: bool) -> None:
+    def __init__(self, held_out: Subset, task: Task, free_intercept: bool) -> None:
         self.rows, self.bags = held_out
-        self.objective, self.centres = objective, centres
+        # A network grows overconfident long before it starts to rank rows worse.
+        self.task = replace(task, calibrate=True, free_intercept=free_intercept)
         self.best: Array | None = None
 
     def losses(self, logits: Array) -> tuple[Array, float]:
-        """Give each bag's share of the loss for a row, at the best scale, and that scale.
-
-        A network grows overconfident long before it starts to rank rows worse.
-        """
-        bags, likelihood = self.bags, self.objective.likelihood
-        totals = centring.class_totals(self.objective, bags)
-
-        def losses_at(scale: float) -> Array:
-            scaled = scale * logits
-            if self.centres:
-                scaled += centring.solve_offset(scaled, bags, totals)[1]
-            return bags.by_weight(likelihood.evaluate(scaled, bags)[0])
-
-        scale = best_scale(lambda scale: losses_at(scale).sum())[0]
-        return losses_at(scale) / bags.total_size, scale
+        """Give each bag's share of the loss for a row, at the best scale, and that scale."""
+        bags = self.bags
+        if self.task.free_intercept:  # so that the best offset hardly depends on the scale
+            logits = logits - np.average(logits, axis=0, weights=bags.row_copies)
+        _, scale, (offset,) = judge(self.task, [InMemoryData(logits, bags)])
+        losses = self.task.judge.evaluate(scale * logits + offset, bags)[0]
+        return bags.by_weight(losses) / bags.total_size, scale
 
     def accepts(self, losses: Array) -> bool:
         """Tell whether these losses are within one standard error of the best so far."""

@@ -10,8 +10,8 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._training import products
+from sklearn_llp._training.features import FeatureStats
 from sklearn_llp.models._linear.problem import by_params
-from sklearn_llp.models._online.batches import Seen
 
 #: The length of the first adaptive step, in logits for each standard deviation of the features.
 _FIRST_STEP = 0.7
@@ -46,31 +46,35 @@ def logits_of(X: Array, params: Array) -> Array:
     return products.times(X, params[:-1]) + params[-1]
 
 
-class Stepper:
+class StepRule:
     """A rule for steps. The adaptive one is AdaGrad with one rate, on standardised features."""
 
     def __init__(
-        self, seen: Seen, schedule: str, rate: float, radius: float | None, fit_intercept: bool
+        self,
+        features: FeatureStats,
+        schedule: str,
+        rate: float,
+        radius: float | None,
+        fit_intercept: bool,
     ) -> None:
         self._schedule, self._rate, self._radius = schedule, rate, radius
-        self._fit_intercept, self._bags = fit_intercept, seen.bags
-        self._centre, self._metric = np.zeros_like(seen.mean), np.ones((len(seen.mean), 1))
+        self._fit_intercept = fit_intercept
+        self._centre, self._metric = np.zeros_like(features.mean), np.ones((len(features.mean), 1))
         if schedule != "adaptive":
             return
         if fit_intercept:
-            self._centre = seen.mean
-        spread = seen.variance + (seen.mean - self._centre) ** 2
-        varies = spread > 1e-12 * seen.mean**2
+            self._centre = features.mean
+        spread = features.variance + (features.mean - self._centre) ** 2
+        varies = spread > 1e-12 * features.mean**2
         # A rare feature, whose range is far above its spread, would be overfitted if it were
         # scaled up in full.
         typical = np.median(spread[varies]) if varies.any() else 0.0
-        cushion = np.minimum(typical, ((seen.highest - seen.lowest) / 6) ** 2)
-        self._metric = np.where(varies, spread + cushion, 1 + seen.mean**2)[:, None]
+        padding = np.minimum(typical, (features.extent / 6) ** 2)
+        self._metric = np.where(varies, spread + padding, 1 + features.mean**2)[:, None]
 
     def run(
         self, descent: Descent, objective: Objective, batches: Iterable[tuple[Array, Bags]]
     ) -> None:
-        objective = objective.adapted(self._bags).for_minibatches()
         with np.errstate(over="ignore", invalid="ignore"):
             for X, bags in batches:
                 by_logits = objective(logits_of(X, descent.params), bags)[1]

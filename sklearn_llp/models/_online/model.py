@@ -8,16 +8,21 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_choice, check_flag, check_number
-from sklearn_llp._training.calibration import best_scale
+from sklearn_llp._training import batches
+from sklearn_llp._training.bag_summary import BagSummary
+from sklearn_llp._training.data import Data, InMemoryData
+from sklearn_llp._training.features import FeatureStats
+from sklearn_llp._training.holdout import MOST_BAGS, hold_out
+from sklearn_llp._training.judge import judge
+from sklearn_llp._training.task import Task
 from sklearn_llp.models._base import Fitted, Model
-from sklearn_llp.models._online.batches import Seen, Stream
-from sklearn_llp.models._online.descent import Descent, Stepper, logits_of
+from sklearn_llp.models._online.descent import Descent, StepRule, logits_of
 
-#: The steps of a stream that go to an objective's starter.
-_STARTER_STEPS = 200
+#: The steps of a stream that go to a task's warm-up.
+_WARM_UP_STEPS = 200
 #: Fewer bags than this are too few to hold some out.
 _ENOUGH_BAGS = 50
 
@@ -31,7 +36,8 @@ class FittedOnline(Fitted):
     params: Array
     n_iter_: int
     descent: Descent
-    seen: Seen
+    features: FeatureStats
+    bag_summary: BagSummary
 
     @property
     def coef_(self) -> Array:
@@ -99,6 +105,9 @@ class OnlineLinear(Model):
     >>> classifier.score(X, labels) > 0.9
     True
     """
+
+    _accepts = frozenset({"any_objective", "partial_fit"})
+    _is_linear = True
 
     def __init__(
         self,
@@ -169,56 +178,35 @@ class OnlineLinear(Model):
         plain = {"average": False, "shuffle": False, "fit_intercept": False}
         return cls(radius, step, 1, schedule="constant", **plain)
 
-    def _fit(
-        self, X: Any, bags: Bags, objective: Objective, *, seed: int, verbose: int
-    ) -> FittedOnline:
-        self._check_parameters()
-        stream = self._stream(X, bags)
-        seen = Seen.nothing(X.shape[1], bags.n_classes).plus(X, bags)
-        stages = [stage for stage in (objective.starter, objective) if stage is not None]
-        trainer = _Trainer(self, objective, seen, np.random.default_rng(seed))
-        epochs = trainer.choose_epochs(stream, stages)
+    @property
+    def _has_intercept(self) -> bool:
+        return self.fit_intercept
 
-        descent = Descent.from_zero(X.shape[1], bags.n_outputs)
-        for stage, n_epochs in zip(stages, epochs, strict=True):
+    def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedOnline:
+        self._check_parameters()
+        trainer = _Trainer(self, data, task, None, np.random.default_rng(seed))
+        epochs = trainer.choose_epochs()
+        descent = trainer.new_descent()
+        for stage, n_epochs in zip(task.stages, epochs, strict=True):
             descent.start_again_from(trainer.result(descent))
             for _ in range(n_epochs):
-                trainer.make_pass(descent, stage, stream)
-        return _report(FittedOnline(trainer.result(descent), sum(epochs), descent, seen), verbose)
+                trainer.make_pass(descent, stage, trainer.stream)
+        return trainer.fitted(descent, sum(epochs), verbose)
 
     def _partial_fit(
-        self,
-        X: Any,
-        bags: Bags,
-        objective: Objective,
-        previous: Fitted | None,
-        *,
-        seed: int,
-        verbose: int,
+        self, data: Data, task: Task, previous: Fitted | None, *, seed: int, verbose: int
     ) -> FittedOnline:
         self._check_parameters()
-        if previous is None:
-            descent = Descent.from_zero(X.shape[1], bags.n_outputs)
-            seen, n_passes = Seen.nothing(X.shape[1], bags.n_classes), 0
-        elif isinstance(previous, FittedOnline):
-            descent, seen, n_passes = (
-                copy.deepcopy(previous.descent),
-                previous.seen,
-                previous.n_iter_,
-            )
-        else:
+        if previous is not None and not isinstance(previous, FittedOnline):
             raise ValueError(
                 "partial_fit cannot go on from a fit with another model. Start from a clone."
             )
-        seen = seen.plus(X, bags)
-        trainer = _Trainer(self, objective, seen, np.random.default_rng([seed, descent.n_steps]))
-        if objective.starter is not None and descent.n_steps < _STARTER_STEPS:
-            objective = objective.starter
-        trainer.make_pass(descent, objective, self._stream(X, bags))
-        return _report(FittedOnline(trainer.result(descent), n_passes + 1, descent, seen), verbose)
-
-    def _stream(self, X: Any, bags: Bags) -> Stream:
-        return Stream.by_contents(X, bags) if self.shuffle else Stream.as_given(X, bags)
+        n_steps, n_passes = (previous.n_steps_, previous.n_iter_) if previous else (0, 0)
+        trainer = _Trainer(self, data, task, previous, np.random.default_rng([seed, n_steps]))
+        descent = copy.deepcopy(previous.descent) if previous else trainer.new_descent()
+        stage = task.stages[0 if n_steps < _WARM_UP_STEPS else -1]
+        trainer.make_pass(descent, stage, trainer.stream)
+        return trainer.fitted(descent, n_passes + 1, verbose)
 
     def _check_parameters(self) -> None:
         check_number("radius", self.radius, above=0, also=(None,))
@@ -234,13 +222,26 @@ class _Trainer:
     """A model's parameters, with each "auto" settled for the data at hand."""
 
     def __init__(
-        self, model: OnlineLinear, objective: Objective, seen: Seen, rng: np.random.Generator
+        self,
+        model: OnlineLinear,
+        data: Data,
+        task: Task,
+        previous: FittedOnline | None,
+        rng: np.random.Generator,
     ) -> None:
-        self._model, self._rng, schedule = model, rng, model.schedule
+        X, bags, schedule = data.X, data.bags, model.schedule
+        self._model, self._X, self._task, self._rng = model, X, task, rng
+        self.stream = (
+            batches.in_content_order(X, bags, 0) if model.shuffle else batches.in_given_order(bags)
+        )
+        self._features = FeatureStats.of(X, bags.row_copies)
+        if previous is not None:
+            self._features = previous.features + self._features
+        self._bag_summary = BagSummary.of(bags, previous.bag_summary if previous else None)
         if schedule == "auto":
-            schedule = "inverse_sqrt" if objective.picks_one else "adaptive"
-        self._stepper = Stepper(
-            seen, schedule, model.learning_rate, model.radius, model.fit_intercept
+            schedule = "inverse_sqrt" if task.one_row_a_bag else "adaptive"
+        self._rule = StepRule(
+            self._features, schedule, model.learning_rate, model.radius, model.fit_intercept
         )
         self._batch_rows, self._batch_bags = (256, 8) if schedule == "adaptive" else (1, 1)
         if model.batch_size != "auto":
@@ -249,24 +250,35 @@ class _Trainer:
     def result(self, descent: Descent) -> Array:
         return descent.average if self._model.average else descent.params
 
-    def make_pass(self, descent: Descent, objective: Objective, stream: Stream) -> None:
-        bags_per_batch = self._bags_per_batch(stream.bags)
-        if self._model.shuffle:
-            stream = stream.shuffled(self._rng)
-        if objective.picks_one:
-            stream = stream.picked(self._rng)
-        self._stepper.run(descent, objective, stream.batches(bags_per_batch))
+    def new_descent(self) -> Descent:
+        return Descent.from_zero(self._X.shape[1], self.stream.bags.n_outputs)
 
-    def choose_epochs(self, stream: Stream, stages: list[Objective]) -> list[int]:
-        """Give the number of passes for each objective in turn."""
-        n_bags = stream.bags.n_bags
+    def fitted(self, descent: Descent, n_passes: int, verbose: int) -> FittedOnline:
+        if verbose:
+            print(f"[OnlineLinear] {n_passes} passes, {descent.n_steps} steps")
+        params = self.result(descent)
+        return FittedOnline(params, n_passes, descent, self._features, self._bag_summary)
+
+    def make_pass(self, descent: Descent, objective: Objective, stream: Subset) -> None:
+        n_batches = -(-stream.bags.n_bags // self._bags_per_batch(stream.bags))
+        stream = batches.one_pass(
+            stream, self._rng, shuffle=self._model.shuffle, one_row_a_bag=self._task.one_row_a_bag
+        )
+        objective = objective.prepare(self._bag_summary.mean_bags, minibatch=True)
+        parts = batches.in_batches(stream, n_batches)
+        self._rule.run(descent, objective, ((self._X[rows], bags) for rows, bags in parts))
+
+    def choose_epochs(self) -> list[int]:
+        """Give the number of passes for each of the task's stages."""
+        bags, stages = self.stream.bags, self._task.stages
         if self._model.epochs != "auto":
             return [int(self._model.epochs)] * len(stages)
-        if n_bags < _ENOUGH_BAGS:
+        if bags.n_bags < _ENOUGH_BAGS:
             return [20] * len(stages)
-        held = self._rng.permutation(n_bags) < min(n_bags / 5, 5000)
-        training, held_out = stream.only(~held), stream.only(held)
-        descent, epochs = Descent.from_zero(stream.X.shape[1], stream.bags.n_outputs), []
+        share = min(1 / 5, MOST_BAGS / bags.total_bags)
+        (fold,) = hold_out(bags, self._rng.permutation(bags.n_bags), share, most_folds=1)
+        training, held_out = (bags.select_weighted(each).within(self.stream) for each in fold)
+        descent, epochs = self.new_descent(), []
         for stage in stages:
             descent.start_again_from(self.result(descent))
             n_epochs, descent = self._best_pass(descent, stage, training, held_out)
@@ -274,10 +286,10 @@ class _Trainer:
         return epochs
 
     def _best_pass(
-        self, descent: Descent, objective: Objective, training: Stream, held_out: Stream
+        self, descent: Descent, objective: Objective, training: Subset, held_out: Subset
     ) -> tuple[int, Descent]:
         """Double the number of passes for as long as that makes the held-out bags likelier."""
-        X, bags = held_out.X[held_out.rows], held_out.bags
+        X = self._X[held_out.rows]
         steps_per_pass = training.bags.n_bags / self._bags_per_batch(training.bags)
         losses: list[float] = []
         done = 0
@@ -285,7 +297,8 @@ class _Trainer:
             for _ in range(max(done, 1)):
                 self.make_pass(descent, objective, training)
             done = max(2 * done, 1)
-            losses.append(_held_out_loss(objective, logits_of(X, self.result(descent)), bags))
+            logits = InMemoryData(logits_of(X, self.result(descent)), held_out.bags)
+            losses.append(judge(self._task, [logits]).loss)
             if losses[-1] <= min(losses):
                 best = done, copy.deepcopy(descent)
             if len(losses) > 2 and descent.n_averaged >= 30 and _has_levelled(losses):
@@ -296,19 +309,7 @@ class _Trainer:
         return max(self._batch_bags, round(self._batch_rows * bags.n_bags / bags.n_rows))
 
 
-def _held_out_loss(objective: Objective, logits: Array, bags: Bags) -> float:
-    if objective.gives_probabilities(bags):
-        return float(objective.likelihood(logits, bags)[0])
-    return best_scale(lambda scale: objective.likelihood(scale * logits, bags)[0])[1]
-
-
 def _has_levelled(losses: list[float]) -> bool:
     """Say whether the last two doublings gained less than a part in a thousand."""
     before = min(losses[:-2])
     return min(losses[-2:]) > before - 1e-3 * abs(before)
-
-
-def _report(fitted: FittedOnline, verbose: int) -> FittedOnline:
-    if verbose:
-        print(f"[OnlineLinear] {fitted.n_iter_} passes, {fitted.n_steps_} steps")
-    return fitted

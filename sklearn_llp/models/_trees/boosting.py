@@ -8,7 +8,7 @@ For other objectives and natural bags, the change in the gradient shows by what 
 """
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,11 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.hashing import as_uniforms
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.base import Objective, pick_one
+from sklearn_llp._training.batches import pick_one
+from sklearn_llp._training.intercept import LONGEST_STEP
+from sklearn_llp._training.task import Task
 
 _TINY = 1e-30
-#: The most that one round may move a logit, beyond which the curvature says little.
-_LONGEST_STEP = 1.0
 _LEAST_STIFFNESS = 0.2
 #: From this many rows, the objective is worth evaluating in single precision.
 _MANY_ROWS = 2**18
@@ -49,16 +49,17 @@ class Boosting:
         booster: Any,
         start: Array,
         bags: Bags,
-        objective: Objective,
+        task: Task,
         *,
         learning_rate: float,
         hashes: Array,
     ) -> None:
         self._booster = booster
         self._all_bags = self._bags = _in_fast_precision(bags)
-        self._objective, self._learning_rate = objective.adapted(bags), learning_rate
+        self._objective, self._learning_rate = task.objective.prepare(bags), learning_rate
+        self._one_row_a_bag = task.one_row_a_bag
         self._hashes, self._n_rounds, self._total_size = hashes, 0, bags.total_size
-        self._shares = bags.spread(information_shares(bags))[:, None]
+        self._shares = bags.spread(task.judge.information_shares(bags))[:, None]
         self._point = self._evaluate(start)
         self._raw = np.zeros_like(start)
         self._stiffness = 1.0
@@ -73,7 +74,7 @@ class Boosting:
     def grow(self) -> tuple[float, Array] | None:
         """Add a tree for each logit. Give their scale and shifts, or None if nothing was split."""
         self._n_rounds += 1
-        if self._objective.picks_one:
+        if self._one_row_a_bag:
             uniforms = as_uniforms(self._hashes + np.uint64(self._n_rounds))
             self._bags = pick_one(self._all_bags, uniforms)
             self._point = self._evaluate(self._point.logits)
@@ -110,7 +111,7 @@ class Boosting:
         """Go a share of the way to the minimum along `direction`, and give the step's length."""
         start = self._point
         slope = _dots(start.gradient, direction).sum()
-        longest = _LONGEST_STEP / max(direction.max(), -direction.min(), _TINY)
+        longest = LONGEST_STEP / max(direction.max(), -direction.min(), _TINY)
         for _ in range(4):
             scale = min(self._learning_rate / self._stiffness, longest)
             self._point = self._evaluate(start.logits + (scale * direction + start.offset))
@@ -124,21 +125,12 @@ class Boosting:
 
     def _evaluate(self, logits: Array) -> _Point:
         bags = self._bags
-        loss, gradient = self._objective(logits.astype(bags.counts.dtype, copy=False), bags)
+        loss, gradient = self._objective(logits.astype(bags.sizes.dtype, copy=False), bags)
         curvature = bags.by_row_weight(self._objective.curvature(logits, bags) + 1e-12)
         newton = -gradient.sum(axis=0) / curvature.sum(axis=0)
         # Half a step is safe although the curvature leaves out terms between classes.
-        offset = np.clip(newton / 2, -_LONGEST_STEP, _LONGEST_STEP)
+        offset = np.clip(newton / 2, -LONGEST_STEP, LONGEST_STEP)
         return _Point(logits, float(loss), gradient + curvature * newton, curvature, offset)
-
-
-def information_shares(bags: Bags) -> Array:
-    """Give what each bag's count tells about one of its rows, as a share of what a label would."""
-    sizes = np.maximum(bags.sizes, 1)
-    if bags.noise is None:
-        return 1 / sizes
-    prior = np.clip(bags.prior, 1 / (bags.total_size + 2), 1 - 1 / (bags.total_size + 2))
-    return 1 / (sizes + bags.noise / np.mean(prior * (1 - prior)))
 
 
 def raw_scores(evaluate: Any) -> Array:
@@ -157,8 +149,7 @@ def _in_fast_precision(bags: Bags) -> Bags:
     """Give a large two-class table in float32, as LightGBM's gradients are, if its counts allow."""
     if bags.n_rows < _MANY_ROWS or bags.n_classes > 2 or bags.sizes.max() > 10_000:
         return bags
-    names = [name for name in ("counts", "sizes", "noise") if getattr(bags, name) is not None]
-    return replace(bags, **{name: getattr(bags, name).astype(np.float32) for name in names})
+    return bags.in_single_precision()
 
 
 def _dots(left: Array, right: Array) -> Array:

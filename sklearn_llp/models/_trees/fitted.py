@@ -36,6 +36,7 @@ class FittedTrees(Fitted):
     """Logits that are a linear start plus the raw score of LightGBM's trees."""
 
     exposes = ("booster_", "categories_", "feature_importances_", "history_", "n_estimators_")
+    history_step = "Round"
 
     levels: dict[int, list[str]]
     design: Design

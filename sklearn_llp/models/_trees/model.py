@@ -7,13 +7,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_flag, check_number
+from sklearn_llp._training.data import Data
+from sklearn_llp._training.task import Task
 from sklearn_llp._validation.feature_table import Table, read_rows
 from sklearn_llp.models._base import Model
 from sklearn_llp.models._trees import stopping
 from sklearn_llp.models._trees.fitted import FittedTrees, threads_for
-from sklearn_llp.models._trees.training import Training
+from sklearn_llp.models._trees.training import BinnedData
 
 
 class BoostedTrees(Model):
@@ -111,12 +112,10 @@ class BoostedTrees(Model):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = True
 
-    def _fit(
-        self, X: Any, bags: Bags, objective: Objective, *, seed: int, verbose: int
-    ) -> FittedTrees:
+    def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedTrees:
         self._check_parameters()
-        training = self._training(Table.of(X), bags, objective, seed)
-        n_rounds, held_out_losses = self._choose_rounds(training, bags, objective)
+        training = self._training(Table.of(data.X), data.bags, task, seed)
+        n_rounds, held_out_losses = self._choose_rounds(training, task)
         run = training.whole()
         losses = [run.loss]
         for _ in range(n_rounds):
@@ -136,7 +135,7 @@ class BoostedTrees(Model):
         fitted.feature_importances_ = fitted.importances(*training.sample())
         return fitted
 
-    def _training(self, X: Table, bags: Bags, objective: Objective, seed: int) -> Training:
+    def _training(self, X: Table, bags: Bags, task: Task, seed: int) -> BinnedData:
         num_leaves = self.num_leaves
         if num_leaves == "auto":
             num_leaves = int(np.clip(np.sqrt(bags.total_bags) / 4, 6, 63))
@@ -149,33 +148,29 @@ class BoostedTrees(Model):
             "max_bin": self.max_bin,
             "num_threads": threads_for(X.values, self.n_jobs),
         }
-        return Training(
+        return BinnedData(
             X,
             bags,
-            objective,
+            task,
             params,
             learning_rate=self.learning_rate,
             min_child_samples=self.min_child_samples,
             seed=seed,
         )
 
-    def _choose_rounds(
-        self, training: Training, bags: Bags, objective: Objective
-    ) -> tuple[int, list[float]]:
+    def _choose_rounds(self, training: BinnedData, task: Task) -> tuple[int, list[float]]:
         """Give the number of rounds, and the held-out losses that it was chosen by."""
         if not training.can_split:
             return 0, []
         if self.validation_fraction is None:
             return self.n_estimators, []
-        parts = stopping.split(bags, training.hashes, self.validation_fraction)
-        folds = [training.fold(*pair) for pair in parts]
-        if not folds:
+        runs = training.validated_runs(self.validation_fraction)
+        if not runs:
             return 0, []
         patience = self.n_iter_no_change
         losses = stopping.held_out_losses(
-            folds,
-            objective,
-            calibrate=not objective.gives_probabilities(bags),
+            runs,
+            task,
             most=self.n_estimators,
             patience=round(3 / self.learning_rate) if patience == "auto" else patience,
         )

@@ -10,7 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.base import Objective
+from sklearn_llp._training.data import InMemoryData
+from sklearn_llp._training.features import FeatureStats
+from sklearn_llp._training.task import Task
 from sklearn_llp.models._linear.model import FittedLinear, Linear
 
 #: Values are clipped this many standard deviations from the mean.
@@ -112,14 +114,14 @@ class Design:
 
 
 def fit_start(
-    features: Array, bags: Bags, objective: Objective, seed: int, l2: float | None = None
+    features: Array, bags: Bags, task: Task, seed: int, l2: float | None = None
 ) -> FittedLinear:
     """Fit the linear model, choosing its penalty unless `l2` is given."""
     model = Linear("auto" if l2 is None else l2, max_iter=200, tol=1e-4)
     with warnings.catch_warnings():
         # The trees carry on from wherever it stops.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return model._fit(features, bags, objective, seed=seed, verbose=0)
+        return model._fit(InMemoryData(features, bags), task, seed=seed, verbose=0)
 
 
 def _range(column: Array, weights: Array) -> tuple[float, float, float, float, bool]:
@@ -134,18 +136,12 @@ def _range(column: Array, weights: Array) -> tuple[float, float, float, float, b
         return 0.0, 0.0, 0.0, 1.0, has_gaps
     low, high = column.min(), column.max()
     size = max(-low, high)  # so that squares neither overflow nor vanish
-    mean = size * np.average(column / size, weights=weights)
-    if ((column == low) | (column == high)).all():
+    stats = FeatureStats.of(column[:, None] / size, weights)
+    mean, unit = size * stats.mean[0], size * stats.deviation[0]
+    if stats.is_two_valued[0]:
         # Standardising an indicator would lift the penalty from rare categories.
         return low, high, mean, high - low, has_gaps
-    spread = size * np.sqrt(np.average(((column - mean) / size) ** 2, weights=weights))
-    return (
-        max(low, mean - _REACH * spread),
-        min(high, mean + _REACH * spread),
-        mean,
-        spread,
-        has_gaps,
-    )
+    return max(low, mean - _REACH * unit), min(high, mean + _REACH * unit), mean, unit, has_gaps
 
 
 def _sparse_ranges(values: Array, weights: Array) -> tuple[Array, Array, Array, Array]:

@@ -7,28 +7,29 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.hashing import row_hashes
-from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.base import Objective
+from sklearn_llp._bags.hashing import bag_hashes, content_order, row_hashes
+from sklearn_llp._bags.table import Bags, Subset
+from sklearn_llp._training.holdout import hold_out
+from sklearn_llp._training.task import Task
 from sklearn_llp._validation.feature_table import Table
-from sklearn_llp.models._trees.boosting import Boosting, information_shares
+from sklearn_llp.models._trees.boosting import Boosting
 from sklearn_llp.models._trees.fitted import import_lightgbm
 from sklearn_llp.models._trees.start import Design, fit_start
-from sklearn_llp.models._trees.stopping import Fold, Part
+from sklearn_llp.models._trees.stopping import ValidatedRun
 
 _SAMPLE_SIZE = 500
 #: The trees get as many sparse columns as there are bags, within these bounds.
 _SPARSE_COLUMNS = (256, 2048)
 
 
-class Training:
+class BinnedData:
     """The coded rows, their bins and their linear start, which all runs share."""
 
     def __init__(
         self,
         table: Table,
         bags: Bags,
-        objective: Objective,
+        task: Task,
         params: dict[str, Any],
         *,
         learning_rate: float,
@@ -36,7 +37,7 @@ class Training:
         seed: int,
     ) -> None:
         self._lightgbm = import_lightgbm()
-        self._bags, self._objective, self._seed = bags, objective, seed
+        self._bags, self._task, self._seed = bags, task, seed
         self._learning_rate = learning_rate
         self._weights = bags.row_copies
         self.levels = table.common_levels(self._weights)
@@ -45,7 +46,7 @@ class Training:
 
         self.design = Design.of(values, self.levels, self._weights)
         self._features = self.design.features(values)
-        self.start = fit_start(self._features, bags, objective, seed)
+        self.start = fit_start(self._features, bags, task, seed)
         self._logits = self.start.logits(self._features)
 
         is_tall = not sparse.issparse(values) and values.shape[0] > 2000 * values.shape[1]
@@ -81,16 +82,23 @@ class Training:
         booster = self._lightgbm.Booster(self._params, self._dataset)
         return self._run(booster, self._logits, self._bags, self.hashes)
 
-    def fold(self, training: Part, held_out: Part) -> Fold:
+    def validated_runs(self, fraction: float) -> list[ValidatedRun]:
+        """Start a run for each of as many folds as are useful."""
+        bags = self._bags
+        order = content_order(bag_hashes(self.hashes, bags), bags)
+        folds = hold_out(bags, order, 1 / round(1 / fraction))
+        return [self._validated_run(*map(bags.select_weighted, fold)) for fold in folds]
+
+    def _validated_run(self, training: Subset, held_out: Subset) -> ValidatedRun:
         """Start a run on some bags, from a linear fit that has not seen the others either."""
         (rows, bags), (other_rows, other_bags) = training, held_out
-        start = fit_start(self._features[rows], bags, self._objective, self._seed, self.start.l2_)
+        start = fit_start(self._features[rows], bags, self._task, self._seed, self.start.l2_)
         logits = start.logits(self._features)
         subset = self._dataset.subset(rows)
         booster = self._lightgbm.Booster(self._params, subset)
         booster.add_valid(self._dataset.subset(other_rows), "held out")
         run = self._run(booster, np.asfortranarray(logits[rows]), bags, self.hashes[rows])
-        return Fold(run, booster, other_bags, np.asfortranarray(logits[other_rows]))
+        return ValidatedRun(run, booster, other_bags, np.asfortranarray(logits[other_rows]))
 
     def sample(self) -> tuple[Array, Array]:
         """Give a few coded rows, spread evenly over the whole weight, and their weights."""
@@ -102,7 +110,7 @@ class Training:
 
     def _run(self, booster: Any, start: Array, bags: Bags, hashes: Array) -> Boosting:
         return Boosting(
-            booster, start, bags, self._objective, learning_rate=self._learning_rate, hashes=hashes
+            booster, start, bags, self._task, learning_rate=self._learning_rate, hashes=hashes
         )
 
     def _without_rare_columns(self, least: float) -> Array:
@@ -118,8 +126,8 @@ class Training:
 
     def _typical_hessian(self) -> float:
         bags = self._bags
-        curvature = self._objective.curvature(self._logits, bags).mean(axis=1)
-        hessian = curvature * bags.spread(information_shares(bags))
+        curvature = self._task.objective.curvature(self._logits, bags).mean(axis=1)
+        hessian = curvature * bags.spread(self._task.judge.information_shares(bags))
         return max(float(np.average(hessian, weights=self._weights)), 1e-12)
 
 

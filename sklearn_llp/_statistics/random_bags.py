@@ -1,0 +1,78 @@
+"""Applying the test of random bags to a sample of the features, and to the counts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.observation import Counts
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._statistics.numeric_columns import as_table, numeric_columns, row_width
+from sklearn_llp._statistics.randomness_test import (
+    Finding,
+    columns_between_bags,
+    counts_between_bags,
+    strongest,
+)
+
+_FEWEST_BAGS = 64
+
+
+@dataclass(frozen=True)
+class _Budget:
+    """The most that the test of the features reads."""
+
+    rows: int
+    values: int
+    columns: int
+
+
+_QUICK = _Budget(rows=2**13, values=2**19, columns=32)
+THOROUGH = _Budget(rows=2**17, values=2**24, columns=128)
+
+
+def warn_if_not_random(X: Any, bags: Bags, method: str) -> None:
+    """Warn that `method` needs random bags, if these clearly are not. X may be None."""
+    if bags.are_labels:
+        return
+    strongest(find_departures(None if X is None else as_table(X), bags, _QUICK)).warn_against(
+        method
+    )
+
+
+def find_departures(
+    X: Any, bags: Bags, budget: _Budget, positions: Array | None = None
+) -> tuple[Finding, Finding]:
+    """Test the features and the counts. `positions` are those in X of the bags' rows."""
+    if bags.sizes.max() < 2:
+        return Finding(), Finding()
+    if X is None or X.shape[1] == 0:
+        return Finding(), counts_between_bags(bags)
+    rows, sample = _sample(bags, int(np.clip(budget.values // row_width(X), 512, budget.rows)))
+    columns, names = numeric_columns(
+        X, rows if positions is None else positions[rows], budget.columns
+    )
+    return columns_between_bags(columns, sample, names), counts_between_bags(bags)
+
+
+def _sample(bags: Bags, n_rows: int) -> tuple[Array, Bags]:
+    """Pick about `n_rows` rows without looking at them. The sample's counts mean nothing."""
+    if bags.n_rows <= n_rows:
+        return np.arange(bags.n_rows), bags
+    rng = np.random.default_rng(0)
+    alone, pooled = np.flatnonzero(bags.sizes < 2), np.flatnonzero(bags.sizes >= 2)
+    n_pooled = max(_FEWEST_BAGS, len(pooled) * n_rows // max(bags.n_rows - len(alone), 1))
+    keep = np.zeros(bags.n_bags, dtype=bool)
+    keep[rng.choice(pooled, min(len(pooled), n_pooled), replace=False)] = True
+    keep[rng.choice(alone, min(len(alone), n_rows // 4), replace=False)] = True
+    rows, sample = bags.select(keep)
+    # A part of a bag of collapsed rows would be lumpy, even if the whole bag were random.
+    if len(rows) <= 2 * n_rows or bags.multiplicity is not None:
+        return rows, sample
+    lone = sample.spread(sample.sizes < 2)
+    thinned = lone | (rng.random(len(rows)) < n_rows / len(rows))
+    kept, index = np.unique(sample.index[thinned], return_inverse=True)
+    weights = None if sample.weights is None else sample.weights[kept]
+    sizes = np.bincount(index).astype(float)
+    return rows[thinned], Bags(index, Counts(sample.observed.counts[kept]), sizes, weights=weights)

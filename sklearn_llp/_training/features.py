@@ -1,0 +1,66 @@
+"""The location and the scale of each feature."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._training import products
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureStats:
+    """The total weight of some rows, and arrays with an entry for each feature.
+
+    Adding two gives the statistics of all their rows.
+    """
+
+    weight: float
+    mean: Array
+    variance: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, X: Any, weights: Array, *, ranges: bool = True) -> Self:
+        """Measure a dense or CSR matrix of floats. Skipping the ranges saves two passes."""
+        weight = float(weights.sum())
+        mean = products.transposed_times(X, weights) / weight
+        variance = products.squares_about(X, weights, mean) / weight
+        if not ranges:
+            return cls(weight, mean, variance, -np.inf, np.inf)
+        ends = (X.min(axis=0), X.max(axis=0))
+        low, high = (np.ravel(end.toarray() if sparse.issparse(end) else end) for end in ends)
+        return cls(weight, mean, variance, low.astype(float), high.astype(float))
+
+    def __add__(self, other: "FeatureStats") -> "FeatureStats":
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight
+        return FeatureStats(
+            weight,
+            self.mean + share * gap,
+            (1 - share) * (self.variance + share * gap**2) + share * other.variance,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+        )
+
+    @property
+    def deviation(self) -> Array:
+        return np.sqrt(self.variance)
+
+    @property
+    def extent(self) -> Array:
+        return self.high - self.low
+
+    @property
+    def is_two_valued(self) -> Array:
+        """Mark the indicators. Only they reach this bound on the variance."""
+        bound = (self.high - self.mean) * (self.mean - self.low)
+        return (self.extent > 0) & (self.variance > (1 - 1e-6) * bound)
+
+    @property
+    def unit(self) -> Array:
+        """An indicator's range, lest a rare one be blown up, or else the standard deviation."""
+        return np.where(self.is_two_valued, self.extent, self.deviation)

@@ -1,0 +1,42 @@
+"""The one list of objectives, which feeds every property test, on every backend."""
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from sklearn_llp._objectives import noisy
+from sklearn_llp._objectives.da import DA
+from sklearn_llp._objectives.easy_llp import EasyLLP
+from sklearn_llp._objectives.likelihood import CountLikelihood, UnbiasedCountLikelihood
+from sklearn_llp._objectives.losses import LOSSES
+from sklearn_llp._objectives.prop_match import LogPropMatch, SquaredPropMatch
+
+
+def flips(n_classes):
+    return 0.7 * np.eye(n_classes) + 0.3 * softmax(np.arange(n_classes))
+
+
+def weighted(n_classes):
+    if n_classes > 2:
+        pytest.skip("the weighted method has only two classes")
+    return noisy.weighted(LOSSES["hinge"], flips(2))
+
+
+#: Each takes the number of classes.
+OBJECTIVES = {
+    "likelihood": lambda _: CountLikelihood(),
+    "likelihood-unbiased": lambda _: UnbiasedCountLikelihood(),
+    "forward": lambda n_classes: noisy.Forward(flips(n_classes)),
+    "forward-unbiased": lambda n_classes: noisy.Forward(flips(n_classes)).for_training(),
+    "unbiased": lambda n_classes: noisy.unbiased(LOSSES["log"], flips(n_classes)),
+    "weighted": weighted,
+    "easy-smoothed": lambda _: EasyLLP(LOSSES["double_hinge"].smoothed()[0]),
+    **{f"easy-{name}": lambda _, loss=loss: EasyLLP(loss) for name, loss in LOSSES.items()},
+    "match-log": lambda _: LogPropMatch(),
+    "match-squared": lambda _: SquaredPropMatch(),
+    **{
+        f"da-{name}-{alpha}": lambda _, name=name, alpha=alpha: DA(alpha, LOSSES[name])
+        for name in ("log", "squared")
+        for alpha in (0.01, 0.7)
+    },
+}
