@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from sklearn_llp import (
     PropMatchClassifier,
     bag_targets,
 )
-from sklearn_llp._objectives.da import DA
+from sklearn_llp._training.task import Task
 from sklearn_llp.datasets import fetch_higgs, make_bags
 from sklearn_llp.metrics import bag_log_loss
 from sklearn_llp.model_selection import bag_train_test_split
@@ -29,16 +30,11 @@ from sklearn_llp.models import Network
 HELD_OUT = 0.2
 
 
-class _ColdDA(DA):
-    starter = None
-
-
 class _PapersDAClassifier(DAClassifier):
     """DA from random weights. The package's own starts from a proportion-matching fit."""
 
-    def _objective(self, bags: Any) -> DA:
-        objective = super()._objective(bags)
-        return _ColdDA(objective.alpha, objective.loss)
+    def _task(self, bags: Any) -> Task:
+        return replace(super()._task(bags), warm_up=None)
 
 
 def run_fit(folder: Path, fit: Fit) -> dict[str, Any]:

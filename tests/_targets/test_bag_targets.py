@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_selection import SelectKBest
 from sklearn.preprocessing import LabelEncoder
 
-from sklearn_llp._targets.entries import bag_targets, is_bag_targets
+from sklearn_llp import bag_targets
+from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp.exceptions import CutBagsWarning
 

@@ -21,7 +21,7 @@ def test_make_bags_counts_the_labels_and_keeps_their_names(classes, bag_size):
     expected = [[np.sum(y[ids == bag] == label) for label in classes] for bag in np.unique(ids)]
     for form in [proportions, proportions[ids], np.round(proportions, 3), proportions * 1]:
         found = read_supervision(ids, pickle.loads(pickle.dumps(form)), n_rows=100)
-        assert_array_equal(found.bags.counts, expected)
+        assert_array_equal(found.bags.observed.counts, expected)
         assert found.classes.tolist() == classes and found.classes.dtype == y.dtype
     assert type(proportions.mean()) is np.float64
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import GridSearchCV, cross_validate, learning_curve
 
-from sklearn_llp._targets.entries import bag_targets
+from sklearn_llp import bag_targets
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp.model_selection import BagKFold, BagShuffleSplit, bag_train_test_split
 

@@ -85,7 +85,7 @@ class Linear(Model):
         check_number("tol", self.tol, above=0)
         _check_memory(data, n_descents=5 if self.l2 == "auto" and task.penalty != "evidence" else 1)
         first, *sharper = task.smoothed or (task.objective,)
-        problem, l2 = Problem.of(data, first), self.l2
+        problem, l2 = Problem.of(data, first, task.judge), self.l2
         start = partial(self._start, warm_up=task.warm_up)
         if l2 == "auto" and task.penalty != "evidence":
             l2 = cross_validate_penalty(problem, task, start, seed=seed, max_iter=self.max_iter)

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
-from sklearn_llp._objectives.base import Likelihood, Objective, likelihood_of
+from sklearn_llp._objectives.base import Likelihood, Objective
 from sklearn_llp._training import products
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.features import FeatureStats
@@ -33,13 +33,16 @@ class Problem:
 
     data: Data
     objective: Objective
+    judge: Objective
     mean: Array
     variance: Array
 
     @classmethod
-    def of(cls, data: Data, objective: Objective) -> Self:
+    def of(cls, data: Data, objective: Objective, judge: Objective | None = None) -> Self:
         (features,) = data.sum(_measure)
-        return cls(data, objective.prepare(data.bags), features.mean, features.variance)
+        return cls(
+            data, objective.prepare(data.bags), judge or objective, features.mean, features.variance
+        )
 
     def changed(self, *, data: Data | None = None, objective: Objective | None = None) -> Self:
         """Give a problem on the same features, whose parameters mean the same."""
@@ -62,7 +65,9 @@ class Problem:
         variance = self.variance[self.varying]
         if not len(variance) or variance.min() >= (small := np.median(variance) / 100):
             return None
-        covariances, spread = self.data.sum(_covariances, self.data.bags.positive_prior, self.mean)
+        covariances, spread = self.data.sum(
+            _covariances, self.judge, self.data.bags.positive_prior, self.mean
+        )
         z_squared = np.max(covariances[self.varying] ** 2 / (spread + 1e-30), axis=1) / variance
         best = z_squared.argmax()
         is_clear = z_squared[best] > 4 + 2 * np.log(len(variance))
@@ -111,10 +116,12 @@ def _evaluate(X: Array, bags: Bags, objective: Objective, params: Array, mean: A
     return Evaluation(bags.by_weight(losses).sum(), gradient, scatter)
 
 
-def _covariances(X: Array, bags: Bags, prior: Array, mean: Array) -> tuple[Array, Array]:
+def _covariances(
+    X: Array, bags: Bags, judge: Objective, prior: Array, mean: Array
+) -> tuple[Array, Array]:
     """Give each feature's covariance with the surprise in the bags, and its variance by chance."""
     logits = np.broadcast_to(link.logits_of(np.log(prior)[None]), (bags.n_rows, bags.n_outputs))
-    gradient = likelihood_of(bags.observed).by_bag(logits, bags)[1]
+    gradient = judge.by_bag(logits, bags)[1]
     weighted = bags.by_row_weight(gradient)
     return by_params(X, weighted, mean)[:-1], np.sum(weighted * gradient, axis=0)
 
