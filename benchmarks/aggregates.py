@@ -39,19 +39,19 @@ def higgs(folder: Path) -> Split:
 def accuracy(folder: Path, n_seeds: int) -> None:
     raw = adult(folder, encoded=False)
     rows = []
-    for name, split, model, size, laplace, target in [
-        ("Adult, raw table, trees", raw, BoostedTrees(), 8, 0, 0.917),
-        ("Adult, raw table, trees", raw, BoostedTrees(), 32, 0, 0.9055),
-        ("Higgs subset, trees", higgs(folder), BoostedTrees(), 8, 0, 0.755),
-        ("Adult, linear, Laplace noise of scale 2", adult(folder), Linear(), 32, 2, 0.880),
+    for name, split, model, size, laplace in [
+        ("Adult, raw table, trees", raw, BoostedTrees(), 8, 0),
+        ("Adult, raw table, trees", raw, BoostedTrees(), 32, 0),
+        ("Higgs subset, trees", higgs(folder), BoostedTrees(), 8, 0),
+        ("Adult, linear, Laplace noise of scale 2", adult(folder), Linear(), 32, 2),
     ]:
         scores = []
         for seed in range(n_seeds):
             y = random_bags(split.y, size, seed, laplace)
             fitted = BagLikelihoodClassifier(model=model).fit(split.X, y)
             scores.append(roc_auc_score(split.y_test, fitted.decision_function(split.X_test)))
-        rows.append([name, size, f"{np.mean(scores):.4f}", f"{min(scores):.4f}", target])
-    print_table(["Data and model", "Bag size", "Mean AUC", "Lowest", "Target"], rows)
+        rows.append([name, size, f"{np.mean(scores):.4f}", f"{min(scores):.4f}"])
+    print_table(["Data and model", "Bag size", "Mean AUC", "Lowest"], rows)
 
 
 def hashed_clicks(
@@ -97,10 +97,9 @@ def rare_events() -> None:
                 f"{np.mean(counts == 0):.0%}",
                 f"{roc_auc_score(labels[n_rows:], predicted):.2f}",
                 f"{predicted.mean() / chances[n_rows:].mean():.3f}",
-                "0.9 to 1.1",
             ]
         )
-    header = ["Model", "Rate", "Bags", "Noise", "Zero counts", "AUC", "Predicted/true", "Target"]
+    header = ["Model", "Rate", "Bags", "Noise", "Zero counts", "AUC", "Predicted/true"]
     print_table(header, rows)
 
 
@@ -153,8 +152,8 @@ def round_cost(n_rows: int = 1_000_000, n_rounds: int = 9) -> None:
         times = np.array([[_time(ours.grow), _time(theirs.update)] for _ in range(n_rounds)])
         (wall, cpu), (base_wall, base_cpu) = np.median(times, axis=0)
         ratios = f"{wall / base_wall:.2f}", f"{cpu / base_cpu:.2f}"
-        rows.append([size, num_leaves, f"{1000 * base_cpu:.0f}", *ratios, 2])
-    header = ["Bag size", "Leaves", "LightGBM, CPU ms", "Wall ratio", "CPU ratio", "Target"]
+        rows.append([size, num_leaves, f"{1000 * base_cpu:.0f}", *ratios])
+    header = ["Bag size", "Leaves", "LightGBM, CPU ms", "Wall ratio", "CPU ratio"]
     print_table(header, rows)
 
 

@@ -172,20 +172,20 @@ def main() -> None:
     total, both = run["shuffle"] + run["descent"], "{:.0f} s, {:.0f} s of CPU"
     print(f"{n_files * ROWS_IN_FILE:,} rows in {n_files} files, {size / 1e9:.2f} GB\n")
     print_table(
-        ["Measure", "Result", "Target"],
+        ["Measure", "Result"],
         [
-            ["Files over the workers' memory", f"{size / N_WORKERS / limit:.2f}", "at least 2"],
+            ["Files over the workers' memory", f"{size / N_WORKERS / limit:.2f}"],
             [
                 "Largest gap to in-memory coefficients",
                 f"{np.abs(fitted.coef_ - in_memory.coef_).max():.0e}",
-                "at most 1e-3",
             ],
-            ["Accuracy on new rows", f"{accuracy:.4f}", f"{in_memory.score(X, labels):.4f}"],
-            ["Peak memory of a worker", f"{run['worker'] / 1e6:.0f} MB", f"{args.worker_mb} MB"],
-            ["Growth of client and scheduler", f"{run['client'] / 1e6:.0f} MB", ""],
-            ["Reading and shuffling", both.format(*run["shuffle"]), ""],
-            [f"{run['passes']} passes over the blocks", both.format(*run["descent"]), ""],
-            ["CPU over reading and fitting in memory", f"{total[1] / seconds:.1f}", ""],
+            ["Accuracy on new rows", f"{accuracy:.4f}"],
+            ["The same, fitted in memory", f"{in_memory.score(X, labels):.4f}"],
+            ["Peak memory of a worker", f"{run['worker'] / 1e6:.0f} MB"],
+            ["Growth of client and scheduler", f"{run['client'] / 1e6:.0f} MB"],
+            ["Reading and shuffling", both.format(*run["shuffle"])],
+            [f"{run['passes']} passes over the blocks", both.format(*run["descent"])],
+            ["CPU over reading and fitting in memory", f"{total[1] / seconds:.1f}"],
         ],
     )
     moved = run["bytes"].items()

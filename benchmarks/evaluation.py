@@ -47,7 +47,6 @@ def adult_metrics(data: common.Split) -> None:
         prior = data.y_test.mean()
         soft = (np.bincount(ids) * (shares - prior) + prior)[ids]
         easy.append(np.mean(np.where(called == 1, soft, 1 - soft)) - truth["accuracy"].value)
-    targets = {"accuracy": "RMSE ≤ 0.0125, ≥ 91%, < 0.10", "roc_auc": "≥ 91%, < 0.10"}
     rows = []
     for name in list(truth.row_metrics)[:-1]:
         estimates, true = [report[name] for report in reports], truth[name].value
@@ -55,9 +54,9 @@ def adult_metrics(data: common.Split) -> None:
         coverage = np.mean([covers(each, true) for each in estimates])
         width = np.mean([each.high - each.low for each in estimates])
         cells = f"{true:.3f}", f"{error:.4f}", f"{coverage:.1%}", f"{width:.3f}"
-        rows.append([name, *cells, targets.get(name, "")])
-    rows.append(["EasyLLP's accuracy", "", f"{np.sqrt(np.mean(np.square(easy))):.4f}", "", "", ""])
-    common.print_table(["Metric", "Truth", "RMSE", "Coverage", "Width", "Target"], rows)
+        rows.append([name, *cells])
+    rows.append(["EasyLLP's accuracy", "", f"{np.sqrt(np.mean(np.square(easy))):.4f}", "", ""])
+    common.print_table(["Metric", "Truth", "RMSE", "Coverage", "Width"], rows)
 
 
 def simulate(
@@ -156,7 +155,6 @@ def main() -> None:
     warnings.simplefilter("ignore", BagWarning)
     adult = common.adult(arguments.data)
     adult_metrics(adult)
-    print("Target for every coverage below: 92 to 98%.\n")
     metric_coverage(arguments.repeats)
     header = ["Coefficients' coverage, %", "Lowest", "Mean", "Highest", "Dispersion"]
     common.print_table(header, list(coefficient_coverage(arguments.repeats)))

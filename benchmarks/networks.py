@@ -26,7 +26,6 @@ class Cell(NamedTuple):
     architecture: str
     bag_size: int
     published: float
-    target: str = ""
 
     @property
     def name(self) -> str:
@@ -35,12 +34,12 @@ class Cell(NamedTuple):
 
 # In the order in which they are run.
 CELLS = [
-    Cell("mnist", "mlp", 10, 1.56, "1.9, better 1.56"),
-    Cell("mnist", "mlp", 100, 3.77, "4.6, better 3.77"),
-    Cell("mnist", "mlp", 1000, 20.1, "19.5, better 16.9"),
-    Cell("mnist", "small_convnet", 100, 2.08, "2.6"),
-    Cell("mnist", "small_convnet", 10, 1.02, "1.3"),
-    Cell("cifar10", "small_convnet", 100, 12.9, "12.9"),
+    Cell("mnist", "mlp", 10, 1.56),
+    Cell("mnist", "mlp", 100, 3.77),
+    Cell("mnist", "mlp", 1000, 20.1),
+    Cell("mnist", "small_convnet", 100, 2.08),
+    Cell("mnist", "small_convnet", 10, 1.02),
+    Cell("cifar10", "small_convnet", 100, 12.9),
     Cell("mnist", "small_convnet", 1000, 14.1),
     Cell("cifar10", "small_convnet", 10, 8.09),
     Cell("cifar10", "small_convnet", 1000, 33.5),
@@ -90,8 +89,8 @@ def print_errors(folder: Path, only: str, seeds: int, record: Path | None, verbo
                     print(json.dumps(results[-1]), file=file)
         errors = [result["error"] for result in results if result["cell"] == cell.name]
         spread = f"{min(errors):.2f} to {max(errors):.2f}" if len(errors) > 1 else "one seed"
-        rows.append((*cell[:3], f"{np.mean(errors):.2f}", spread, cell.target, cell.published))
-    header = ("Data", "Network", "k", "Error, %", "Range", "Target", "Published")
+        rows.append((*cell[:3], f"{np.mean(errors):.2f}", spread, cell.published))
+    header = ("Data", "Network", "k", "Error, %", "Range", "Published")
     print_table(header, sorted(rows))
 
 
@@ -134,8 +133,8 @@ def print_timing(folder: Path, only: str, now: Callable[[], float]) -> None:
         model = Network(architecture, epochs=epochs, batch_size=batch_size, validation_fraction=0)
         ours, theirs = epoch_seconds(X, y, model, bag_size, now)
         seconds = (f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}")
-        rows.append((architecture, n_rows, bag_size, batch_size, *seconds, 1.15))
-    header = ("Network", "Rows", "k", "Batch", "Epoch, s", "Keras, s", "Ratio", "Target")
+        rows.append((architecture, n_rows, bag_size, batch_size, *seconds))
+    header = ("Network", "Rows", "k", "Batch", "Epoch, s", "Keras, s", "Ratio")
     print_table(header, rows)
 
 

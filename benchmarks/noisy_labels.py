@@ -38,12 +38,6 @@ TRAINING_ROWS = {
 TABLE_SETS = list(TRAINING_ROWS)[:-1]
 TABLE_RATES = [{1: 0.2, 0: 0.2}, {1: 0.3, 0: 0.1}, {1: 0.4, 0: 0.4}]
 ADULT_RATES = {1: 0.3, 0: 0.1}
-TARGETS = {
-    "forward": "75.0",
-    "unbiased": "73.0",
-    "kernel": "78.2",
-    "kernel, auto": "78.2",
-}
 
 
 def noisy_splits(
@@ -109,20 +103,18 @@ COLUMNS: dict[str, Callable[[Any, Split], Any]] = {
 
 
 def table_column(folder: Path, n_splits: int, column: str) -> list[str]:
-    """Give the 18 cells, then their mean and its target."""
+    """Give the 18 cells, then their mean."""
     cells = []
     for name, rates in product(TABLE_SETS, TABLE_RATES):
         splits = noisy_splits(folder, name, rates, n_splits)
         cells.append(np.mean([accuracy(COLUMNS[column](rates, split), split) for split in splits]))
-    return [*(f"{cell:.1f}" for cell in cells), f"{np.mean(cells):.2f}", TARGETS.get(column, "")]
+    return [*(f"{cell:.1f}" for cell in cells), f"{np.mean(cells):.2f}"]
 
 
 def table_1(folder: Path, n_splits: int) -> None:
     names = [f"{name} {r[1]}, {r[0]}" for name, r in product(TABLE_SETS, TABLE_RATES)]
     columns = [table_column(folder, n_splits, column) for column in COLUMNS]
-    print_table(
-        ["Data, ρ₊, ρ₋", *COLUMNS], list(zip([*names, "mean", "target"], *columns, strict=True))
-    )
+    print_table(["Data, ρ₊, ρ₋", *COLUMNS], list(zip([*names, "mean"], *columns, strict=True)))
 
 
 def banana(folder: Path, n_splits: int) -> None:
@@ -202,7 +194,6 @@ def adult_unknown_rates(folder: Path, n_splits: int) -> None:
         score, loss = np.mean(results, axis=0)[:2]
         rates = "; ".join(f"{1 - kept[3]:.3f}, {1 - kept[2]:.3f}" for kept in results)
         rows.append([name, f"{score:.2f}", f"{loss:.3f}", "" if matrix is None else rates])
-    rows.append(["target", "85.00", "", "0.3, 0.1, each within 0.04"])
     print_table(["Adult", "Accuracy", "Log loss", "ρ₊, ρ₋ found in each draw"], rows)
 
     clean = adult(folder)
@@ -219,13 +210,11 @@ def adult_searches(folder: Path, _: int) -> None:
     by_alpha = search(NoisyLabelClassifier(), grid_of_alphas, noisy_accuracy_scorer(found))
     best = accuracy(NoisyLabelClassifier(method="weighted", noise_rates=ADULT_RATES), split)
     rows = [
-        [name, f"{accuracy(each, split):.2f}", *each.best_params_.values(), target]
-        for name, each, target in [
-            ("rates", by_rates, "{0: 0.1, 1: 0.3}"),
-            ("α", by_alpha, f"within 1 of {best:.2f}, that of α* = 0.4"),
-        ]
+        [name, f"{accuracy(each, split):.2f}", *each.best_params_.values()]
+        for name, each in [("rates", by_rates), ("α", by_alpha)]
     ]
-    print_table(["Search", "Accuracy", "Chosen", "Target"], rows)
+    print_table(["Search", "Accuracy", "Chosen"], rows)
+    print(f"The true rates' α* = 0.4: {best:.2f}\n")
 
 
 def timing(folder: Path, _: int) -> None:
@@ -236,11 +225,8 @@ def timing(folder: Path, _: int) -> None:
         lambda: NoisyLabelClassifier().fit(X, y),
         repeats=3,
     )
-    rows = [
-        ["CleanLearning", f"{cleanlab / plain:.1f}", ""],
-        ["auto", f"{own / plain:.1f}", "less"],
-    ]
-    print_table(["Adult", "Fit time over logistic regression's", "Target"], rows)
+    rows = [["CleanLearning", f"{cleanlab / plain:.1f}"], ["auto", f"{own / plain:.1f}"]]
+    print_table(["Adult", "Fit time over logistic regression's"], rows)
 
 
 PARTS = {

@@ -20,12 +20,7 @@ from sklearn_llp import (
 from sklearn_llp.datasets import make_bags
 
 SEEDS = (0, 1, 2)
-ADULT_TARGETS = {
-    BagLikelihoodClassifier: {8: "AUC .902", 32: "AUC .893", 128: "AUC .877"},
-    PropMatchClassifier: {32: "AUC .891"},
-    EasyLLPClassifier: {32: "AUC .880"},
-    DAClassifier: {8: "AUC .895"},
-}
+ESTIMATORS = [BagLikelihoodClassifier, PropMatchClassifier, EasyLLPClassifier, DAClassifier]
 
 
 class LLPLearn:
@@ -51,11 +46,11 @@ def measure(estimator, split):
     return np.mean(proba.argmax(axis=1) == split.y_test), auc
 
 
-def row(data, bags, make, split, supervisions, target=""):
+def row(data, bags, make, split, supervisions):
     estimators = [make().fit(split.X, *supervision) for supervision in supervisions]
     results = [measure(estimator, split) for estimator in estimators]
     figures = [f"{mean:.4f}".replace("nan", "") for mean in np.mean(results, axis=0)]
-    return [data, bags, type(estimators[0]).__name__.removesuffix("Classifier"), *figures, target]
+    return [data, bags, type(estimators[0]).__name__.removesuffix("Classifier"), *figures]
 
 
 def supervised(data, split):
@@ -74,9 +69,8 @@ def on_adult(folder):
     split = adult(folder)
     yield supervised("Adult", split)
     for size in (8, 32, 128):
-        for make in [*ADULT_TARGETS, *rivals()]:
-            target = ADULT_TARGETS.get(make, {}).get(size, "")
-            yield row("Adult", f"k={size}", make, split, random_bags(split, size), target)
+        for make in [*ESTIMATORS, *rivals()]:
+            yield row("Adult", f"k={size}", make, split, random_bags(split, size))
 
 
 def on_chem97(folder):
@@ -86,7 +80,7 @@ def on_chem97(folder):
     for column in ("school", "lea"):
         ids = np.unique(table[column], return_inverse=True)[1]
         bags = [(ids, np.bincount(ids, y) / np.bincount(ids))]
-        yield row("chem97", column, BagLikelihoodClassifier, split, bags, "accuracy .772")
+        yield row("chem97", column, BagLikelihoodClassifier, split, bags)
         for make in rivals():
             yield row("chem97", column, make, split, bags)
 
@@ -95,7 +89,7 @@ def on_mnist(folder):
     split = mnist(folder)
     yield supervised("MNIST", split)
     bags = random_bags(split, 32)
-    yield row("MNIST", "k=32", BagLikelihoodClassifier, split, bags, "accuracy .91")
+    yield row("MNIST", "k=32", BagLikelihoodClassifier, split, bags)
 
 
 def time_on_adult(folder):
@@ -120,7 +114,7 @@ def main():
     arguments = options.parse_args()
     rows = [row for name in parts if name in arguments.parts for row in parts[name](arguments.data)]
     if rows:
-        print_table(["Data", "Bags", "Estimator", "Accuracy", "AUC", "Target"], rows)
+        print_table(["Data", "Bags", "Estimator", "Accuracy", "AUC"], rows)
     if "time" in arguments.parts:
         time_on_adult(arguments.data)
 

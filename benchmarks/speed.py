@@ -23,7 +23,7 @@ from sklearn_llp.models import Linear
 
 BAG_SIZE = 32
 N_TEST = 50_000
-HEADER = ["Data", "Fit", "Seconds", "Ratio", "Target", "Accuracy", "Predict", "Memory / X"]
+HEADER = ["Data", "Fit", "Seconds", "Ratio", "Accuracy", "Predict", "Memory / X"]
 
 
 def with_labels(X, coef, rng):
@@ -49,13 +49,13 @@ def hashed(n_rows=1_000_000, n_columns=2**18, per_row=30):
     return with_labels(X, rng.normal(0, 0.3, n_columns), rng)
 
 
-#: A loader, the number of alternating runs, and the likelihood's fits with their targets.
+#: A loader, the number of alternating runs, and the penalties of the likelihood's fits.
 DATA = {
-    "adult": (adult, 7, {"auto": 0.75}),
-    "float64": (lambda _: gaussian(np.float64), 5, {"auto": 2}),
-    "float32": (lambda _: gaussian(np.float32), 5, {"auto": 2}),
-    "sparse": (lambda _: hashed(), 3, {10.0: 3, "auto": 10}),
-    "mnist": (mnist, 3, {"auto": 3}),
+    "adult": (adult, 7, ["auto"]),
+    "float64": (lambda _: gaussian(np.float64), 5, ["auto"]),
+    "float32": (lambda _: gaussian(np.float32), 5, ["auto"]),
+    "sparse": (lambda _: hashed(), 3, [10.0, "auto"]),
+    "mnist": (mnist, 3, ["auto"]),
 }
 
 
@@ -84,29 +84,29 @@ def label(estimator):
     return name if estimator.model is None else f"{name}, l2={estimator.l2_:g}"
 
 
-def compare(name, split, targets, extras, repeats, clock):
+def compare(name, split, penalties, extras, repeats, clock):
     """Time the likelihood's fits in turn with the baseline's, and then each extra fit once."""
     X, y, X_test, y_test = split
     bags = make_bags(y, BAG_SIZE, random_state=0)
     baseline = LogisticRegression(max_iter=1000)
-    estimators = [BagLikelihoodClassifier(None if l2 == "auto" else Linear(l2)) for l2 in targets]
+    estimators = [BagLikelihoodClassifier(None if l2 == "auto" else Linear(l2)) for l2 in penalties]
     fits = [partial(estimator.fit, X, *bags) for estimator in estimators]
     base, *seconds = median_seconds(
         partial(baseline.fit, X, y), *fits, repeats=repeats, clock=clock
     )
 
-    def row(estimator, took, target="", memory=""):
+    def row(estimator, took, memory="", repeats=3):
         predictions = (partial(fitted.predict_proba, X) for fitted in (estimator, baseline))
-        ours, theirs = median_seconds(*predictions, repeats=15 if target else 3, clock=clock)
+        ours, theirs = median_seconds(*predictions, repeats=repeats, clock=clock)
         accuracy = f"{estimator.score(X_test, y_test):.3f}"
         times = f"{took:.2f}", f"{took / base:.2f}"
-        return [name, label(estimator), *times, target, accuracy, f"{ours / theirs:.2f}", memory]
+        return [name, label(estimator), *times, accuracy, f"{ours / theirs:.2f}", memory]
 
     size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
     memories = [f"{peak_bytes(fits[0]) / size:.2f}" if name != "mnist" else "", ""]
     accuracy = f"{baseline.score(X_test, y_test):.3f}"
-    rows = [[name, "LogisticRegression", f"{base:.2f}", "1", "", accuracy, "1", ""]]
-    rows += map(row, estimators, seconds, targets.values(), memories)
+    rows = [[name, "LogisticRegression", f"{base:.2f}", "1", accuracy, "1", ""]]
+    rows += map(partial(row, repeats=15), estimators, seconds, memories)
     print_table(HEADER, rows)
     for estimator in extras:
         took = median_seconds(partial(estimator.fit, X, *bags), repeats=1, clock=clock)[0]
@@ -125,9 +125,9 @@ def main():
     clock = time.process_time if arguments.cpu_time else time.perf_counter
     with threadpool_limits(1 if arguments.cpu_time else None):
         for name in arguments.sets:
-            load, repeats, targets = DATA[name]
+            load, repeats, penalties = DATA[name]
             extras = others(arguments.l2) if arguments.others else []
-            compare(name, load(arguments.data), targets, extras, repeats, clock)
+            compare(name, load(arguments.data), penalties, extras, repeats, clock)
 
 
 if __name__ == "__main__":
