@@ -11,7 +11,6 @@ from sklearn_llp._parameters import check_choice, check_number
 from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp.diagnostics._plotting import (
     PredictionsDisplay,
-    axes,
     draw_diagonal,
     quantile_cuts,
     read_shown,
@@ -57,26 +56,7 @@ class BagCalibrationDisplay(PredictionsDisplay):
     name: str | None = None
     is_valid: bool = True
 
-    def plot(self, ax: Any = None, *, name: str | None = None, **kwargs: Any) -> Self:
-        """Draw the display.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. By default it is a new figure.
-        name : str, default=None
-            The name in the legend, in place of the display's own.
-        **kwargs : dict
-            Passed to Matplotlib's ``plot``.
-
-        Returns
-        -------
-        BagCalibrationDisplay
-            The display.
-        """
-        ax = axes(ax)
-        self.ax_, self.figure_ = ax, ax.figure
-        name = self.name if name is None else name
+    def _draw(self, ax: Any, name: str | None, kwargs: dict[str, Any]) -> None:
         label = (name or "Estimate") + (
             "" if self.is_valid else "\nNOT VALID: the bags are not random"
         )
@@ -87,7 +67,6 @@ class BagCalibrationDisplay(PredictionsDisplay):
         ax.set_xlabel(f"Mean predicted probability of class {self.pos_label}")
         ax.set_ylabel(f"Estimated share of class {self.pos_label}")
         ax.legend(loc="upper left", fontsize="small")
-        return self
 
     @classmethod
     def from_predictions(

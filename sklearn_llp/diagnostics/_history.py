@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_llp.diagnostics._plotting import axes, style
+from sklearn_llp.diagnostics._plotting import Display, style
 
 _LABELS = {
     "objective": "training objective",
@@ -18,7 +18,7 @@ _LABELS = {
 
 
 @dataclass(eq=False, repr=False)
-class TrainingHistoryDisplay:
+class TrainingHistoryDisplay(Display):
     """A network's losses by epoch, or boosted trees' by round.
 
     Build it with :meth:`from_estimator`, or from a stored ``history_``.
@@ -45,26 +45,7 @@ class TrainingHistoryDisplay:
     step: str = "Epoch"
     name: str | None = None
 
-    def plot(self, ax: Any = None, *, name: str | None = None, **kwargs: Any) -> Self:
-        """Draw the display.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. By default it is a new figure.
-        name : str, default=None
-            The name in the legend, in place of the display's own.
-        **kwargs : dict
-            Passed to Matplotlib's ``plot``.
-
-        Returns
-        -------
-        TrainingHistoryDisplay
-            The display.
-        """
-        ax = axes(ax)
-        self.ax_, self.figure_ = ax, ax.figure
-        name = self.name if name is None else name
+    def _draw(self, ax: Any, name: str | None, kwargs: dict[str, Any]) -> None:
         self.lines_ = {}
         for key, losses in self.history.items():
             if not np.isfinite(losses).any():
@@ -86,7 +67,6 @@ class TrainingHistoryDisplay:
         ax.locator_params(axis="x", integer=True)
         if self.lines_:
             ax.legend(handles=_lines(ax), loc="upper center", fontsize="small")
-        return self
 
     @classmethod
     def from_estimator(

@@ -1,22 +1,63 @@
 """What the displays share."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._optional import require
+from sklearn_llp._parameters import check_number
 from sklearn_llp._validation.columns import show, show_some
 from sklearn_llp._validation.noise_matrix import noise_matrix
 from sklearn_llp.metrics._predictions import read_predictions
 
 
-class PredictionsDisplay:
-    """A display that is built from probabilities, which an estimator can supply."""
+class Shown(NamedTuple):
+    """The bags, the probabilities, any noise matrix, and the shown class's column and label."""
 
-    from_predictions: ClassVar[Callable[..., Any]]
+    bags: Bags
+    table: Array
+    matrix: Array | None
+    column: int
+    label: Any
+
+
+class Display:
+    """A plot that keeps its numbers, and can be drawn again."""
+
+    name: str | None
+
+    def plot(self, ax: Any = None, *, name: str | None = None, **kwargs: Any) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default it is a new figure.
+        name : str, default=None
+            The name in the legend, in place of the display's own.
+        **kwargs : dict
+            Passed to Matplotlib's ``plot``, or by :class:`ProportionDisplay` to its ``scatter``.
+
+        Returns
+        -------
+        display
+            The display.
+        """
+        pyplot = require("matplotlib.pyplot", extra="plot", purpose="Plotting")
+        self.ax_ = pyplot.subplots()[1] if ax is None else ax
+        self.figure_ = self.ax_.figure
+        self._draw(self.ax_, self.name if name is None else name, kwargs)
+        return self
+
+    def _draw(self, ax: Any, name: str | None, kwargs: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+
+class PredictionsDisplay(Display):
+    """A display that is built from probabilities, which an estimator can supply."""
 
     @classmethod
     def from_estimator(
@@ -47,11 +88,48 @@ class PredictionsDisplay:
         name = type(estimator).__name__ if name is None else name
         return cls.from_predictions(y, proba, name=name, **kwargs)
 
+    @classmethod
+    def from_predictions(
+        cls,
+        y: Any,
+        proba: ArrayLike,
+        *,
+        pos_label: Any = None,
+        confidence: float = 0.95,
+        noise_rates: Any = None,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        name: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Plot any model's probabilities.
 
-def axes(ax: Any) -> Any:
-    """Give `ax`, or the axes of a new figure."""
-    pyplot = require("matplotlib.pyplot", extra="plot", purpose="Plotting")
-    return pyplot.subplots()[1] if ax is None else ax
+        Parameters
+        ----------
+        y, proba
+            As in :func:`~sklearn_llp.metrics.estimate_metrics`.
+        pos_label : class, default=None
+            The class to show. With two classes it is by default the second. A 1-D `proba` is
+            taken to be this class's.
+        confidence, noise_rates, classes, sample_weight
+            As in :func:`~sklearn_llp.metrics.estimate_metrics`.
+        name, ax, **kwargs
+            As in :meth:`plot`.
+
+        Returns
+        -------
+        display
+            The display, already drawn.
+        """
+        check_number("confidence", confidence, above=0, below=1)
+        shown = read_shown(y, proba, pos_label, noise_rates, classes, sample_weight)
+        return cls._measure(shown, confidence, name).plot(ax, **kwargs)
+
+    @classmethod
+    def _measure(cls, shown: Shown, confidence: float, name: str | None) -> Self:
+        """Compute the numbers to draw."""
+        raise NotImplementedError
 
 
 def draw_diagonal(ax: Any, label: str) -> None:
@@ -63,22 +141,22 @@ def draw_diagonal(ax: Any, label: str) -> None:
 
 
 def style(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """Let the caller's keywords override the defaults, under their short names too."""
-    long_names = {"c": "color", "ls": "linestyle", "lw": "linewidth"}
-    overridden = {long_names.get(key, key) for key in given}
-    return {key: value for key, value in defaults.items() if key not in overridden} | given
+    """Let the caller's keywords for a line override the defaults, under their short names too."""
+    from matplotlib import cbook, lines
+
+    return defaults | cbook.normalize_kwargs(given, lines.Line2D)
 
 
 def read_shown(
     y: Any, proba: Any, pos_label: Any, noise_rates: Any, classes: Any, sample_weight: Any
-) -> tuple[Bags, Array, Array | None, int, Any]:
-    """Give the bags, the probabilities, any noise matrix, and the shown class's column and name."""
+) -> Shown:
+    """Check the arguments that every ``from_predictions`` takes."""
     (bags, names, _), table = read_predictions(
         y, proba, classes=classes, sample_weight=sample_weight, pos_label=pos_label
     )
     column = _class_column(names, pos_label)
     matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
-    return bags, table, matrix, column, names[column]
+    return Shown(bags, table, matrix, column, names[column])
 
 
 def _class_column(classes: Array, pos_label: Any) -> int:

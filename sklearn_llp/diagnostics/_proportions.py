@@ -4,19 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._objectives.count_noise import count_variance
-from sklearn_llp._parameters import check_number
-from sklearn_llp.diagnostics._plotting import (
-    PredictionsDisplay,
-    axes,
-    draw_diagonal,
-    read_shown,
-    style,
-)
+from sklearn_llp.diagnostics._plotting import PredictionsDisplay, Shown, draw_diagonal
 
 
 @dataclass(eq=False, repr=False)
@@ -61,41 +53,24 @@ class ProportionDisplay(PredictionsDisplay):
     pos_label: Any = 1
     name: str | None = None
 
-    def plot(self, ax: Any = None, *, name: str | None = None, **kwargs: Any) -> Self:
-        """Draw the display.
+    def _draw(self, ax: Any, name: str | None, kwargs: dict[str, Any]) -> None:
+        from matplotlib import cbook, collections
 
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. By default it is a new figure.
-        name : str, default=None
-            The name in the legend, in place of the display's own.
-        **kwargs : dict
-            Passed to Matplotlib's ``scatter``.
-
-        Returns
-        -------
-        ProportionDisplay
-            The display.
-        """
-        ax = axes(ax)
-        self.ax_, self.figure_ = ax, ax.figure
-        name = self.name if name is None else name
         typical, outside = np.median(self.sizes), self.is_outside
         areas = np.clip(14 * np.sqrt(self.sizes / typical), 3, 150)
 
-        def draw(chosen: Array, defaults: dict[str, Any], given: dict[str, Any]) -> Any:
-            look = style({"s": areas[chosen], **defaults}, given)
-            return ax.scatter(self.predicted[chosen], self.observed[chosen], **look)
+        def draw(chosen: Array, look: dict[str, Any]) -> Any:
+            points = self.predicted[chosen], self.observed[chosen]
+            return ax.scatter(*points, **{"s": areas[chosen], **look})
 
         opacity = float(np.clip(12 / np.sqrt(len(areas)), 0.1, 0.8))
-        self.scatter_ = draw(
-            ~outside, {"alpha": opacity, "linewidth": 0, "label": name or "Bags"}, kwargs
-        )
+        look = {"alpha": opacity, "linewidth": 0, "label": name or "Bags"}
+        look |= cbook.normalize_kwargs(kwargs, collections.Collection)
+        self.scatter_ = draw(~outside, look)
         colour = tuple(self.scatter_.get_facecolor()[0, :3]) if (~outside).any() else "C0"
         label = f"Outside their own range ({outside.mean():.0%})"
         self.outside_ = draw(
-            outside, {"marker": "x", "color": "C3", "linewidth": 0.8, "label": label}, {}
+            outside, {"marker": "x", "color": "C3", "linewidth": 0.8, "label": label}
         )
         label = f"{100 * self.confidence:g}% range for bags of {typical:,.0f}"
         self.band_ = ax.fill_between(
@@ -105,46 +80,10 @@ class ProportionDisplay(PredictionsDisplay):
         ax.set_xlabel(f"Predicted share of class {self.pos_label}")
         ax.set_ylabel(f"Observed share of class {self.pos_label}")
         ax.legend(loc="upper left", fontsize="small")
-        return self
 
     @classmethod
-    def from_predictions(
-        cls,
-        y: Any,
-        proba: ArrayLike,
-        *,
-        pos_label: Any = None,
-        confidence: float = 0.95,
-        noise_rates: Any = None,
-        classes: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-        name: str | None = None,
-        ax: Any = None,
-        **kwargs: Any,
-    ) -> Self:
-        """Plot any model's probabilities.
-
-        Parameters
-        ----------
-        y, proba
-            As in :func:`~sklearn_llp.metrics.estimate_metrics`.
-        pos_label : class, default=None
-            The class to show. With two classes it is by default the second. A 1-D `proba` is
-            taken to be this class's.
-        confidence, noise_rates, classes, sample_weight
-            As in :func:`~sklearn_llp.metrics.estimate_metrics`.
-        name, ax, **kwargs
-            As in :meth:`plot`.
-
-        Returns
-        -------
-        ProportionDisplay
-            The display, already drawn.
-        """
-        check_number("confidence", confidence, above=0, below=1)
-        bags, table, matrix, column, shown = read_shown(
-            y, proba, pos_label, noise_rates, classes, sample_weight
-        )
+    def _measure(cls, shown: Shown, confidence: float, name: str | None) -> Self:
+        bags, table, matrix, column, label = shown
         if bags.are_labels:
             raise ValueError(
                 "ProportionDisplay needs bags, but y holds labels. Pass y = bag_targets(bag_ids, "
@@ -168,5 +107,4 @@ class ProportionDisplay(PredictionsDisplay):
         reach = factor * np.sqrt(narrowing * typical * grid * (1 - grid) + noise) / typical
         band = np.stack([grid, grid - reach, grid + reach])
         band = band.clip(0, 1) if bags.observed.noise is None else band
-        display = cls(predicted, counts / sizes, sizes, is_outside, band, confidence, shown, name)
-        return display.plot(ax, **kwargs)
+        return cls(predicted, counts / sizes, sizes, is_outside, band, confidence, label, name)

@@ -4,19 +4,16 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.isotonic import isotonic_regression
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._parameters import check_number
 from sklearn_llp._statistics.intervals import Estimate
 from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp.diagnostics._plotting import (
     PredictionsDisplay,
-    axes,
+    Shown,
     draw_diagonal,
     quantile_cuts,
-    read_shown,
     style,
 )
 from sklearn_llp.metrics._estimate import check_assumptions
@@ -66,26 +63,7 @@ class BagRocCurveDisplay(PredictionsDisplay):
     name: str | None = None
     is_valid: bool = True
 
-    def plot(self, ax: Any = None, *, name: str | None = None, **kwargs: Any) -> Self:
-        """Draw the display.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. By default it is a new figure.
-        name : str, default=None
-            The name in the legend, in place of the display's own.
-        **kwargs : dict
-            Passed to Matplotlib's ``plot``.
-
-        Returns
-        -------
-        BagRocCurveDisplay
-            The display.
-        """
-        ax = axes(ax)
-        self.ax_, self.figure_ = ax, ax.figure
-        name = self.name if name is None else name
+    def _draw(self, ax: Any, name: str | None, kwargs: dict[str, Any]) -> None:
         area = self.roc_auc
         label = f"AUC {area.value:.3f} ({area.low:.3f} to {area.high:.3f})"
         label = label if self.is_valid else "NOT VALID: the bags are not random"
@@ -98,51 +76,15 @@ class BagRocCurveDisplay(PredictionsDisplay):
         ax.set_ylabel(f"True positive rate (class {self.pos_label})")
         ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")
         ax.legend(loc="lower right", fontsize="small")
-        return self
 
     @classmethod
-    def from_predictions(
-        cls,
-        y: Any,
-        proba: ArrayLike,
-        *,
-        pos_label: Any = None,
-        confidence: float = 0.95,
-        noise_rates: Any = None,
-        classes: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-        name: str | None = None,
-        ax: Any = None,
-        **kwargs: Any,
-    ) -> Self:
-        """Plot any model's probabilities.
-
-        Parameters
-        ----------
-        y, proba
-            As in :func:`~sklearn_llp.metrics.estimate_metrics`.
-        pos_label : class, default=None
-            The class to show. With two classes it is by default the second. A 1-D `proba` is
-            taken to be this class's.
-        confidence, noise_rates, classes, sample_weight
-            As in :func:`~sklearn_llp.metrics.estimate_metrics`.
-        name, ax, **kwargs
-            As in :meth:`plot`.
-
-        Returns
-        -------
-        BagRocCurveDisplay
-            The display, already drawn.
-        """
-        check_number("confidence", confidence, above=0, below=1)
-        bags, table, matrix, column, shown = read_shown(
-            y, proba, pos_label, noise_rates, classes, sample_weight
-        )
+    def _measure(cls, shown: Shown, confidence: float, name: str | None) -> Self:
+        bags, table, matrix, column, label = shown
         means, scores = RowMeans(table, bags, matrix), table[:, column]
         actual = means.shares()[column]
         if not 1e-12 < actual.value < 1 - 1e-12:
             raise ValueError(
-                f"An ROC curve needs rows both in and outside class {shown}, but its "
+                f"An ROC curve needs rows both in and outside class {label}, but its "
                 f"share is {actual.value:.3g}. Use more bags."
             )
         is_valid = check_assumptions(table, bags, "The curve's points") is None
@@ -167,5 +109,4 @@ class BagRocCurveDisplay(PredictionsDisplay):
         rarer = means.n_rows * min(actual.value, others.value)
         area = bounded(means, roc_auc(means)[column], confidence, rarer)
         thresholds = np.concatenate([[np.inf], cuts, [-np.inf]])
-        display = cls(fpr, tpr, thresholds, band, area, shown, name, is_valid)
-        return display.plot(ax, **kwargs)
+        return cls(fpr, tpr, thresholds, band, area, label, name, is_valid)

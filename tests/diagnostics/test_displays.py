@@ -171,3 +171,11 @@ def test_the_history_is_drawn_from_inside_a_pipeline():
     assert display.lines_["validation_loss"].get_markevery() == [1]
     display.plot(display.ax_, name="again")
     assert len(display.figure_.axes) == 2 and len(legend(display)) == 6
+
+
+@pytest.mark.parametrize("keyword", ["lw", "linewidth", "linewidths"])
+def test_every_spelling_of_a_keyword_overrides_the_default(keyword):
+    proba, labels = calibrated(400)
+    y = bag_targets(*make_bags(labels, 4, random_state=0))
+    display = ProportionDisplay.from_predictions(y, proba, **{keyword: 3})
+    assert list(display.scatter_.get_linewidth()) == [3]
