@@ -6,7 +6,12 @@ from sklearn_llp._estimators.easy_llp import EasyLLPClassifier
 from sklearn_llp._estimators.inference import CoefficientIntervals
 from sklearn_llp._estimators.noisy_label import NoisyLabelClassifier
 from sklearn_llp._estimators.prop_match import PropMatchClassifier
+from sklearn_llp._storage_v1 import register_paths as _register_paths
 from sklearn_llp._targets.counts import bag_targets
+
+_register_paths()
+
+_register_paths()
 
 __version__ = "0.1.0"
 

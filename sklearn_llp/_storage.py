@@ -1,55 +1,93 @@
-"""The version of what a stored estimator holds, and the way from older versions to this one.
+"""Pickling that knows a class by its name, so that the only path in a file is that of `restore`."""
 
-A stored file names this module's `restore`, and the estimator's, model's and fitted classes, by
-their import paths. So those paths must keep working, if only as aliases.
-"""
-
+import inspect
 from collections.abc import Callable
-from typing import Any, SupportsIndex, TypeAlias
+from dataclasses import MISSING
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any, ClassVar, TypeAlias
 
 State: TypeAlias = dict[str, Any]
 
-#: Raise it whenever a parameter or a fitted field of an estimator or a model is added or changed.
-FORMAT_VERSION = 1
-#: For each older version, a function that turns an estimator's state into the next version's.
-#: The model and the fitted function are in that state, already loaded.
-MIGRATIONS: dict[int, Callable[[type, State], State]] = {}
+#: Raise it when a released field changes its name or meaning, or a field without a default is new.
+FORMAT_VERSION = 2
+#: For an older version and a class, a function that edits its state into the next version's.
+MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {}
+CLASSES: dict[str, type] = {}
 
 _KEY = "_format_version"
 
 
-class StoredMixin:
-    """Writes the format version into an estimator's state, and honours it when loading."""
+class Stored:
+    """Makes a class storable, under its name, or under `name` if it has been renamed since.
 
-    def __getstate__(self) -> State:
-        state: Any = super().__getstate__()
-        return {_KEY: FORMAT_VERSION, **state}
+    The state is the instance's attributes, without cached properties. A parameter or a dataclass
+    field that a loaded state lacks gets its default.
+    """
 
-    def __setstate__(self, state: State) -> None:
+    __slots__ = ()
+    _stored_as: ClassVar[Any]
+
+    def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._stored_as = cls
+        if _is_ours(cls):
+            name = name or cls.__name__
+            if CLASSES.setdefault(name, cls).__module__ != cls.__module__:
+                raise TypeError(f"{CLASSES[name]} is already stored as {name}. Rename {cls}.")
+            # Release 0.1 reads `__name__` to say that it cannot load a newer format.
+            cls._stored_as = SimpleNamespace(__name__=name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle calls `restore` before it reads the state, whose classes an older release may lack.
+        return restore, (self._stored_as, FORMAT_VERSION), self.__getstate__()
+
+    def __getstate__(self) -> Any:
+        # skops does not call `restore`, so the version is here too.
+        return {_KEY: FORMAT_VERSION} | {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
+
+    def __setstate__(self, state: Any) -> None:
         state = dict(state)
         version = state.pop(_KEY, 1)
-        _require_known(type(self), version)
-        for older in range(version, FORMAT_VERSION):
-            state = MIGRATIONS[older](type(self), state)
-        vars(self).update(state)
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        # Pickle calls `restore` before it reads the state, whose classes an older release may lack.
-        return restore, (type(self), FORMAT_VERSION), self.__getstate__()
+        if version > FORMAT_VERSION:
+            raise _from_a_newer_release(type(self).__name__, version)
+        for (older, cls), migrate in sorted(MIGRATIONS.items(), key=lambda item: item[0][0]):
+            if version <= older and isinstance(self, cls):
+                migrate(state)
+        vars(self).update(_defaults(type(self)) | state)
 
 
-def restore(cls: type, version: int) -> Any:
-    """Give an empty estimator for pickle to fill, if this release can read its state."""
-    _require_known(cls, version)
-    return object.__new__(cls)
+def restore(kind: Any, version: int, *arguments: Any) -> Any:
+    """Make an empty object for pickle to fill. `kind` is a class, or has a stored `__name__`."""
+    cls: Any = kind if isinstance(kind, type) else CLASSES.get(kind.__name__)
+    if cls is None or version > FORMAT_VERSION:
+        raise _from_a_newer_release(kind.__name__, version)
+    return cls.__new__(cls, *arguments)
 
 
-def _require_known(cls: type, version: int) -> None:
-    if version > FORMAT_VERSION:
-        from sklearn_llp import __version__
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("sklearn_llp.")
 
-        raise ValueError(
-            f"This {cls.__name__} was stored by a newer sklearn_llp, in format version {version}, "
-            f"but sklearn_llp {__version__} reads only up to version {FORMAT_VERSION}. Upgrade "
-            "sklearn_llp, or fit the model again."
-        )
+
+def _defaults(cls: type) -> State:
+    """The defaults of the nearest of our own constructors, which keeps them as attributes."""
+    own = next(filter(_is_ours, cls.__mro__))
+    parameters = inspect.signature(own.__init__).parameters.values()  # type: ignore[misc]
+    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    for name, field in getattr(own, "__dataclass_fields__", {}).items():
+        if field.default_factory is not MISSING:
+            defaults[name] = field.default_factory()
+    return defaults
+
+
+def _from_a_newer_release(name: str, version: int) -> ValueError:
+    from sklearn_llp import __version__
+
+    return ValueError(
+        f"This {name} was stored by a newer sklearn_llp, in format version {version}, and "
+        f"sklearn_llp {__version__} cannot read it. Upgrade sklearn_llp, or fit the model again."
+    )

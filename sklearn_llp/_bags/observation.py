@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._storage import Stored
 
 
 @dataclass(frozen=True, eq=False)
-class Observation(ABC):
+class Observation(Stored, ABC):
     """What is known of B bags. Each field is an array with an entry for each, or None for zeros.
 
     A new kind also registers its likelihood with `likelihood_of`.

@@ -26,7 +26,7 @@ from sklearn_llp._parameters import check_number
 from sklearn_llp._statistics.count_accuracy import accuracy_from_counts
 from sklearn_llp._statistics.informative_bags import warn_if_uninformative
 from sklearn_llp._statistics.random_bags import warn_if_not_random
-from sklearn_llp._storage import StoredMixin
+from sklearn_llp._storage import Stored
 from sklearn_llp._targets.supervision import read_supervision, require_counts
 from sklearn_llp._training.data import Data, InMemoryData, take_rows
 from sklearn_llp._training.holdout import cross_predict
@@ -46,7 +46,7 @@ def _learns_in_batches(estimator: "BagClassifier") -> bool:
     return True
 
 
-class BagClassifier(StoredMixin, InferenceMixin, ClassifierMixin, BaseEstimator, ABC):
+class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC):
     """A classifier that minimises some objective of bags, with any model.
 
     A subclass stores its parameters and writes `_task`.

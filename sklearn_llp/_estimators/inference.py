@@ -17,6 +17,7 @@ from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._parameters import check_number
 from sklearn_llp._statistics.intervals import FEW_BAGS, Estimate, warn_if_few
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
+from sklearn_llp._storage import Stored
 from sklearn_llp._targets.supervision import read_supervision, require_counts
 from sklearn_llp._validation.columns import show_some
 from sklearn_llp._warn import warn
@@ -26,7 +27,7 @@ _MOST_COEFFICIENTS = 2000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CoefficientIntervals(PrintsAsTables):
+class CoefficientIntervals(Stored, PrintsAsTables):
     """The result of an estimator's ``coef_intervals``. It prints as a table.
 
     Attributes

@@ -8,6 +8,7 @@ from scipy import special
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._storage import Stored
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
 
@@ -15,7 +16,7 @@ FEW_BAGS = 30
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class Estimate(Stored):
     """A value with its confidence interval. The fields are numbers, or arrays of one shape.
 
     Attributes

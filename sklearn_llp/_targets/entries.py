@@ -7,11 +7,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from sklearn_llp._storage import Stored
 from sklearn_llp._targets.report import Report, ReportRows, join_reports
 from sklearn_llp._validation.columns import as_column, factorize
 
 
-class Bag:
+class Bag(Stored):
     """A row's entry in bag targets. It is opaque, so that no step can take it for a label."""
 
     __slots__ = ("_number", "_report")
@@ -28,8 +29,12 @@ class Bag:
     def __delattr__(self, name: str) -> NoReturn:
         self.__setattr__(name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (type(self), *(getattr(self, slot) for slot in _slots(type(self))))
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._report, self._number
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        for slot, value in zip(_SLOTS, state, strict=False):
+            object.__setattr__(self, slot, value)
 
     def __lt__(self, other: Any) -> NoReturn:
         raise ValueError(
@@ -46,6 +51,9 @@ class _CollapsedRow(Bag):
 
     __slots__ = ("_multiplicity",)
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._report, self._number, self._multiplicity
+
     def __eq__(self, other: Any) -> bool:
         return isinstance(other, Bag) and _identity(self) == _identity(other)
 
@@ -54,23 +62,13 @@ class _CollapsedRow(Bag):
 
 
 _identity = attrgetter("_report", "_number")
-
-
-def _slots(kind: type[Bag]) -> tuple[str, ...]:
-    return ("_report", "_number") if kind is Bag else ("_report", "_number", "_multiplicity")
-
-
-def _restore(kind: type[Bag], *values: Any) -> Bag:
-    bag = object.__new__(kind)
-    for slot, value in zip(_slots(kind), values, strict=True):
-        object.__setattr__(bag, slot, value)
-    return bag
+_SLOTS = ("_report", "_number", "_multiplicity")
 
 
 def _make_many(kind: type[Bag], count: int, *columns: Any) -> np.ndarray:
     """Build entries without running Python code for each, as there may be millions."""
     bags = np.fromiter(map(object.__new__, repeat(kind, count)), object, count)
-    for slot, column in zip(_slots(kind), columns, strict=True):
+    for slot, column in zip(_SLOTS, columns, strict=False):
         deque(map(getattr(kind, slot).__set__, bags, column), maxlen=0)
     return bags
 

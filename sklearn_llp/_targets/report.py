@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from sklearn_llp._bags.observation import Observation
+from sklearn_llp._storage import Stored
 from sklearn_llp._validation.classes import (
     check_class_count,
     place_classes,
@@ -21,7 +22,7 @@ from sklearn_llp._validation.ids import Grouping, refuse_missing_ids, total_by_b
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report:
+class Report(Stored):
     """The facts about B bags, which hold however their rows are sliced later.
 
     Attributes

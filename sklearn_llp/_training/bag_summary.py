@@ -8,10 +8,11 @@ import numpy as np
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._storage import Stored
 
 
 @dataclass(frozen=True, eq=False)
-class BagSummary:
+class BagSummary(Stored):
     """For each of S sizes of bag: that size, the number of bags, and their counts, (S, C)."""
 
     sizes: Array

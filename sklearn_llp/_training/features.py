@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._storage import Stored
 from sklearn_llp._training import products
 
 
 @dataclass(frozen=True, eq=False)
-class FeatureStats:
+class FeatureStats(Stored):
     """The total weight of some rows, and arrays with an entry for each feature.
 
     Adding two gives the statistics of all their rows.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_llp._storage import FORMAT_VERSION, Stored, restore
 from sklearn_llp._validation.columns import (
     as_column,
     as_numbers,
@@ -17,7 +18,7 @@ from sklearn_llp._validation.columns import (
 from sklearn_llp._validation.frames import as_objects, is_pandas
 
 
-class NamedProportions(np.ndarray):
+class NamedProportions(Stored, np.ndarray):
     """An array of proportions that remembers its `classes`."""
 
     classes: np.ndarray | None
@@ -35,7 +36,12 @@ class NamedProportions(np.ndarray):
         return name_proportions(np.asarray(self).round(decimals, out), self.classes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return name_proportions, (np.asarray(self), self.classes)
+        state = np.asarray(self).__reduce__()[2], self.classes
+        return restore, (self._stored_as, FORMAT_VERSION, 0), state
+
+    def __setstate__(self, state: Any) -> None:
+        np.ndarray.__setstate__(self, state[0])
+        self.classes = state[1]
 
 
 def name_proportions(proportions: np.ndarray, classes: np.ndarray | None) -> NamedProportions:

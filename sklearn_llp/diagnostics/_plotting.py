@@ -9,6 +9,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._optional import require
 from sklearn_llp._parameters import check_number
+from sklearn_llp._storage import Stored
 from sklearn_llp._validation.columns import show, show_some
 from sklearn_llp._validation.noise_matrix import noise_matrix
 from sklearn_llp.metrics._predictions import read_predictions
@@ -24,7 +25,7 @@ class Shown(NamedTuple):
     label: Any
 
 
-class Display:
+class Display(Stored):
     """A plot that keeps its numbers, and can be drawn again."""
 
     name: str | None

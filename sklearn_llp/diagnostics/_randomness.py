@@ -15,6 +15,7 @@ from sklearn_llp._statistics.randomness_test import (
     Finding,
     strongest,
 )
+from sklearn_llp._storage import Stored
 from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._validation.columns import factorize
@@ -25,7 +26,7 @@ _DOUBTFUL = 0.01
 
 
 @dataclass(frozen=True, repr=False)
-class RandomBagsResult:
+class RandomBagsResult(Stored):
     """The outcome of :func:`check_random_bags`. Printing it says what follows.
 
     Attributes

@@ -11,6 +11,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._objectives.losses import LogLoss
 from sklearn_llp._objectives.noisy import unbiased
 from sklearn_llp._statistics.randomness_test import counts_between_bags
+from sklearn_llp._storage import Stored
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._validation.columns import locate
 from sklearn_llp._validation.noise_matrix import check_rates, noise_matrix
@@ -109,7 +110,7 @@ def noisy_accuracy_scorer(noise_rates: Any) -> "_NoisyAccuracy":
 
 @_asks_for_weights
 @dataclass(frozen=True, eq=False)
-class _NoisyAccuracy:
+class _NoisyAccuracy(Stored):
     noise_rates: Any
 
     def __call__(

@@ -8,10 +8,11 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._statistics.intervals import Estimate
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
+from sklearn_llp._storage import Stored
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MetricsReport(PrintsAsTables, Mapping[str, Estimate]):
+class MetricsReport(Stored, PrintsAsTables, Mapping[str, Estimate]):
     """A mapping from the names of metrics to their estimates. It prints as a table.
 
     Attributes

@@ -7,9 +7,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from sklearn_llp._storage import Stored
+
 
 @dataclass(frozen=True, repr=False)
-class NegatedLossScorer:
+class NegatedLossScorer(Stored):
     """Calls ``loss(y, proba, classes=..., sample_weight=...)``, and negates it.
 
     `make_scorer` would not pass the estimator's classes, which a fold that lacks one needs.

@@ -11,6 +11,7 @@ from sklearn.utils import _safe_indexing, check_consistent_length, indexable
 
 from sklearn_llp._parameters import check_flag, check_number
 from sklearn_llp._random import private_random_state
+from sklearn_llp._storage import Stored
 from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp.model_selection._groups import bag_numbers
 
@@ -20,7 +21,7 @@ Split = tuple[np.ndarray, np.ndarray]
 _PLACED_SINGLY = 50
 
 
-class _BagSplitter(BaseCrossValidator):
+class _BagSplitter(Stored, BaseCrossValidator):
     __metadata_request__split = {"groups": True}  # noqa: RUF012
     n_splits: int
 

@@ -9,11 +9,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._storage import Stored
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
 
 
-class Fitted(ABC):
+class Fitted(Stored, ABC):
     """A trained function. It pickles, and holds no training rows."""
 
     #: The attributes that the estimator shows as its own, such as "coef_".
@@ -26,7 +27,7 @@ class Fitted(ABC):
         """Give float64 logits, (n, K), for rows that the model's `_check_X` has passed."""
 
 
-class Model(BaseEstimator, ABC):
+class Model(Stored, BaseEstimator, ABC):
     """The parameters of a function and of its training. It knows no particular objective."""
 
     #: What the model takes: "any_objective", or else only fixed weights on labels; "dask", if it

@@ -29,6 +29,7 @@ LAYERS = [
     "model_selection",
     "diagnostics",
     "datasets",
+    "_storage_v1",
 ]
 
 

@@ -1,5 +1,6 @@
-"""Every estimator with every model, fitted to a little synthetic data."""
+"""Estimators with each model, fitted to a little synthetic data. A new case is one line."""
 
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -9,7 +10,13 @@ import sklearn_llp
 from sklearn_llp import models
 from sklearn_llp.datasets import flip_labels, make_bags
 
-ESTIMATORS = [name for name in sklearn_llp.__all__ if name.endswith("Classifier")]
+ESTIMATORS = [
+    "BagLikelihoodClassifier",
+    "DAClassifier",
+    "EasyLLPClassifier",
+    "NoisyLabelClassifier",
+    "PropMatchClassifier",
+]
 MODELS = {
     "Linear": lambda: models.Linear(l2=1.0),
     "OnlineLinear": lambda: models.OnlineLinear(epochs=3),
@@ -20,7 +27,7 @@ MODELS = {
 #: What a model needs, beyond the core.
 NEEDS = {"Network": ["tensorflow"], "BoostedTrees": ["lightgbm", "pandas"]}
 CASES = [
-    *(f"{estimator}-{model}" for estimator, model in product(ESTIMATORS, models.__all__)),
+    *map("-".join, product(ESTIMATORS, ["Linear", "OnlineLinear", "Network", "BoostedTrees"])),
     "NoisyLabelClassifier-GaussianNB",
 ]
 N_ROWS, BAG_SIZE = 412, 4
@@ -46,6 +53,7 @@ def as_input(case, rows):
     return pd.DataFrame({"plain": rows[:, 0], "gappy": gappy, "side": side})
 
 
+@cache
 def fit(case):
     name, rows = case.partition("-")[0], training_rows()
     estimator = getattr(sklearn_llp, name)(MODELS[model_of(case)](), random_state=0)

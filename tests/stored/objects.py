@@ -67,6 +67,8 @@ OBJECTS = {
     "ProportionDisplay": lambda: undrawn(diagnostics.ProportionDisplay, n_rows=200),
     "TrainingHistoryDisplay": lambda: diagnostics.TrainingHistoryDisplay({"loss": [0.7, 0.5]}),
 }
+#: What a case needs, beyond the core.
+NEEDS = {name: ["matplotlib"] for name in OBJECTS if name.endswith("Display")}
 
 
 def targets():

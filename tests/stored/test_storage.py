@@ -1,12 +1,14 @@
-"""Estimators survive being stored, now and from every earlier format."""
+"""What is stored now loads again, holds no training rows, and names no private module."""
 
 import copy
+import io
 import json
 import pickle
 import subprocess
 import sys
 import types
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,14 +16,13 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.base import clone
 
-from sklearn_llp import BagLikelihoodClassifier, _storage
-from sklearn_llp.models import Network
-from stored import cases
+from sklearn_llp import BagLikelihoodClassifier, _storage, bag_targets, metrics
+from sklearn_llp._storage import Stored
+from sklearn_llp.models import Linear, Network
+from stored import cases, objects, signatures
 
 TESTS = Path(__file__).parents[1]
-STORED = sorted((TESTS / "stored").glob("v*/*.pkl"))
 ROWS = np.random.default_rng(3).normal(size=(20, 3)).tolist()
 LINEAR = "BagLikelihoodClassifier-Linear"
 
@@ -41,18 +42,13 @@ for path in [*folder.glob("*.pkl"), *folder.glob("*.joblib")]:
 
 
 def is_installed(case):
-    return all(map(find_spec, cases.NEEDS.get(cases.model_of(case), [])))
+    return all(map(find_spec, objects.NEEDS.get(case, cases.NEEDS.get(cases.model_of(case), []))))
 
 
-def skip_unless_installed(case):
-    if not is_installed(case):
-        pytest.skip(f"{cases.model_of(case)} needs an extra")
-
-
-@cache
 def fitted(case):
-    skip_unless_installed(case)
-    return cases.fit(case)
+    if not is_installed(case):
+        pytest.skip(f"{case} needs an extra")
+    return objects.OBJECTS[case]() if case in objects.OBJECTS else cases.fit(case)
 
 
 def network_from_a_lambda():
@@ -130,32 +126,45 @@ def test_linear_estimators_go_through_skops(case):
     assert repr(loaded) == repr(fitted(case))
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_committed_models_keep_their_outputs(path):
-    skip_unless_installed(path.stem)
-    estimator = pickle.loads(path.read_bytes())
-    expected = json.loads(path.with_suffix(".json").read_text())
-    actual = cases.outputs(path.stem, estimator, expected["rows"])
-    assert actual["predict"] == expected["predict"]
-    # Networks compute in float32, whose rounding depends on the processor.
-    tolerance = 1e-4 if cases.model_of(path.stem) == "Network" else 1e-9
-    for method in ("predict_proba", "decision_function"):
-        assert_allclose(actual[method], expected[method], rtol=0, atol=tolerance)
-    # These fail on a parameter or a field that was added without a migration.
-    clone(estimator)
-    for name in estimator._fitted.exposes:
-        getattr(estimator, name)
-    if cases.model_of(path.stem) == "OnlineLinear":
-        steps, n_classes = estimator.n_steps_, len(estimator.classes_)
-        estimator.partial_fit(np.array(ROWS), estimator.classes_[np.arange(20) % n_classes])
-        assert estimator.n_steps_ > steps
+class PathRecorder(pickle.Unpickler):
+    def __init__(self, data):
+        super().__init__(io.BytesIO(data))
+        self.paths = set()
+
+    def find_class(self, module, name):
+        self.paths.add((module, name))
+        return super().find_class(module, name)
 
 
-def test_every_case_of_the_present_format_is_committed():
-    present = [path.stem for path in STORED if path.parent.name == f"v{_storage.FORMAT_VERSION}"]
-    assert set(cases.CASES) <= set(present), "run: python -m tests.stored.write"
-    assert set(_storage.MIGRATIONS) == set(range(1, _storage.FORMAT_VERSION))
+@pytest.mark.parametrize("case", [*cases.CASES, *objects.OBJECTS])
+def test_a_pickle_names_no_private_module_but_that_of_restore(case):
+    allowed = {("sklearn_llp._storage", "restore")}
+    allowed |= {("sklearn_llp.metrics", name) for name in metrics.__all__}
+    recorder = PathRecorder(pickle.dumps(fitted(case)))
+    recorder.load()
+    ours = {path for path in recorder.paths if path[0].startswith("sklearn_llp")}
+    assert ours and ours <= allowed, "derive these classes from Stored"
+
+
+def test_every_public_class_is_storable():
+    modules = signatures.public_modules()
+    values = [getattr(module, name) for module in modules for name in module.__all__]
+    classes = [value for value in values if isinstance(value, type)]
+    assert [cls for cls in classes if not issubclass(cls, Stored | Exception)] == []
+
+
+@pytest.mark.parametrize("case", ["targets-concatenated", "make_bags", "MetricsReport"])
+def test_every_protocol_and_copying_keep_the_contents(case):
+    value, protocols = fitted(case), range(pickle.HIGHEST_PROTOCOL + 1)
+    loaded = [pickle.loads(pickle.dumps(value, protocol)) for protocol in protocols]
+    for other in (*loaded, copy.deepcopy(value)):
+        assert objects.outputs(other) == objects.outputs(value)
+
+
+def test_rows_go_on_sharing_their_bags_entry():
+    y = bag_targets(np.arange(10_000) % 3, [0.0, 1.0, 0.0])
+    data = pickle.dumps(y)
+    assert len(data) < 3 * len(y) and len(set(map(id, pickle.loads(data)))) == 3
 
 
 def test_a_stream_goes_on_after_loading():
@@ -175,12 +184,13 @@ def test_the_version_is_in_the_state_and_not_on_the_estimator(is_fitted):
 
 
 @pytest.mark.parametrize("library", ["pickle", "joblib", "skops.io"])
-def test_a_newer_format_is_refused(library, monkeypatch, tmp_path):
+@pytest.mark.parametrize("case", [LINEAR, "bare-Linear", "MetricsReport"])
+def test_a_newer_format_is_refused(case, library, monkeypatch, tmp_path):
     module, path = pytest.importorskip(library), tmp_path / "model"
     newer = _storage.FORMAT_VERSION + 1
     with monkeypatch.context() as patch, path.open("wb") as file:
         patch.setattr(_storage, "FORMAT_VERSION", newer)
-        module.dump(fitted(LINEAR), file)
+        module.dump(fitted(case), file)
     options = {"trusted": module.get_untrusted_types(file=path)} if "skops" in library else {}
     message = rf"newer sklearn_llp, in format version {newer}.*Upgrade"
     with path.open("rb") as file, pytest.raises(ValueError, match=message):
@@ -199,14 +209,76 @@ def test_a_newer_format_is_refused_before_its_classes_are_looked_up(monkeypatch)
         pickle.loads(data)
 
 
+def test_a_class_from_a_later_release_is_refused(monkeypatch):
+    data = pickle.dumps(Linear())
+    monkeypatch.delitem(_storage.CLASSES, "Linear")
+    with pytest.raises(ValueError, match="This Linear was stored by a newer sklearn_llp"):
+        pickle.loads(data)
+
+
 def test_older_state_goes_through_each_migration_in_turn(monkeypatch):
-    data, now = pickle.dumps(fitted(LINEAR)), _storage.FORMAT_VERSION
+    data, now = pickle.dumps(UsersModel()), _storage.FORMAT_VERSION
     migrations = {
-        now: lambda cls, state: {**state, "steps": [cls.__name__]},
-        now + 1: lambda cls, state: {**state, "steps": [*state["steps"], "second"]},
+        (now + 1, Linear): lambda state: state["steps"].append("second"),
+        (now, Linear): lambda state: state.update(steps=["first"]),
+        (now, Network): dict.clear,
+        (now - 1, Linear): dict.clear,
     }
     monkeypatch.setattr(_storage, "FORMAT_VERSION", now + 2)
     monkeypatch.setattr(_storage, "MIGRATIONS", migrations)
     loaded = pickle.loads(data)
-    assert loaded.steps == ["BagLikelihoodClassifier", "second"]
+    assert (loaded.steps, loaded.strength) == (["first", "second"], 3.0)
     assert pickle.loads(pickle.dumps(loaded)).steps == loaded.steps
+
+
+class UsersModel(Linear):
+    def __init__(self, strength=3.0):
+        super().__init__(l2=strength)
+        self.strength = strength
+
+
+def test_a_users_subclass_is_stored_by_its_path_and_gains_new_parameters():
+    model = UsersModel(5.0)
+    del model.max_iter
+    loaded = pickle.loads(pickle.dumps(model))
+    assert type(loaded) is UsersModel and vars(loaded) == vars(UsersModel(5.0))
+    assert "UsersModel" not in _storage.CLASSES
+
+
+@pytest.fixture
+def registry(monkeypatch):
+    monkeypatch.setattr(_storage, "CLASSES", {})
+
+
+def test_a_class_may_move_be_renamed_and_gain_fields(registry):
+    @dataclass(frozen=True)
+    class Before(Stored):
+        __module__ = "sklearn_llp.here"
+        size: int
+
+    data = pickle.dumps(Before(3))
+    _storage.CLASSES.clear()
+
+    @dataclass(frozen=True)
+    class After(Stored, name="Before"):
+        __module__ = "sklearn_llp.there"
+        size: int
+        scale: float = 2.0
+        notes: list = field(default_factory=list)
+
+    assert pickle.loads(data) == After(3)
+
+
+def test_cached_properties_are_not_stored(registry):
+    class Cached(Stored):
+        __module__ = "sklearn_llp.here"
+        engine = cached_property(lambda self: object())
+
+    value = Cached()
+    assert pickle.loads(pickle.dumps(value)).engine is not value.engine
+    assert vars(pickle.loads(pickle.dumps(value))) == {}
+
+
+def test_two_classes_cannot_share_a_name():
+    with pytest.raises(TypeError, match="already stored as Linear"):
+        type("Linear", (Stored,), {"__module__": "sklearn_llp.elsewhere"})

@@ -1,33 +1,40 @@
-"""Store the models that the present format version lacks, and pin the public signatures.
+"""Store the cases that the present format version lacks, and pin the public signatures.
 
 Run it as `python -m tests.stored.write`, with all extras installed. Files of a released format
-are the test that later releases must pass, so use --replace only before that release.
+are the test that later releases must pass, so overwrite them only before that release.
 """
 
 import argparse
 import json
 import pickle
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
+import skops.io
 
 from sklearn_llp._storage import FORMAT_VERSION
 
-from . import cases, signatures
+from . import cases, objects, signatures
+
+ALL = [*cases.CASES, *objects.OBJECTS]
+# skops records each class's path. These files fail to load if one stops being importable.
+THROUGH_SKOPS = [case for case in cases.CASES if case.endswith("Linear")]
 
 
-def write_models(folder):
-    folder.mkdir(exist_ok=True)
-    rows = np.random.default_rng(2).normal(size=(6, 3)).round(2).tolist()
-    for case in cases.CASES:
-        path = folder / f"{case}.pkl"
-        if not path.exists():
-            estimator = cases.fit(case)
-            # NumPy 1.26 cannot read what NumPy 2 writes under protocol 5.
-            path.write_bytes(pickle.dumps(estimator, protocol=4))
-            expected = {"rows": rows, **cases.outputs(case, estimator, rows)}
-            _write_json(path.with_suffix(".json"), expected)
+def write_case(folder, case):
+    if case in objects.OBJECTS:
+        value = objects.OBJECTS[case]()
+        (folder / f"{case}.json").write_text(json.dumps(objects.outputs(value)) + "\n")
+    else:
+        value, rows = cases.fit(case), np.random.default_rng(2).normal(size=(6, 3)).round(2)
+        expected = {"rows": rows.tolist(), **cases.outputs(case, value, rows)}
+        _write_json(folder / f"{case}.json", expected)
+    # NumPy 1.26 cannot read what NumPy 2 writes under protocol 5.
+    (folder / f"{case}.pkl").write_bytes(pickle.dumps(value, protocol=4))
+    if case in THROUGH_SKOPS:
+        skops.io.dump(value, folder / f"{case}.skops", compression=zipfile.ZIP_DEFLATED)
 
 
 def write_signatures(replace):
@@ -47,12 +54,16 @@ def _write_json(path, entries):
 
 def main():
     command = argparse.ArgumentParser(description=__doc__)
-    command.add_argument("--replace", action="store_true", help="overwrite what is there")
-    replace, folder = command.parse_args().replace, Path(__file__).with_name(f"v{FORMAT_VERSION}")
-    write_signatures(replace)
-    if replace and folder.exists():
+    command.add_argument("cases", nargs="*", help="write or overwrite these, and nothing else")
+    command.add_argument("--replace", action="store_true", help="overwrite everything")
+    options, folder = command.parse_args(), Path(__file__).with_name(f"v{FORMAT_VERSION}")
+    if not options.cases:
+        write_signatures(options.replace)
+    if options.replace and folder.exists():
         shutil.rmtree(folder)
-    write_models(folder)
+    folder.mkdir(exist_ok=True)
+    for case in options.cases or [case for case in ALL if not (folder / f"{case}.pkl").exists()]:
+        write_case(folder, case)
 
 
 if __name__ == "__main__":

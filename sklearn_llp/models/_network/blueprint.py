@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._storage import Stored
 from sklearn_llp.models._network.runtime import building
 
 #: The bytes of activations that one forward pass may hold.
@@ -15,7 +16,7 @@ _PASS_BYTES = 2**28
 
 
 @dataclass(frozen=True, eq=False)
-class Blueprint:
+class Blueprint(Stored):
     """A network before training.
 
     Attributes

@@ -51,12 +51,14 @@ class FittedNetwork(Fitted):
         return logits
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "network_"}
         architecture = portable(self.blueprint.architecture)
-        return {**state, "blueprint": replace(self.blueprint, architecture=architecture)}
+        return {
+            **super().__getstate__(),
+            "blueprint": replace(self.blueprint, architecture=architecture),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        super().__setstate__(state)
         self.blueprint = replace(self.blueprint, architecture=restored(self.blueprint.architecture))
 
 

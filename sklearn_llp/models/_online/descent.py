@@ -9,6 +9,7 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Objective
+from sklearn_llp._storage import Stored
 from sklearn_llp._training import products
 from sklearn_llp._training.features import FeatureStats
 from sklearn_llp.models._linear.problem import by_params
@@ -18,7 +19,7 @@ _FIRST_STEP = 0.7
 
 
 @dataclass(eq=False)
-class Descent:
+class Descent(Stored):
     """Where a descent stands. Arrays are (d + 1, K): the coefficients, then the intercepts."""
 
     params: Array

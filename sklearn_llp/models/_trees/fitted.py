@@ -92,9 +92,6 @@ class FittedTrees(Fitted):
         threads = threads_for(values, self.n_jobs, self.n_estimators_ / 10)
         return self.booster_.predict(values, num_threads=threads, verbosity=-1, **what)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "booster_"}
-
 
 def _mean_deviations(effects: Array, shares: Array) -> Array:
     """Give each column's mean distance from its mean, without filling in the zeros."""

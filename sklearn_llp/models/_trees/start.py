@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._storage import Stored
 from sklearn_llp._training.data import InMemoryData
 from sklearn_llp._training.features import FeatureStats
 from sklearn_llp._training.task import Task
@@ -20,7 +21,7 @@ _REACH = 6.0
 
 
 @dataclass(eq=False)
-class Design:
+class Design(Stored):
     """How coded rows become the linear model's features.
 
     Numbers are clipped, so that the line is never extrapolated, and then scaled. Each category

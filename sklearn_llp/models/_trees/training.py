@@ -132,6 +132,6 @@ class BinnedData:
 
 
 def _plain_names(names: list[str] | None) -> list[str] | str:
-    """Give the names without the characters that LightGBM refuses, if they stay distinct."""
-    plain = [re.sub(r'[\s\x00-\x1f",:\[\]{}=]', "_", name) or "_" for name in names or ()]
+    """Give the names without the characters that LightGBM mishandles, if they stay distinct."""
+    plain = [re.sub(r'[\s\x00-\x1f",:\[\]{}=\\]', "_", name) or "_" for name in names or ()]
     return plain if plain and len(set(plain)) == len(plain) else "auto"

@@ -1,0 +1,108 @@
+"""The files of every format, as their release wrote them, load whole."""
+
+import json
+import pickle
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+from sklearn_llp import BagLikelihoodClassifier, _storage, models
+from sklearn_llp.metrics import bag_log_loss
+from stored import cases, objects
+
+FOLDER = Path(__file__).parent
+FILES = sorted(path for path in FOLDER.glob("v*/*") if path.suffix != ".json")
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def each_file(keep):
+    paths = [path for path in FILES if keep(path.stem)]
+    return pytest.mark.parametrize(
+        "path", paths, ids=lambda path: f"{path.parent.name}-{path.name}"
+    )
+
+
+def load(path):
+    if path.suffix == ".skops":
+        skops = pytest.importorskip("skops.io")
+        return skops.load(path, trusted=skops.get_untrusted_types(file=path))
+    return pickle.loads(path.read_bytes()) if path.suffix == ".pkl" else joblib.load(path)
+
+
+def assert_holds(actual, expected):
+    """Compare JSON data. A later release may add keys."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_holds(actual[key], value)
+    elif isinstance(expected, list):
+        for pair in zip(actual, expected, strict=True):
+            assert_holds(*pair)
+    else:
+        assert actual == pytest.approx(expected, abs=1e-9, nan_ok=True)
+
+
+@each_file(lambda case: case not in objects.OBJECTS)
+def test_estimators_keep_their_outputs(path):
+    if not all(map(find_spec, cases.NEEDS.get(cases.model_of(path.stem), []))):
+        pytest.skip(f"{path.stem} needs an extra")
+    estimator = load(path)
+    expected = json.loads(path.with_suffix(".json").read_text())
+    actual = cases.outputs(path.stem, estimator, expected.pop("rows"))
+    assert actual["predict"] == expected.pop("predict")
+    # Networks compute in float32, whose rounding depends on the processor.
+    tolerance = 1e-4 if cases.model_of(path.stem) == "Network" else 1e-9
+    for method, values in expected.items():
+        assert_allclose(actual[method], values, rtol=0, atol=tolerance)
+    # These fail on a field that was added with neither a default nor a migration.
+    clone(estimator)
+    for name in estimator._fitted.exposes:
+        getattr(estimator, name)
+    if cases.model_of(path.stem) == "OnlineLinear":
+        steps, n_classes = estimator.n_steps_, len(estimator.classes_)
+        estimator.partial_fit(objects.X[:20], estimator.classes_[np.arange(20) % n_classes])
+        assert estimator.n_steps_ > steps
+
+
+@each_file(lambda case: case in objects.OBJECTS)
+def test_other_objects_keep_their_contents(path):
+    value, expected = load(path), json.loads(path.with_suffix(".json").read_text())
+    assert_holds(objects.outputs(value), expected)
+    assert_holds(objects.outputs(pickle.loads(pickle.dumps(value))), expected)
+    assert repr(value)
+    if path.stem.startswith("search"):
+        assert np.isfinite(clone(value).fit(objects.X, objects.targets()).best_score_)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_llp.exceptions.BagWarning")
+@each_file(lambda case: case.startswith("targets"))
+def test_bag_targets_act_as_fresh_ones_do(path):
+    loaded, fresh = load(path), objects.OBJECTS[path.stem]()
+    assert (loaded[:, None] == loaded).tolist() == (fresh[:, None] == fresh).tolist()
+    X, results = objects.X[: len(fresh)], []
+    for y in (loaded, fresh):
+        proba = BagLikelihoodClassifier(models.Linear(l2=1.0)).fit(X, y).predict_proba(X)
+        results.append([*proba.ravel(), bag_log_loss(y, proba)])
+    assert_allclose(*results, rtol=1e-9)
+
+
+def test_format_1_loads_before_the_package_is_imported():
+    code = "import pickle, sys; pickle.load(open(sys.argv[1], 'rb'))"
+    command = [sys.executable, "-c", code, FOLDER / "v1" / "targets-plain.pkl"]
+    subprocess.run(command, check=True, cwd=FOLDER.parents[1])
+
+
+def test_every_case_of_the_present_format_is_committed():
+    present = {path.stem for path in FILES if path.parent.name == f"v{_storage.FORMAT_VERSION}"}
+    assert {*cases.CASES, *objects.OBJECTS} <= present, "run: python -m tests.stored.write"
+
+
+def test_every_public_model_has_a_case():
+    assert set(models.__all__) <= set(map(cases.model_of, cases.CASES))
