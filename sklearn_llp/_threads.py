@@ -15,16 +15,12 @@ _MOST_THREADS = 8
 
 def map_in_threads(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
     """Map in order. The function should not use BLAS, which has threads of its own."""
-    n_threads = min(len(items), _MOST_THREADS, _allowed_threads()) if len(items) > 1 else 1
-    if n_threads == 1:
+    # Both threadpoolctl and joblib's workers limit BLAS.
+    limits = [each.num_threads for each in _blas().lib_controllers] if len(items) > 1 else []
+    if (n_threads := min(len(items), _MOST_THREADS, *limits or [1])) <= 1:
         return [function(item) for item in items]
     with ThreadPoolExecutor(n_threads) as pool:
         return list(pool.map(function, items))
-
-
-def _allowed_threads() -> int:
-    """Follow BLAS, which both threadpoolctl and joblib's workers limit."""
-    return min((library.num_threads for library in _blas().lib_controllers), default=1)
 
 
 @functools.cache

@@ -71,19 +71,11 @@ class Observation(Stored, ABC):
 
 @dataclass(frozen=True, eq=False)
 class Counts(Observation):
-    """Each bag's count of C classes.
-
-    Attributes
-    ----------
-    counts : float array of shape (B, C)
-        They sum to the bag's size. They may be fractional, and with noise even negative.
-    noise : float array of shape (B,), or None for exact counts
-        The variance of the noise on a count. With two classes it is that of the positive
-        count. With more, each count had independent noise before they were shifted equally
-        to sum to the size.
-    """
+    """Each bag's counts, (B, C), which sum to its size. With noise they may even be negative."""
 
     counts: Array
+    #: The variance of the noise on the positive count, or None. With more than two classes, each
+    #: count had independent noise before all were shifted equally to sum to the size.
     noise: Array | None = None
 
     @property

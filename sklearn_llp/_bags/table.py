@@ -31,31 +31,19 @@ class Subset(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Bags:
-    """Which of B bags each of n rows is in, and what was observed of each bag.
+    """Which of B bags each of n rows is in, and what was observed of each bag."""
 
-    Attributes
-    ----------
-    index : int array of shape (n,)
-        Each row's bag, in any order. Every bag has a row of positive multiplicity.
-    observed : Observation
-    sizes : float array of shape (B,)
-        The sum of the bag's multiplicities.
-    multiplicity : float array of shape (n,), or None for ones
-        How many identical rows a row stands for. Zero is allowed.
-    weights : float array of shape (B,), or None for ones
-        How many identical bags a bag stands for. Zero is allowed.
-    are_labels : bool
-        Row i is alone in bag i, with size one, an exact count and a single class.
-    xp : namespace
-        The operations for these arrays. The methods below `spread` need NumPy.
-    """
-
+    #: Each row's bag, in any order. Every bag has a row of positive multiplicity.
     index: Array
     observed: Any
+    #: The sum of each bag's multiplicities.
     sizes: Array
+    #: How many identical rows a row stands for, and bags a bag. Zero is allowed. None is ones.
     multiplicity: Array | None = None
     weights: Array | None = None
+    #: Row i is alone in bag i, with size one, an exact count and a single class.
     are_labels: bool = False
+    #: The operations for these arrays. The methods below `spread` need NumPy.
     xp: Namespace = NumPy
 
     @classmethod

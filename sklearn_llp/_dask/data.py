@@ -26,31 +26,18 @@ _GRAPH_BYTES = 4e6
 
 @dataclass(frozen=True, eq=False)
 class DaskData(Data):
-    """Blocks of features, each with the table of its own bags.
-
-    Attributes
-    ----------
-    store : Store
-    features, tables : lists with a kept array, or `Bags`, for each block
-    bags : Bags
-        On the client: the blocks' bags in turn, each as one row whose multiplicity is its size.
-        If `merged`, one weighted bag for each class.
-    bags_in_block : list of int
-    ranks : int array, or None
-        The number that each of `bags` would have in memory. Without them, there is no thinning.
-    n_entries : int
-        The entries that all the features store.
-    merged : bool
-        Whether the bags are labels, which are as many as the rows and so stay with them.
-    """
+    """Kept blocks of features, each with the kept table of its own bags."""
 
     store: Store
     features: list[Delayed]
     tables: list[Delayed]
+    #: On the client: the blocks' bags in turn, each as one row whose multiplicity is its size.
     bags: Bags
     bags_in_block: list[int]
+    #: The number that each of `bags` would have in memory. Without them, there is no thinning.
     ranks: Array | None = None
     n_entries: int = 0
+    #: Whether the bags are labels, which stay with their rows. `bags` then has one for each class.
     merged: bool = False
     X: None = None
 

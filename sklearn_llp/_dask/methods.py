@@ -16,7 +16,7 @@ from sklearn_llp._dask.data import DaskData
 from sklearn_llp._dask.partitions import as_partitioned, in_whole_rows, meta, shuffles
 from sklearn_llp._dask.reading import read_rows
 from sklearn_llp._memory import check_coefficients
-from sklearn_llp._statistics.count_accuracy import accuracy_from_counts
+from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._targets.supervision import require_counts
 from sklearn_llp._warn import warn
 from sklearn_llp.models._linear.solver import SOLVER_COPIES
@@ -88,9 +88,8 @@ def score(
     # A bag's rows that have the same prediction act as one row with a multiplicity.
     predicted = rows.for_each_bag(_predicted_counts)
     index, codes = np.nonzero(predicted)
-    return accuracy_from_counts(
-        codes, replace(bags, index=index, multiplicity=predicted[index, codes])
-    )
+    collapsed = replace(bags, index=index, multiplicity=predicted[index, codes])
+    return accuracy_from_counts(codes, collapsed)
 
 
 class _Prediction:

@@ -33,20 +33,14 @@ from sklearn_llp._validation.labels import read_labels
 
 
 def read_rows(
-    X: Any,
-    y: Any,
-    proportions: Any,
-    bag_ids: Any,
-    sample_weight: Any,
-    *,
-    prepare: Prepare,
-    classes: Array | None = None,
+    X: Any, *supervision: Any, prepare: Prepare, classes: Array | None = None
 ) -> tuple[DaskData, Array]:
     """Give blocks of prepared rows, and the classes. To score, pass the known classes."""
+    y, proportions, bag_ids, sample_weight = supervision
     given = y if bag_ids is None else bag_ids
     check_arguments(y, proportions, bag_ids)
     if not is_dask(given):
-        return _from_memory(X, y, proportions, bag_ids, sample_weight, prepare, classes)
+        return _from_memory(X, supervision, prepare, classes)
     if proportions is None:
         return _from_labels(X, y, sample_weight, prepare, classes)
     ids = in_whole_rows(given, "bag_ids")
@@ -133,37 +127,19 @@ def _purpose(classes: Array | None) -> Literal["fit", "score"]:
 
 
 def _from_memory(
-    X: Any,
-    y: Any,
-    proportions: Any,
-    bag_ids: Any,
-    sample_weight: Any,
-    prepare: Prepare,
-    classes: Array | None,
+    X: Any, supervision: tuple[Any, ...], prepare: Prepare, classes: Array | None
 ) -> tuple[DaskData, Array]:
     """Read supervision that is on the client already, such as bag targets."""
     n_rows = sum(lengths(X)[0])
-    proportions, sample_weight = (
-        each.compute() if is_dask(each) else each for each in (proportions, sample_weight)
-    )
+    given = (each.compute() if is_dask(each) else each for each in supervision)
     bags, found, rows = read_supervision(
-        y,
-        proportions,
-        bag_ids=bag_ids,
-        sample_weight=sample_weight,
-        n_rows=n_rows,
-        classes=classes,
-        purpose=_purpose(classes),
-        needs_counts=None,
+        *given, n_rows=n_rows, classes=classes, purpose=_purpose(classes), needs_counts=None
     )
     # Rows that were left out get a weight of zero.
     kept = slice(None) if rows is None else rows
     numbers, weights = np.zeros(n_rows, np.intp), np.zeros(n_rows)
     if bags.are_labels:
-        numbers[kept], weights[kept] = (
-            bags.observed.counts.argmax(axis=1),
-            bags.by_weight(bags.sizes),
-        )
+        numbers[kept], weights[kept] = bags.observed.counts.argmax(axis=1), bags.bag_copies
         labelled = _labelled(X, numbers, weights, prepare)
         return labelled.with_labels(labelled.totals.ids, len(found)), found
     numbers[kept], weights[kept] = bags.index, bags.multiplicities
@@ -208,12 +184,7 @@ def _from_ids(
 
     # A bag reads as one row that stands for as many as its size.
     bags, found, _ = read_supervision(
-        distinct,
-        by_bag,
-        sample_weight=sizes,
-        n_rows=len(distinct),
-        classes=classes,
-        purpose=_purpose(classes),
+        distinct, by_bag, None, sizes, n_rows=len(sizes), classes=classes, purpose=_purpose(classes)
     )
     are_labels = bags.are_labels and totals.n_counted.max() == 1
     numbers = (np.cumsum(sizes > 0) - 1)[codes]

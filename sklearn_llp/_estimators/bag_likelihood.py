@@ -23,28 +23,14 @@ class BagLikelihoodClassifier(BagClassifier):
     {model}
     {common}
 
-    Attributes
-    ----------
     {attributes}
 
-    Examples
-    --------
     {example}
-    >>> from sklearn_llp import BagLikelihoodClassifier
-    >>> classifier = BagLikelihoodClassifier().fit(X, bag_ids, proportions)
-    >>> classifier.score(X, labels) > 0.9
-    True
     """
 
     _needs_counts = False
 
-    def __init__(
-        self,
-        model: Any = None,
-        *,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
+    def __init__(self, model: Any = None, *, random_state: Any = None, verbose: int = 0) -> None:
         self.model = model
         self.random_state = random_state
         self.verbose = verbose

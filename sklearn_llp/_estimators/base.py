@@ -23,21 +23,21 @@ from sklearn_llp._memory import check_coefficients
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._parameters import check_number
-from sklearn_llp._statistics.count_accuracy import accuracy_from_counts
-from sklearn_llp._statistics.informative_bags import warn_if_uninformative
+from sklearn_llp._statistics.count_errors import accuracy_from_counts
+from sklearn_llp._statistics.fit_warnings import warn_if_rate_is_missed, warn_if_uninformative
 from sklearn_llp._statistics.random_bags import warn_if_not_random
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.supervision import read_supervision, require_counts
 from sklearn_llp._training.data import Data, InMemoryData, take_rows
 from sklearn_llp._training.holdout import cross_predict
 from sklearn_llp._training.judge import judge
-from sklearn_llp._training.overall_rate import warn_if_rate_is_missed
 from sklearn_llp._training.task import Task
 from sklearn_llp.models import Linear
 from sklearn_llp.models._base import Fitted, Model
 
 #: The most times that a model and its objective's own parameters are fitted in turn.
 _MOST_ALTERNATIONS = 5
+_FITTED_STATE = ("_fitted", "_logit_scale", "_bags_seen")
 
 
 def _learns_in_batches(estimator: "BagClassifier") -> bool:
@@ -103,8 +103,9 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
             The fitted estimator. After an error, it is as it was before.
         """
         with self._all_or_nothing():
-            for name in self._fitted_names():
-                delattr(self, name)
+            for name in list(vars(self)):
+                if name in _FITTED_STATE or (name.endswith("_") and not name.startswith("_")):
+                    delattr(self, name)
             data, self.classes_ = self._read(X, y, proportions, bag_ids, sample_weight, reset=True)
             self._check_data(data)
             warn_if_uninformative(data.bags)
@@ -236,17 +237,9 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
             Higher is better.
         """
         codes = self._predict_codes(X)
-        bags, _, rows = read_supervision(
-            y,
-            proportions,
-            bag_ids=bag_ids,
-            sample_weight=sample_weight,
-            n_rows=len(codes),
-            classes=self.classes_,
-            purpose="score",
-            needs_counts="score",
-        )
-        return accuracy_from_counts(take_rows(codes, rows), bags)
+        bags, rows = self._bags_of(len(codes), y, proportions, bag_ids, sample_weight, use="score")
+        require_counts(bags, "score")
+        return accuracy_from_counts(codes[rows], bags)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``model__x`` also works on ``model=None``, which means ``Linear()``.
@@ -279,26 +272,12 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
 
     @_dask.dispatch
     def _read(
-        self,
-        X: Any,
-        y: Any,
-        proportions: Any,
-        bag_ids: Any,
-        sample_weight: ArrayLike | None,
-        *,
-        reset: bool,
-        classes: Array | None = None,
+        self, X: Any, *supervision: Any, reset: bool, classes: Array | None = None
     ) -> tuple[Data, Array]:
-        """Validate the training input. Give it, and its classes."""
+        """Validate the arguments of `fit`. Give the data, and the classes."""
         X = self._model()._check_X(self, X, reset=reset)
         bags, classes, rows = read_supervision(
-            y,
-            proportions,
-            bag_ids=bag_ids,
-            sample_weight=sample_weight,
-            n_rows=X.shape[0],
-            classes=classes,
-            needs_counts=None,
+            *supervision, n_rows=X.shape[0], classes=classes, needs_counts=None
         )
         # The least that any model needs, checked before the diagnostics go through the features.
         check_coefficients(X.shape[1], bags.n_classes, copies=10)
@@ -369,12 +348,6 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
     def _predict_codes(self, X: Any) -> Array:
         logits = self._logits(X)
         return (logits[:, 0] > 0).astype(np.intp) if link.is_binary(logits) else logits.argmax(1)
-
-    def _fitted_names(self) -> list[str]:
-        public = [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
-        return public + [
-            name for name in ("_fitted", "_logit_scale", "_bags_seen") if name in vars(self)
-        ]
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:

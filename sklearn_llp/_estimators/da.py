@@ -32,17 +32,9 @@ class DAClassifier(BagClassifier):
         The loss of a row against its guess.
     {common}
 
-    Attributes
-    ----------
     {attributes}
 
-    Examples
-    --------
     {example}
-    >>> from sklearn_llp import DAClassifier
-    >>> classifier = DAClassifier().fit(X, bag_ids, proportions)
-    >>> classifier.score(X, labels) > 0.9
-    True
     """
 
     def __init__(

@@ -12,7 +12,9 @@ _PARTS = {
         always repeatable. A generator is not advanced.
     verbose : int, default=0
         Whether the model reports its progress.""",
-    "attributes": """classes_ : ndarray of shape (n_classes,)
+    "attributes": """Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
         The classes, sorted. They are 0, 1, ... unless the proportions name them.
     n_features_in_ : int
         The number of features seen in `fit`.
@@ -20,16 +22,22 @@ _PARTS = {
         Their names, if `X` had string column names.
     coef_, intercept_, l2_, n_iter_
         With a linear model. Each model lists the attributes that it adds.""",
-    "example": """>>> from sklearn.datasets import make_classification
+    "example": """Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn_llp import {name}
     >>> from sklearn_llp.datasets import make_bags
     >>> X, labels = make_classification(2000, class_sep=2, random_state=0)
-    >>> bag_ids, proportions = make_bags(labels, 8, random_state=0)""",
+    >>> bag_ids, proportions = make_bags(labels, 8, random_state=0)
+    >>> {name}().fit(X, bag_ids, proportions).score(X, labels) > 0.9
+    True""",
 }
 
 
 def with_shared_docs(cls: _Class) -> _Class:
     """Fill in the {model}, {common}, {attributes} and {example} of a class's docstring."""
     for name, text in _PARTS.items():
+        text = text.replace("{name}", cls.__name__)
         # Python 3.13 strips a docstring's indentation, and -OO strips all of it.
         if cls.__doc__ and f"\n{{{name}}}" in cls.__doc__:
             text = text.replace("\n    ", "\n")

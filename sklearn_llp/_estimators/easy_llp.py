@@ -9,12 +9,12 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
-from sklearn_llp._estimators.soft_labels import soft_label_task
 from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._parameters import check_choice, check_flag
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
+from sklearn_llp._validation.classes import read_by_class
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.models._base import Fitted
@@ -45,17 +45,9 @@ class EasyLLPClassifier(BagClassifier):
         off to reproduce the paper.
     {common}
 
-    Attributes
-    ----------
     {attributes}
 
-    Examples
-    --------
     {example}
-    >>> from sklearn_llp import EasyLLPClassifier
-    >>> classifier = EasyLLPClassifier().fit(X, bag_ids, proportions)
-    >>> classifier.score(X, labels) > 0.9
-    True
     """
 
     def __init__(
@@ -88,7 +80,7 @@ class EasyLLPClassifier(BagClassifier):
         )
 
     def _task(self, bags: Bags) -> Task:
-        task = soft_label_task(self._objective(), self._likelihood(bags))
+        task = Task.of_soft_labels(self._objective(), self._likelihood(bags))
         return replace(task, one_row_a_bag=self.sampling == "pick_one")
 
     def _needs_random_bags(self) -> str:
@@ -104,13 +96,10 @@ class EasyLLPClassifier(BagClassifier):
         return super()._train(data)
 
     def _prior(self) -> Array:
-        given, classes = self.class_prior, self.classes_.tolist()
+        classes = self.classes_.tolist()
         try:
-            if hasattr(given, "keys"):
-                same_keys = set(given.keys()) == set(classes)
-                given = [given[name] for name in classes] if same_keys else []
-            prior = np.asarray(given, dtype=float)
-        except (TypeError, ValueError):
+            prior = read_by_class(self.class_prior, self.classes_, "class_prior")
+        except ValueError:
             prior = np.zeros(0)
         if prior.ndim == 0:
             prior = np.array([1 - prior, prior])

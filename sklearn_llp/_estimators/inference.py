@@ -160,18 +160,10 @@ class InferenceMixin:
         """Tell whether the noise matrix is fitted, and so uncertain too."""
         return False
 
-    def _bags_of(
-        self: Any, n_rows: int, y: Any, proportions: Any, bag_ids: Any, sample_weight: Any
-    ) -> tuple[Bags, Any]:
+    def _bags_of(self: Any, n_rows: int, *supervision: Any, use: Any = "fit") -> tuple[Bags, Any]:
         """Read bags over the fitted classes. Also give an index of the rows that count."""
         bags, _, rows = read_supervision(
-            y,
-            proportions,
-            bag_ids=bag_ids,
-            sample_weight=sample_weight,
-            n_rows=n_rows,
-            classes=self.classes_,
-            needs_counts=None,
+            *supervision, n_rows=n_rows, classes=self.classes_, purpose=use, needs_counts=None
         )
         return bags, slice(None) if rows is None else rows
 

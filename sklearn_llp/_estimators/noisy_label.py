@@ -12,7 +12,6 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
-from sklearn_llp._estimators.soft_labels import soft_label_task
 from sklearn_llp._noise_rates.search import estimate_noise
 from sklearn_llp._objectives import noisy
 from sklearn_llp._objectives.base import Likelihood
@@ -62,8 +61,6 @@ class NoisyLabelClassifier(BagClassifier):
         The row loss. "forward" has only "log", and a scikit-learn classifier has its own.
     {common}
 
-    Attributes
-    ----------
     {attributes}
     noise_matrix_ : ndarray of shape (n_classes, n_classes)
         The chance that a row of each true class (row) gets each label (column). With `alpha`
@@ -175,7 +172,7 @@ class NoisyLabelClassifier(BagClassifier):
         # The shift only holds an intercept back, and the regret bound needs unbiased gradients.
         may_shift = self._model()._has_intercept
         objective = replace(correct(LOSSES[self.loss], matrix), may_shift=may_shift)
-        task = soft_label_task(objective, likelihood)
+        task = Task.of_soft_labels(objective, likelihood)
         # Weights keep the sign of the log-odds, but not their size.
         keeps_odds = method == "unbiased" or noisy.is_clean(matrix)
         return task if keeps_odds else replace(task, calibrate=True)

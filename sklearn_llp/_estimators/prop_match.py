@@ -24,26 +24,13 @@ class PropMatchClassifier(BagClassifier):
         Cross-entropy, or squared error.
     {common}
 
-    Attributes
-    ----------
     {attributes}
 
-    Examples
-    --------
     {example}
-    >>> from sklearn_llp import PropMatchClassifier
-    >>> classifier = PropMatchClassifier().fit(X, bag_ids, proportions)
-    >>> classifier.score(X, labels) > 0.9
-    True
     """
 
     def __init__(
-        self,
-        model: Any = None,
-        *,
-        loss: str = "log",
-        random_state: Any = None,
-        verbose: int = 0,
+        self, model: Any = None, *, loss: str = "log", random_state: Any = None, verbose: int = 0
     ) -> None:
         self.model = model
         self.loss = loss

@@ -19,7 +19,7 @@ from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.count_noise import count_noise
-from sklearn_llp._statistics.dispersion import dispersion
+from sklearn_llp._statistics.count_errors import dispersion
 from sklearn_llp._statistics.intervals import t_quantile
 from sklearn_llp._training import products
 from sklearn_llp._training.features import FeatureStats

@@ -13,31 +13,17 @@ from sklearn_llp._objectives.losses import RowLoss
 
 @dataclass(frozen=True, eq=False)
 class EasyLLP(SoftLabelObjective):
-    """Σ_i Σ_j w_j · ℓ(z_i, j), with the soft label w = a + (k − 1)(a − p).
-
-    Attributes
-    ----------
-    loss : RowLoss
-    class_prior : array of shape (C,), or None
-        p, if it is known.
-    variance_reduction : bool
-        The term (k − 1)(a − p) averages zero, but its mean in a sample is far from it, and
-        drags all logits one way. This removes that mean.
-    correction : array of shape (C, C), or None
-        A matrix that the soft labels are multiplied by, to correct for label noise.
-    may_shift : bool
-        Whether `prepare` may set `shift`.
-    centre, prior_excess, shift : arrays of shape (C,), or None
-        Set by `prepare`: what is subtracted from a in place of p; the given prior's excess
-        over the observed one; and what keeps a class's mean weight from being negative, where
-        the loss would fall without end as the intercept does.
-    """
+    """Σ_i Σ_j w_j · ℓ(z_i, j), with the soft label w = a + (k − 1)(a − p) for the prior p."""
 
     loss: RowLoss
     class_prior: Array | None = None
+    #: Whether to remove the sample's mean of (k − 1)(a − p), which drags all logits one way.
     variance_reduction: bool = True
+    #: A matrix that the soft labels are multiplied by, to correct for label noise.
     correction: Array | None = None
     may_shift: bool = True
+    #: From `prepare`: what stands for p; a given prior's excess over the observed one; and, if
+    #: `may_shift`, what keeps a class's mean weight positive, so that the loss has a minimum.
     centre: Array | None = None
     prior_excess: Array | None = None
     shift: Array | None = None

@@ -60,11 +60,7 @@ def _binary(logits: Array, bags: Bags) -> tuple[Array, Array]:
     # Counting each bag's rarer class keeps precision, and makes every pure bag an empty one.
     negatives, positives = bags.observed.counts[:, 0], bags.observed.counts[:, 1]
     signs = bags.spread(1 - 2 * xp.cast(negatives < positives, logits))
-    logits, counts, noise = (
-        signs * logits,
-        xp.minimum(negatives, positives),
-        count_noise(bags),
-    )
+    logits, counts, noise = (signs * logits, xp.minimum(negatives, positives), count_noise(bags))
     inside = link.bounded(xp, logits)
     odds = xp.exp(inside)
     offsets, tilted, variance = saddlepoint.tilt_binary(inside, counts, bags, odds)

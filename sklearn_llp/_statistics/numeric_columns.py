@@ -45,12 +45,9 @@ def numeric_columns(X: Any, rows: Array, limit: int) -> tuple[Array, list[str]]:
     else:
         X = X.reshape(len(X), -1)
         names = [f"feature {j}" for j in range(min(limit, X.shape[1]))]
-        is_numeric = X.dtype.kind in "biuf"
-        table = (
-            X.astype(float)
-            if is_numeric
-            else np.column_stack([_as_numbers(*pair) for pair in enumerate(X.T)])
-        )
+        if X.dtype.kind not in "biuf":
+            X = np.column_stack([_as_numbers(*pair) for pair in enumerate(X.T)])
+        table = X.astype(float)
 
     known = np.isfinite(table)
     if not known.all():

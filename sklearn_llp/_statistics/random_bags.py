@@ -34,11 +34,9 @@ THOROUGH = _Budget(rows=2**17, values=2**24, columns=128)
 
 def warn_if_not_random(X: Any, bags: Bags, method: str) -> None:
     """Warn that `method` needs random bags, if these clearly are not. X may be None."""
-    if bags.are_labels:
-        return
-    strongest(find_departures(None if X is None else as_table(X), bags, _QUICK)).warn_against(
-        method
-    )
+    if not bags.are_labels:
+        table = None if X is None else as_table(X)
+        strongest(find_departures(table, bags, _QUICK)).warn_against(method)
 
 
 def find_departures(

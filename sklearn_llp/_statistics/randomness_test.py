@@ -4,15 +4,17 @@ The moments are those over all ways to deal these very rows into bags of these s
 is assumed about a column's distribution.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.count_noise import count_noise
+from sklearn_llp._training import products
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import NonRandomBagsWarning
 
@@ -52,7 +54,7 @@ class Finding:
             )
 
 
-def strongest(findings: Sequence[Finding]) -> Finding:
+def strongest(findings: Iterable[Finding]) -> Finding:
     """Combine tests by Bonferroni's rule."""
     findings = [each for each in findings if each.words]
     if not findings:
@@ -84,11 +86,8 @@ def columns_between_bags(columns: Array, bags: Bags, names: Sequence[str]) -> Fi
     columns -= weights @ columns
     reach = 3 * np.sqrt(weights @ columns**2)
     columns = np.clip(columns, -reach, reach)  # outliers would hide the rest
-    pooling = sparse.csc_array(
-        (bags.multiplicities, bags.index, np.arange(bags.n_rows + 1)),
-        shape=(bags.n_bags, bags.n_rows),
-    )
-    return _test(lambda function: pooling @ function(columns), bags, 0 * bags.sizes, names)
+    pooled = partial(products.pooled, weights=bags.multiplicities, bags=bags)
+    return _test(lambda function: pooled(function(columns)), bags, 0 * bags.sizes, names)
 
 
 def _test(total: _Total, bags: Bags, noise: Array, names: Sequence[str]) -> Finding:
@@ -165,15 +164,13 @@ def _between_bags(
     alike = _upper_tail(-z, 0.0, jump) / _ALIKE_SHARE
     ratios = np.maximum(1 + excess * (n - n_bags) / (n * (n_bags - 1)), 0)
     return strongest(
-        [
-            Finding(
-                float(min(apart[column], alike[column])),
-                bool(abs(ratios[column] - 1) > _LARGE_ENOUGH),
-                f"{names[column]} varies {ratios[column]:.2f} times as much between bags as it "
-                "would by chance",
-            )
-            for column in np.flatnonzero(varies).tolist()
-        ]
+        Finding(
+            float(min(apart[column], alike[column])),
+            bool(abs(ratios[column] - 1) > _LARGE_ENOUGH),
+            f"{names[column]} varies {ratios[column]:.2f} times as much between bags as it "
+            "would by chance",
+        )
+        for column in np.flatnonzero(varies).tolist()
     )
 
 
@@ -189,15 +186,13 @@ def _lone_rows(
     z = surplus / np.sqrt(spread * n / (n - 1) + relative_noise)
     p_values = 2 * _upper_tail(np.abs(z), 0.0, tails / np.sqrt(spread))
     return strongest(
-        [
-            Finding(
-                float(p_values[column]),
-                bool(abs(surplus[column]) > _LARGE_ENOUGH * spread),
-                f"{names[column]} differs by {abs(surplus[column]) / spread:.2f} standard "
-                "deviations between the bags of one, such as labelled rows, and the other bags",
-            )
-            for column in np.flatnonzero(varies).tolist()
-        ]
+        Finding(
+            float(p_values[column]),
+            bool(abs(surplus[column]) > _LARGE_ENOUGH * spread),
+            f"{names[column]} differs by {abs(surplus[column]) / spread:.2f} standard "
+            "deviations between the bags of one, such as labelled rows, and the other bags",
+        )
+        for column in np.flatnonzero(varies).tolist()
     )
 
 

@@ -10,14 +10,7 @@ from sklearn_llp._targets.entries import as_targets, is_bag_targets
 from sklearn_llp._targets.report import Report, ReportRows, count_rows, read_grouping
 from sklearn_llp._validation.alignment import align
 from sklearn_llp._validation.classes import classes_around, name_columns, sort_classes
-from sklearn_llp._validation.columns import (
-    Factors,
-    as_numbers,
-    factorize,
-    locate,
-    show,
-    show_some,
-)
+from sklearn_llp._validation.columns import Factors, as_numbers, factorize, locate, show, show_some
 from sklearn_llp._validation.counts import complete_counts, counts_from_proportions
 from sklearn_llp._validation.ids import Grouping, total_by_bag
 
@@ -76,54 +69,24 @@ def bag_targets(
     """
     if is_bag_targets(bag_ids):
         raise ValueError("bag_ids already holds bag targets. Use them as y, or pass plain ids.")
-    rows = read_bags(
-        bag_ids,
-        proportions,
-        counts=counts,
-        classes=classes,
-        count_noise=count_noise,
-        multiplicity=multiplicity,
-        labels=labels,
-    )
+    known = None if labels is None else factorize(labels, "labels")
+    grouping = read_grouping(bag_ids, multiplicity, labels=known)
+    rows = read_counts(grouping, proportions, counts, classes, count_noise)
+    if known is not None and len(known.values):
+        rows = _split_off_labelled(rows.report, grouping, known)
     return as_targets(rows)
 
 
-def read_bags(
-    bag_ids: Any,
+def read_counts(
+    grouping: Grouping,
     proportions: Any,
-    *,
     counts: Any = None,
     classes: Any = None,
     count_noise: Any = 0.0,
-    multiplicity: Any = None,
-    labels: Any = None,
-    n_rows: int | None = None,
+    *,
     known_classes: np.ndarray | None = None,
-    multiplicity_name: str = "multiplicity",
 ) -> ReportRows:
-    """Read the arguments of `bag_targets`, or of a direct call on `n_rows` rows."""
-    known = None if labels is None else factorize(labels, "labels")
-    grouping = read_grouping(
-        bag_ids, multiplicity, n_rows=n_rows, labels=known, multiplicity_name=multiplicity_name
-    )
-    table, noise, classes = _read_counts(
-        grouping, proportions, counts, classes, count_noise, known_classes
-    )
-    rows = ReportRows.of(grouping, Counts(table, noise), classes)
-    if known is None or not len(known.values):
-        return rows
-    return _split_off_labelled(rows.report, grouping, known)
-
-
-def _read_counts(
-    grouping: Grouping,
-    proportions: Any,
-    counts: Any,
-    classes: Any,
-    count_noise: Any,
-    known_classes: Any,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Give the counts, the variance of their noise, and the sorted classes."""
+    """Read what `bag_targets`, or a direct call, says of a grouping's bags."""
     if (proportions is None) == (counts is None):
         found = "neither was" if counts is None else "both were"
         raise ValueError(f"Give either proportions or counts for the bags, but {found} given.")
@@ -148,13 +111,13 @@ def _read_counts(
             f"are not, or move the bag ids to the index. {error}"
         ) from None
     if classes is None:
-        return table, noise, None
+        return ReportRows.of(grouping, Counts(table, noise))
     if len(positions) == 1:
         positions = np.array([1 - positions[0], positions[0]])
     placed = np.zeros((len(table), len(classes)))
     placed[:, positions] = table
     placed, classes = sort_classes(placed, classes)
-    return placed, noise, classes
+    return ReportRows.of(grouping, Counts(placed, noise), classes)
 
 
 def _read_deviation(count_noise: Any, grouping: Grouping) -> np.ndarray:
@@ -201,9 +164,7 @@ def _split_off_labelled(report: Report, grouping: Grouping, known: Factors) -> R
 
 
 def _class_numbers(labels: np.ndarray, report: Report) -> np.ndarray:
-    classes = (
-        np.arange(report.observed.counts.shape[1]) if report.classes is None else report.classes
-    )
+    classes = np.arange(report.observed.n_classes) if report.classes is None else report.classes
     numbers = locate(labels, classes)
     if numbers.min() < 0:
         raise ValueError(

@@ -7,40 +7,22 @@ import numpy as np
 
 from sklearn_llp._bags.observation import Observation
 from sklearn_llp._storage import Stored
-from sklearn_llp._validation.classes import (
-    check_class_count,
-    place_classes,
-)
-from sklearn_llp._validation.columns import (
-    Factors,
-    as_weights,
-    check_length,
-    factorize,
-    show,
-)
+from sklearn_llp._validation.classes import check_class_count, place_classes
+from sklearn_llp._validation.columns import Factors, as_weights, check_length, factorize, show
 from sklearn_llp._validation.ids import Grouping, refuse_missing_ids, total_by_bag
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Stored):
-    """The facts about B bags, which hold however their rows are sliced later.
+    """The facts about B bags, as in `Bags`, which hold however their rows are sliced later."""
 
-    Attributes
-    ----------
-    ids : array
-        The ids of the first bags. The bags after those, or with None, are labelled rows.
-    classes : array of shape (C,), or None if nothing named them
-    observed, sizes, weights
-        As in `Bags`, but with bags of size or weight zero, and the weights never None.
-    n_rows : array of shape (B,)
-        How many rows of positive multiplicity the whole bag has.
-    """
-
+    #: The ids of the first bags. The bags after those, or with None, are labelled rows.
     ids: np.ndarray
     classes: np.ndarray | None
     observed: Any
     sizes: np.ndarray
     weights: np.ndarray
+    #: How many rows of positive multiplicity each whole bag has.
     n_rows: np.ndarray
 
     def describe(self, bag: int) -> str:
@@ -68,10 +50,10 @@ class ReportRows:
 def read_grouping(
     bag_ids: Any,
     multiplicity: Any = None,
+    multiplicity_name: str = "multiplicity",
     *,
     n_rows: int | None = None,
     labels: Factors | None = None,
-    multiplicity_name: str = "multiplicity",
 ) -> Grouping:
     """Read each row's bag. Only a row with one of `labels` may have none."""
     ids, index, is_sorted = factorize(bag_ids, "bag_ids")

@@ -6,10 +6,10 @@ import numpy as np
 
 from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._targets.counts import read_bags
+from sklearn_llp._targets.counts import read_counts
 from sklearn_llp._targets.cut_bags import whole_bags
 from sklearn_llp._targets.entries import is_bag_targets, read_targets
-from sklearn_llp._targets.report import ReportRows, match_classes
+from sklearn_llp._targets.report import ReportRows, match_classes, read_grouping
 from sklearn_llp._validation.classes import place_classes
 from sklearn_llp._validation.columns import as_column, as_weights, check_length, show
 from sklearn_llp._validation.labels import USE_TARGETS, read_labels, refuse_ids, warn_if_ids
@@ -26,9 +26,9 @@ class Supervision(NamedTuple):
 def read_supervision(
     y: Any,
     proportions: Any = None,
-    *,
     bag_ids: Any = None,
     sample_weight: Any = None,
+    *,
     n_rows: int,
     classes: Any = None,
     purpose: Literal["fit", "score"] = "fit",
@@ -56,14 +56,8 @@ def read_supervision(
             require_counts(supervision.bags, needs_counts)
         return supervision
     if proportions is not None:
-        rows = read_bags(
-            given,
-            proportions,
-            multiplicity=sample_weight,
-            n_rows=n_rows,
-            known_classes=classes,
-            multiplicity_name="sample_weight",
-        )
+        grouping = read_grouping(given, sample_weight, "sample_weight", n_rows=n_rows)
+        rows = read_counts(grouping, proportions, known_classes=classes)
         return _from_rows(rows, rows.report.sizes > 0, classes, purpose)
     return _from_labels(y, sample_weight, n_rows, classes, purpose)
 

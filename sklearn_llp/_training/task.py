@@ -5,51 +5,45 @@ from functools import cache
 from typing import Any, Literal, Self
 
 from sklearn_llp._objectives.base import Likelihood, Objective
+from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._training.data import Data
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """An objective, and how to train on it.
-
-    Attributes
-    ----------
-    objective : Objective
-        What to minimise.
-    judge : Likelihood
-        What held-out bags are judged by, and logits are calibrated on.
-    warm_up : Objective or None
-        What to minimise first, if the objective must not start from zero.
-    smoothed : tuple of Objective
-        Ever closer differentiable stand-ins for an objective with kinks, for solvers that need one.
-    penalty : {"path", "restarts", "evidence"}
-        How to choose a penalty: on held-out bags, with each fit going on from the last; likewise,
-        but starting afresh, for an objective with local minima; or by a likelihood's evidence.
-    calibrate : bool
-        Whether the trained logits need a scale to become log-odds.
-    free_intercept : bool
-        Whether held-out bags refit the intercept before they judge. Some losses miss the overall
-        rate a little, which large bags punish more than they reward any slope.
-    centre : bool
-        Whether a minibatch's logits may be shifted to match its total count.
-    one_row_a_bag : bool
-        Whether one random row stands for each bag, drawn afresh for each pass.
-    """
+    """An objective, and how to train on it."""
 
     objective: Objective
+    #: What held-out bags are judged by, and logits are calibrated on.
     judge: Likelihood
+    #: What to minimise first, if the objective must not start from zero.
     warm_up: Objective | None = None
+    #: Ever closer differentiable stand-ins for an objective with kinks, for solvers that need one.
     smoothed: tuple[Objective, ...] = ()
+    #: How to choose a penalty: on held-out bags, with each fit going on from the last; likewise,
+    #: but starting afresh, for an objective with local minima; or by a likelihood's evidence.
     penalty: Literal["path", "restarts", "evidence"] = "path"
+    #: Whether the trained logits need a scale to become log-odds.
     calibrate: bool = False
+    #: Whether held-out bags refit the intercept before they judge. Some losses miss the overall
+    #: rate a little, which large bags punish more than they reward any slope.
     free_intercept: bool = True
+    #: Whether a minibatch's logits may be shifted to match its total count.
     centre: bool = True
+    #: Whether one random row stands for each bag, drawn afresh for each pass.
     one_row_a_bag: bool = False
 
     @classmethod
     def of_likelihood(cls, objective: Likelihood, judge: Likelihood, **options: Any) -> Self:
         """Give the task of maximising a likelihood."""
         return cls(objective, judge, penalty="evidence", free_intercept=False, **options)
+
+    @classmethod
+    def of_soft_labels(cls, objective: EasyLLP, judge: Likelihood) -> Self:
+        """Give the task of fitting soft labels, which see to a batch's overall rate themselves."""
+        smoothed = tuple(replace(objective, loss=loss) for loss in objective.loss.smoothed())
+        calibrate = not objective.loss.probabilistic
+        return cls(objective, judge, smoothed=smoothed, calibrate=calibrate, centre=False)
 
     @property
     def stages(self) -> list[Objective]:

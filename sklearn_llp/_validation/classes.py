@@ -159,28 +159,10 @@ def sort_classes(counts: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, n
     return counts[:, np.argsort(codes)], values
 
 
-def match_classes(
-    counts: np.ndarray, own: np.ndarray | None, classes: np.ndarray, *, extend: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rearrange columns named `own` to be those of `classes`. Unnamed ones keep their order.
-
-    A counted class that is not among `classes` is appended if `extend`, or else an error.
-    """
-    if own is None:
-        check_class_count(counts.shape[1], classes, "proportions")
-        return counts, classes
-    positions, classes = place_classes(
-        own, np.count_nonzero(counts, axis=0) > 0, classes, extend=extend
-    )
-    matched = np.zeros((len(counts), len(classes)), order="F")
-    matched[:, positions[positions >= 0]] = counts[:, positions >= 0]
-    return matched, classes
-
-
 def place_classes(
     own: np.ndarray, counted: np.ndarray, classes: np.ndarray, *, extend: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Find `own` among `classes`, as `match_classes` does. An uncounted other gets -1."""
+    """Find `own` among `classes`. Another gets -1 if uncounted, or else is appended or refused."""
     positions = locate(own, classes)
     unknown = (positions < 0) & counted
     if not unknown.any():

@@ -73,11 +73,8 @@ def distinct_values(values: Any, name: str) -> tuple[Any, np.ndarray]:
     if hasattr(values, "factorize"):  # pandas' own is the fastest
         return values.factorize()[::-1]
     column = as_column(values, name)
-    if (
-        column.dtype.kind in "iu"
-        and len(column)
-        and 0 <= column.min() <= column.max() < 4 * len(column)
-    ):
+    are_whole = column.dtype.kind in "iu" and len(column)
+    if are_whole and 0 <= column.min() <= column.max() < 4 * len(column):
         present = np.zeros(int(column.max()) + 1, dtype=bool)
         present[column] = True
         return np.flatnonzero(present).astype(column.dtype), (np.cumsum(present) - 1)[column]

@@ -32,20 +32,11 @@ _MISSPELT_SHARE, _SAMPLE_SIZE = 0.1, 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    """Rows as numbers.
-
-    Attributes
-    ----------
-    values : float array or CSR matrix of shape (n, d)
-        NaN is a missing value. A column of categories holds positions in its `levels`.
-    levels : dict
-        The names of the categories, for each column that has them.
-    names : list of str, or None
-        The columns' names.
-    """
+class FeatureTable:
+    """Rows as floats, dense or CSR, with NaN for a missing value."""
 
     values: Array
+    #: The categories of each column that has them. Its values are positions among these.
     levels: dict[int, list[str]]
     names: list[str] | None = None
 
@@ -143,7 +134,7 @@ def read_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     if columns and len(X):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         names = getattr(estimator, "feature_names_in_", None)
-        return Table(
+        return FeatureTable(
             *_read_columns(columns, training=reset), None if names is None else names.tolist()
         )
 
@@ -214,11 +205,8 @@ def read_column(column: Any, name: Any) -> tuple[Array, list[str] | None]:
     types = set(map(type, distinct))
     if any(issubclass(each, complex | np.complexfloating) for each in types):
         raise ValueError(f"Complex data not supported, as in column {name!r}.")
-    if (
-        not declared
-        and np.timedelta64 not in types
-        and all(issubclass(each, _NUMBERS) for each in types)
-    ):
+    are_numbers = np.timedelta64 not in types and all(issubclass(each, _NUMBERS) for each in types)
+    if are_numbers and not declared:
         return np.append(distinct.astype(float), np.nan)[codes], None
     if not declared and None not in (seconds := list(map(_seconds, distinct))):
         return np.array([*seconds, np.nan])[codes], None

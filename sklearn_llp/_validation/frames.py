@@ -44,7 +44,7 @@ def _wrap(values: Any) -> Any:
     if pyarrow and isinstance(values, pyarrow.Array):
         values = pyarrow.chunked_array([values])
     elif pyarrow and isinstance(values, pyarrow.RecordBatch):
-        values = pyarrow.Table.from_batches([values])
+        values = pyarrow.FeatureTable.from_batches([values])
     return nw.from_native(values, pass_through=True, allow_series=True, eager_only=True)
 
 

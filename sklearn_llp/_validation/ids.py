@@ -5,29 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_llp._validation.columns import factorize, show
+from sklearn_llp._validation.columns import show
 
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """Which bag each row is in.
+    """Which of B bags each of n rows is in. Unlike in `Bags`, a bag's size may be zero."""
 
-    Attributes
-    ----------
-    column : object
-        The ids as they were given, whose name, index and levels help to read other columns.
-    ids : array of shape (B,)
-        The distinct ids, sorted if `is_sorted`.
-    index : int array of shape (n,)
-        Each row's position in `ids`, or -1 for a labelled row with no bag.
-    multiplicity : float array of shape (n,), or None for ones
-    sizes : float array of shape (B,)
-        The sum of each bag's multiplicities, which may be zero.
-    """
-
+    #: The ids as they were given, whose name, index and levels help to read other columns.
     column: Any
     ids: np.ndarray
     is_sorted: bool
+    #: Each row's position among the distinct `ids`, or -1 for a labelled row with no bag.
     index: np.ndarray
     multiplicity: np.ndarray | None
     sizes: np.ndarray
@@ -49,13 +38,6 @@ class Grouping:
         bag, n_others = int(offending.argmax()), int(offending.sum()) - 1
         others = f" (and {n_others} more)" if n_others else ""
         return bag, f"bag {show(self.ids[bag])}{others}"
-
-
-def number_ids(ids: Any, name: str) -> np.ndarray:
-    """Give each row the number of its id, none of which may be missing."""
-    index = factorize(ids, name).codes
-    refuse_missing_ids(index < 0, name)
-    return index
 
 
 def refuse_missing_ids(missing: np.ndarray, name: str) -> None:

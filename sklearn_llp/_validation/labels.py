@@ -39,10 +39,7 @@ def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
             f"Input y contains NaN or None, first at position {codes.argmin()}. If only some "
             "labels are known, pass bag_targets(bag_ids, proportions, labels=...)."
         )
-    if (
-        classes.dtype.kind == "f"
-        and not (np.isfinite(classes) & (classes == classes.round())).all()
-    ):
+    if classes.dtype.kind == "f" and (np.isinf(classes) | (classes != classes.round())).any():
         raise ValueError(
             "Unknown label type: continuous. y must hold classes or bag ids. Proportions go after "
             "the bag ids, as in fit(X, bag_ids, proportions)."

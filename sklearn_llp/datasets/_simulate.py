@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_llp._random import private_random_state
+from sklearn_llp._parameters import private_random_state
 from sklearn_llp._validation.classes import name_proportions
 from sklearn_llp._validation.columns import show_some
 from sklearn_llp._validation.labels import read_labels

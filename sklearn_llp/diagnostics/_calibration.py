@@ -89,19 +89,12 @@ class BagCalibrationDisplay(PredictionsDisplay):
 
         Parameters
         ----------
-        y, proba
-            As in :func:`~sklearn_llp.metrics.estimate_metrics`.
+        y, proba, pos_label, confidence, noise_rates, classes, sample_weight, name, ax, **kwargs
+            As in :meth:`BagRocCurveDisplay.from_predictions`.
         n_bins : int, default=5
             The number of bins. Empty ones are left out. More bins have wider intervals.
         strategy : {"quantile", "uniform"}, default="quantile"
             Whether the bins have equally many rows, or equal widths.
-        pos_label : class, default=None
-            The class to show. With two classes it is by default the second. A 1-D `proba` is
-            taken to be this class's.
-        confidence, noise_rates, classes, sample_weight
-            As in :func:`~sklearn_llp.metrics.estimate_metrics`.
-        name, ax, **kwargs
-            As in :meth:`plot`.
 
         Returns
         -------

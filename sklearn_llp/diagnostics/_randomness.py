@@ -10,11 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._statistics.numeric_columns import as_table
 from sklearn_llp._statistics.random_bags import THOROUGH, find_departures
-from sklearn_llp._statistics.randomness_test import (
-    WHAT_HOLDS,
-    Finding,
-    strongest,
-)
+from sklearn_llp._statistics.randomness_test import WHAT_HOLDS, Finding, strongest
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp._targets.supervision import read_supervision
@@ -100,14 +96,9 @@ def check_random_bags(
     if y is None and proportions is None and bag_ids is not None and not is_bag_targets(bag_ids):
         # Counts that never vary give no evidence, which leaves that of the features.
         proportions = dict.fromkeys(factorize(bag_ids, "bag_ids").values, 0.0)
-    bags, _, rows = read_supervision(
-        y,
-        proportions,
-        bag_ids=bag_ids,
-        sample_weight=sample_weight,
-        n_rows=len(given) if X is None else X.shape[0],
-        purpose="score",
-    )
+    n_rows = len(given) if X is None else X.shape[0]
+    supervision = y, proportions, bag_ids, sample_weight
+    bags, _, rows = read_supervision(*supervision, n_rows=n_rows, purpose="score")
     features, counts = find_departures(X, bags, THOROUGH, rows)
     overall = strongest([features, counts])
     message = _explain(overall, bags)

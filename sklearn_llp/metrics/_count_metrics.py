@@ -6,7 +6,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.likelihood import CountLikelihood
-from sklearn_llp._statistics.dispersion import dispersion
+from sklearn_llp._statistics.count_errors import dispersion
 from sklearn_llp._statistics.intervals import Estimate, Linearised, interval
 from sklearn_llp.metrics._predictions import as_logits
 

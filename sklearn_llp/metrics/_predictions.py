@@ -42,14 +42,8 @@ def read_predictions(
             "output of predict_proba, not of predict or decision_function."
         )
     n_columns = table.shape[1]
-    supervision = read_supervision(
-        y,
-        sample_weight=sample_weight,
-        n_rows=len(table),
-        classes=classes,
-        purpose="score",
-        needs_counts=needs_counts,
-    )
+    options: Any = {"classes": classes, "purpose": "score", "needs_counts": needs_counts}
+    supervision = read_supervision(y, sample_weight=sample_weight, n_rows=len(table), **options)
     if n_named == n_columns:  # a label that the model never saw has no probability
         table = np.pad(table, [(0, 0), (0, len(supervision.classes) - n_columns)])
     if len(supervision.classes) != table.shape[1] or n_named not in (None, n_columns):

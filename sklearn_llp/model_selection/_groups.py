@@ -6,7 +6,7 @@ import numpy as np
 
 from sklearn_llp._targets.entries import is_bag_targets, read_targets
 from sklearn_llp._validation.columns import check_length, factorize
-from sklearn_llp._validation.ids import number_ids
+from sklearn_llp._validation.ids import refuse_missing_ids
 from sklearn_llp._validation.labels import read_labels
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
@@ -23,7 +23,8 @@ def bag_numbers(y: Any, groups: Any = None) -> tuple[np.ndarray, np.ndarray]:
     if groups is not None and is_bag_targets(groups):
         index, weights = _from_targets(groups, "groups")
     elif groups is not None:
-        index, weights = number_ids(groups, "groups"), None
+        index, weights = factorize(groups, "groups").codes, None
+        refuse_missing_ids(index < 0, "groups")
     if is_bag_targets(y):
         bags, weights = _from_targets(y, "y")
         if groups is None:

@@ -9,8 +9,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import _safe_indexing, check_consistent_length, indexable
 
-from sklearn_llp._parameters import check_flag, check_number
-from sklearn_llp._random import private_random_state
+from sklearn_llp._parameters import check_flag, check_number, private_random_state
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp.model_selection._groups import bag_numbers

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import DataConversionWarning
 
 from sklearn_llp import bag_targets
-from sklearn_llp._statistics.informative_bags import warn_if_uninformative
+from sklearn_llp._statistics.fit_warnings import warn_if_uninformative
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.exceptions import BagWarning, UninformativeBagsWarning

@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
 from sklearn_llp import BagLikelihoodClassifier, bag_targets
-from sklearn_llp._statistics.count_accuracy import accuracy_from_counts
+from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.metrics import bag_likelihood_scorer, bag_log_loss
 from sklearn_llp.model_selection import BagKFold

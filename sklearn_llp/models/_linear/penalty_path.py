@@ -38,12 +38,14 @@ def cross_validate_penalty(
     )
     # Above this, typical features are still shut out, so a turn says nothing about them.
     highest_turn = bags.total_size * weak if problem.small_signal else np.inf
-    fits = [_FoldFits(each, start(each), restarts, max_iter) for each, _ in folds]
+    starts = [(each, start(each)) for each, _ in folds]
     penalties: list[float] = []
     losses: list[float] = []
     while l2 > lowest and (restarts or l2 > highest_turn or not _has_turned(losses)):
+        if restarts or not losses:
+            fits = [Solver(*each, max_iter=0, tol=5e-4) for each in starts]
         logits = [
-            held_out.transformed(each.fit(l2)).compacted()
+            held_out.transformed(_refit(each, l2, max_iter)).compacted()
             for each, (_, held_out) in zip(fits, folds, strict=True)
         ]
         penalties.append(l2)
@@ -56,21 +58,11 @@ def cross_validate_penalty(
     return penalties[best] * ratio ** ((below - above) / (2 * (above - 2 * at + below)))
 
 
-class _FoldFits:
-    """Rough fits of one fold's training bags, for one penalty after another."""
-
-    def __init__(self, problem: Problem, start: Array, restarts: bool, max_iter: int) -> None:
-        self._problem, self._start = problem, start
-        self._restarts, self._max_iter = restarts, max_iter
-        self._solver: Solver | None = None
-
-    def fit(self, l2: float) -> Callable[[Array], Array]:
-        """Give the function from rows to logits under a penalty."""
-        if self._solver is None or self._restarts:
-            self._solver = Solver(self._problem, self._start, max_iter=0, tol=5e-4)
-        self._solver.max_iter = self._solver.n_iter + min(self._max_iter, 50)
-        self._solver.minimise(l2, slack=1e-3)
-        return partial(logits_at, params=self._solver.params, mean=self._problem.mean)
+def _refit(solver: Solver, l2: float, max_iter: int) -> Callable[[Array], Array]:
+    """Go on roughly to another penalty, and give the function from rows to logits."""
+    solver.max_iter = solver.n_iter + min(max_iter, 50)
+    solver.minimise(l2, slack=1e-3)
+    return partial(logits_at, params=solver.params, mean=solver.problem.mean)
 
 
 def _has_turned(losses: list[float]) -> bool:

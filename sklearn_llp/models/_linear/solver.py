@@ -15,16 +15,7 @@ SOLVER_COPIES = 40
 
 
 class Solver:
-    """The state of a descent, which carries over from one penalty to the next.
-
-    Attributes
-    ----------
-    params : array of shape (d + 1, K)
-    current : Evaluation
-        The loss at `params`.
-    n_iter : int
-        The steps taken, for all penalties together.
-    """
+    """A descent, which carries over from one penalty to the next. `n_iter` counts all its steps."""
 
     def __init__(self, problem: Problem, params: Array, *, max_iter: int, tol: float) -> None:
         self.problem, self.params, self.max_iter, self.n_iter = problem, params, max_iter, 0

@@ -17,19 +17,7 @@ _PASS_BYTES = 2**28
 
 @dataclass(frozen=True, eq=False)
 class Blueprint(Stored):
-    """A network before training.
-
-    Attributes
-    ----------
-    architecture : str or callable
-    hidden : tuple of int, or None
-    input_shape : tuple of int
-    n_outputs : int
-    dtype : str
-    seed : int
-    mean, spread : arrays, or None
-        What the first layer subtracts from the input and divides it by.
-    """
+    """A network before training."""
 
     architecture: str | Callable[..., Any]
     hidden: tuple[int, ...] | None
@@ -37,6 +25,7 @@ class Blueprint(Stored):
     n_outputs: int
     dtype: str
     seed: int
+    #: What the first layer subtracts from the input, and divides it by.
     mean: Array | None = None
     spread: Array | None = None
 

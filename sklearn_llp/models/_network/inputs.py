@@ -2,6 +2,7 @@
 
 import math
 from functools import reduce
+from itertools import starmap
 from operator import add
 from typing import Any
 
@@ -44,13 +45,8 @@ def dense_rows(X: Any, rows: Any, dtype: str) -> Array:
 def location_and_spread(X: Any, weights: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Measure each feature of a flat row, each channel of an image, or a grey image as a whole."""
     blocks = gen_batches(X.shape[0], max(1, _BLOCK // math.prod(shape)))
-    stats = reduce(
-        add,
-        (
-            FeatureStats.of(dense_rows(X, rows, "float64").astype(float, copy=False), weights[rows])
-            for rows in blocks
-        ),
-    )
+    pieces = ((dense_rows(X, rows, "float64").astype(float), weights[rows]) for rows in blocks)
+    stats = reduce(add, starmap(FeatureStats.of, pieces))
     n_channels = 1 if len(shape) == 2 else shape[-1]
     mean, variance, low, high = (
         part.reshape(-1, n_channels) for part in (stats.mean, stats.variance, stats.low, stats.high)

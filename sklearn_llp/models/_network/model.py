@@ -126,10 +126,16 @@ class Network(Model):
 
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedNetwork:
         self._check_training_parameters()
-        load_tensorflow()
+        tf = load_tensorflow()
         from sklearn_llp.models._network.training import Training
 
-        return Training(self, self._blueprint(data.X, data.bags, seed), data, task).run(verbose)
+        try:
+            return Training(self, self._blueprint(data.X, data.bags, seed), data, task).run(verbose)
+        except tf.errors.ResourceExhaustedError as error:
+            raise MemoryError(
+                "The network ran out of memory. Set a smaller chunk_size, which sends fewer rows "
+                "through it at once and leaves the gradient the same."
+            ) from error
 
     def _on_epoch(self, rows: Array, logits: Array) -> None:
         """For a benchmark to override: the rows trained on, and the logits behind "row_loss"."""

@@ -32,7 +32,7 @@ class Plan:
 
     @classmethod
     def of(
-        cls, model: Any, lengths: Array, total_bags: float, *, centred: bool, n_replicas: int
+        cls, model: Any, lengths: Array, total_bags: float, centred: bool, n_replicas: int
     ) -> Self:
         """Plan for bags that pass `lengths` rows each through the network."""
         is_auto, n_rows = model.batch_size == "auto", int(lengths.sum())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -35,26 +36,24 @@ class Outcome(NamedTuple):
     offset: Array
 
 
+@dataclass(eq=False)
 class Stepper:
     """Moves a network's weights, a batch at a time. Any size of batch runs the same graph."""
 
-    def __init__(
-        self,
-        X: Any,
-        blueprint: Blueprint,
-        network: Any,
-        adam: Adam,
-        *,
-        strategy: Any,
-        mode: Mode,
-        centre_by: Likelihood | None,
-        chunk_size: int | None,
-        mean_batch: tuple[float, float, float],
-    ) -> None:
-        self.X, self.blueprint, self.network, self.adam = X, blueprint, network, adam
-        self.strategy, self.mode, self.centre_by = strategy, mode, centre_by
-        self.chunk_size = chunk_size
-        self.mean_rows, self.mean_bags, self.mean_size = mean_batch
+    X: Any
+    blueprint: Blueprint
+    network: Any
+    adam: Adam
+    strategy: Any
+    mode: Mode
+    centre_by: Likelihood | None
+    chunk_size: int | None
+    mean_rows: float
+    mean_bags: float
+    mean_size: float
+
+    def __post_init__(self) -> None:
+        strategy, mode = self.strategy, self.mode
         self.n_replicas = 1 if strategy is None else strategy.num_replicas_in_sync
         self.resident = self._copy_to_device() if strategy is None and mode != "eager" else None
         self.graphs: dict[int, Callable[..., Outcome]] = {}

@@ -1,7 +1,5 @@
 """The loop over epochs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -51,13 +49,8 @@ class Training:
                 f"The strategy has {n_replicas} replicas, but there are only {len(self.lengths)} "
                 "bags to train on. Use strategy=None."
             )
-        self.plan = Plan.of(
-            model,
-            self.lengths,
-            self.part.bags.total_bags,
-            centred=self.sets_bias,
-            n_replicas=n_replicas,
-        )
+        n_bags = self.part.bags.total_bags
+        self.plan = Plan.of(model, self.lengths, n_bags, self.sets_bias, n_replicas)
         self.warm_up_steps = 0 if task.warm_up is None else self.plan.n_steps // 2
         self.history: dict[str, list[float]] = {"objective": [], "row_loss": []}
         if self.judge is not None:
@@ -66,7 +59,7 @@ class Training:
     def run(self, verbose: int) -> FittedNetwork:
         # A strategy places everything itself.
         device = find_device(self.model.device) if self.strategy is None else None
-        with tf.device(device), _explaining_memory():
+        with tf.device(device):
             self._build()
             bar = tqdm(total=self.plan.n_steps, desc="Network", unit="batch", disable=not verbose)
             try:
@@ -106,17 +99,10 @@ class Training:
         most_bags = -(-len(self.lengths) // plan.n_batches)
         most_rows = np.sort(self.lengths)[-most_bags:].sum()
         totals = np.array([self.lengths.sum(), len(self.lengths), self.part.bags.total_size])
-        self.stepper = Stepper(
-            self.X,
-            self.blueprint,
-            self.network,
-            adam,
-            strategy=strategy,
-            mode=self._mode(),
-            centre_by=self.task.judge if self.centres else None,
-            chunk_size=int(self.chunk_size) if most_rows > self.chunk_size else None,
-            mean_batch=tuple((totals / plan.n_batches).tolist()),
-        )
+        chunk_size = int(self.chunk_size) if most_rows > self.chunk_size else None
+        settings = strategy, self._mode(), self.task.judge if self.centres else None, chunk_size
+        means = (totals / plan.n_batches).tolist()
+        self.stepper = Stepper(self.X, self.blueprint, self.network, adam, *settings, *means)
 
     def _mode(self) -> Mode:
         if self.strategy is not None:
@@ -206,14 +192,3 @@ def _make_strategy(factory: Any) -> Any:
     if 1 < strategy.num_replicas_in_sync != len(strategy.extended.worker_devices):
         raise ValueError("strategy must keep to one machine, as MirroredStrategy does.")
     return strategy
-
-
-@contextmanager
-def _explaining_memory() -> Iterator[None]:
-    try:
-        yield
-    except tf.errors.ResourceExhaustedError as error:
-        raise MemoryError(
-            "The network ran out of memory. Set a smaller chunk_size, which sends fewer rows "
-            "through it at once and leaves the gradient the same."
-        ) from error

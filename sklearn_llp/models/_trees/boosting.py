@@ -50,7 +50,6 @@ class Boosting:
         start: Array,
         bags: Bags,
         task: Task,
-        *,
         learning_rate: float,
         hashes: Array,
     ) -> None:

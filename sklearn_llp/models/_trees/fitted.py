@@ -1,6 +1,7 @@
 """Trained trees, with their linear start."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import ModuleType
 from typing import Any
@@ -11,13 +12,14 @@ from scipy import sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._optional import require
-from sklearn_llp._validation.feature_table import Table
+from sklearn_llp._validation.feature_table import FeatureTable
 from sklearn_llp.models._base import Fitted
 from sklearn_llp.models._linear.model import FittedLinear
 from sklearn_llp.models._trees.start import Design
 
 #: The cells of a table below which threads cost more than they save.
 _WORTH_THREADS = 500_000
+_NODE_SIZES = re.compile(r"(?m)^leaf_weight=(.*)\n.*\n(.*)\ninternal_weight=(.*)\n.*")
 
 
 def import_lightgbm() -> ModuleType:
@@ -56,7 +58,7 @@ class FittedTrees(Fitted):
         return [self.levels.get(column) for column in range(len(self.feature_importances_))]
 
     def logits(self, X: Any) -> Array:
-        values = Table.of(X).coded(self.levels)
+        values = FeatureTable.of(X).coded(self.levels)
         logits = self.start.logits(self.design.features(values))
         if self.n_estimators_:
             logits += self._predict(self.design.filled(values), raw_score=True).reshape(
@@ -83,7 +85,9 @@ class FittedTrees(Fitted):
     def _contributions(self, values: Array) -> list[Array]:
         if not self.n_estimators_:
             return []
-        parts = self._predict(values, pred_contrib=True)
+        # LightGBM's background is its counts of rows, which know nothing of multiplicity.
+        text = _NODE_SIZES.sub(_counted_by_weight, self.model_string)
+        parts = replace(self, model_string=text)._predict(values, pred_contrib=True)
         if isinstance(parts, np.ndarray):
             parts = np.hsplit(parts, len(self.start.coef_))
         return [sparse.csr_matrix(part) for part in (parts if isinstance(parts, list) else [parts])]
@@ -91,6 +95,14 @@ class FittedTrees(Fitted):
     def _predict(self, values: Array, **what: bool) -> Any:
         threads = threads_for(values, self.n_jobs, self.n_estimators_ / 10)
         return self.booster_.predict(values, num_threads=threads, verbosity=-1, **what)
+
+
+def _counted_by_weight(sizes: re.Match[str]) -> str:
+    """Rewrite a tree's counts of rows in proportion to their curvature, as XGBoost's are."""
+    weights = [np.array(sizes[group].split(), float) for group in (1, 3)]
+    counts = (np.ceil(1e8 * each / max(weights[0].sum(), 1e-30)).clip(1) for each in weights)
+    leaves, nodes = (" ".join(map(str, each.astype(int))) for each in counts)
+    return f"leaf_count={leaves}\n{sizes[2]}\ninternal_count={nodes}"
 
 
 def _mean_deviations(effects: Array, shares: Array) -> Array:

@@ -2,18 +2,16 @@
 
 from typing import Any, Literal
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from sklearn_llp._bags.table import Bags
 from sklearn_llp._parameters import check_flag, check_number
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
-from sklearn_llp._validation.feature_table import Table, read_rows
+from sklearn_llp._validation.feature_table import FeatureTable, read_rows
 from sklearn_llp.models._base import Model
 from sklearn_llp.models._trees import stopping
-from sklearn_llp.models._trees.fitted import FittedTrees, threads_for
+from sklearn_llp.models._trees.fitted import FittedTrees
 from sklearn_llp.models._trees.training import BinnedData
 
 
@@ -114,7 +112,7 @@ class BoostedTrees(Model):
 
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedTrees:
         self._check_parameters()
-        training = self._training(Table.of(data.X), data.bags, task, seed)
+        training = BinnedData(self, FeatureTable.of(data.X), data.bags, task, seed)
         n_rounds, held_out_losses = self._choose_rounds(training, task)
         run = training.whole()
         losses = [run.loss]
@@ -134,29 +132,6 @@ class BoostedTrees(Model):
         )
         fitted.feature_importances_ = fitted.importances(*training.sample())
         return fitted
-
-    def _training(self, X: Table, bags: Bags, task: Task, seed: int) -> BinnedData:
-        num_leaves = self.num_leaves
-        if num_leaves == "auto":
-            num_leaves = int(np.clip(np.sqrt(bags.total_bags) / 4, 6, 63))
-        params = {
-            "num_leaves": num_leaves,
-            "max_depth": self.max_depth or -1,
-            "lambda_l2": self.l2,
-            "feature_fraction_bynode": self.colsample_bynode,
-            "extra_trees": bool(self.extra_trees),
-            "max_bin": self.max_bin,
-            "num_threads": threads_for(X.values, self.n_jobs),
-        }
-        return BinnedData(
-            X,
-            bags,
-            task,
-            params,
-            learning_rate=self.learning_rate,
-            min_child_samples=self.min_child_samples,
-            seed=seed,
-        )
 
     def _choose_rounds(self, training: BinnedData, task: Task) -> tuple[int, list[float]]:
         """Give the number of rounds, and the held-out losses that it was chosen by."""

@@ -25,18 +25,10 @@ class Design(Stored):
     """How coded rows become the linear model's features.
 
     Numbers are clipped, so that the line is never extrapolated, and then scaled. Each category
-    gets an indicator, and so does a missing number.
-
-    Attributes
-    ----------
-    numeric : int array
-        The columns of numbers. `low`, `high`, `centre` and `scale` have an entry for each.
-    gappy : int array
-        Those of them in which values were missing.
-    categorical, n_levels : int arrays
-        The columns of categories, and how many each has.
+    gets an indicator, and so does a missing number in a `gappy` column.
     """
 
+    #: The columns of numbers. The next four fields have an entry for each.
     numeric: Array
     low: Array
     high: Array
@@ -83,10 +75,8 @@ class Design(Stored):
     def filled(self, values: Array) -> Array:
         """Give a typical value to gaps in the columns that had none. LightGBM would use zero."""
         # A fit on sparse rows has no centres, and does not record which columns had gaps.
-        if (
-            not self.centre.any()
-            or not np.isnan(values.data if sparse.issparse(values) else values).any()
-        ):
+        stored = values.data if sparse.issparse(values) else values
+        if not self.centre.any() or not np.isnan(stored).any():
             return values
         is_two_valued = self.scale == self.high - self.low
         commoner = np.where(2 * self.centre > self.low + self.high, self.high, self.low)

@@ -11,9 +11,9 @@ from sklearn_llp._bags.hashing import bag_hashes, content_order, row_hashes
 from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._training.holdout import hold_out
 from sklearn_llp._training.task import Task
-from sklearn_llp._validation.feature_table import Table
+from sklearn_llp._validation.feature_table import FeatureTable
 from sklearn_llp.models._trees.boosting import Boosting
-from sklearn_llp.models._trees.fitted import import_lightgbm
+from sklearn_llp.models._trees.fitted import import_lightgbm, threads_for
 from sklearn_llp.models._trees.start import Design, fit_start
 from sklearn_llp.models._trees.stopping import ValidatedRun
 
@@ -25,20 +25,9 @@ _SPARSE_COLUMNS = (256, 2048)
 class BinnedData:
     """The coded rows, their bins and their linear start, which all runs share."""
 
-    def __init__(
-        self,
-        table: Table,
-        bags: Bags,
-        task: Task,
-        params: dict[str, Any],
-        *,
-        learning_rate: float,
-        min_child_samples: float,
-        seed: int,
-    ) -> None:
+    def __init__(self, model: Any, table: FeatureTable, bags: Bags, task: Task, seed: int) -> None:
         self._lightgbm = import_lightgbm()
-        self._bags, self._task, self._seed = bags, task, seed
-        self._learning_rate = learning_rate
+        self._bags, self._task, self._seed, self._rate = bags, task, seed, model.learning_rate
         self._weights = bags.row_copies
         self.levels = table.common_levels(self._weights)
         self._values = values = table.coded(self.levels)
@@ -50,7 +39,15 @@ class BinnedData:
         self._logits = self.start.logits(self._features)
 
         is_tall = not sparse.issparse(values) and values.shape[0] > 2000 * values.shape[1]
-        self._params = params | {
+        auto_leaves = int(np.clip(np.sqrt(bags.total_bags) / 4, 6, 63))
+        self._params = {
+            "num_leaves": auto_leaves if model.num_leaves == "auto" else model.num_leaves,
+            "max_depth": model.max_depth or -1,
+            "lambda_l2": model.l2,
+            "feature_fraction_bynode": model.colsample_bynode,
+            "extra_trees": bool(model.extra_trees),
+            "max_bin": model.max_bin,
+            "num_threads": threads_for(table.values, model.n_jobs),
             "objective": "none",
             "metric": "none",
             "num_class": bags.n_outputs,
@@ -58,7 +55,7 @@ class BinnedData:
             # LightGBM's own counts of rows know nothing of multiplicity.
             "min_data_in_leaf": 0,
             "min_data_in_bin": 1,
-            "min_sum_hessian_in_leaf": min_child_samples * self._typical_hessian(),
+            "min_sum_hessian_in_leaf": model.min_child_samples * self._typical_hessian(),
             "max_cat_to_onehot": 2**30,
             "seed": seed,
             "deterministic": True,
@@ -67,7 +64,7 @@ class BinnedData:
             "verbosity": -1,
         }
         self._dataset = self._lightgbm.Dataset(
-            self._without_rare_columns(min_child_samples) if sparse.issparse(values) else values,
+            self._without_rare_columns(model.min_child_samples),
             feature_name=_plain_names(table.names),
             categorical_feature=sorted(self.levels),
             params=self._params,
@@ -80,7 +77,7 @@ class BinnedData:
     def whole(self) -> Boosting:
         """Start a run on all the bags."""
         booster = self._lightgbm.Booster(self._params, self._dataset)
-        return self._run(booster, self._logits, self._bags, self.hashes)
+        return Boosting(booster, self._logits, self._bags, self._task, self._rate, self.hashes)
 
     def validated_runs(self, fraction: float) -> list[ValidatedRun]:
         """Start a run for each of as many folds as are useful."""
@@ -97,8 +94,9 @@ class BinnedData:
         subset = self._dataset.subset(rows)
         booster = self._lightgbm.Booster(self._params, subset)
         booster.add_valid(self._dataset.subset(other_rows), "held out")
-        run = self._run(booster, np.asfortranarray(logits[rows]), bags, self.hashes[rows])
-        return ValidatedRun(run, booster, other_bags, np.asfortranarray(logits[other_rows]))
+        own, others = (np.asfortranarray(logits[each]) for each in (rows, other_rows))
+        run = Boosting(booster, own, bags, self._task, self._rate, self.hashes[rows])
+        return ValidatedRun(run, booster, other_bags, others)
 
     def sample(self) -> tuple[Array, Array]:
         """Give a few coded rows, spread evenly over the whole weight, and their weights."""
@@ -108,13 +106,10 @@ class BinnedData:
         rows, hits = np.unique(order[np.searchsorted(running, marks)], return_counts=True)
         return self._values[rows], hits
 
-    def _run(self, booster: Any, start: Array, bags: Bags, hashes: Array) -> Boosting:
-        return Boosting(
-            booster, start, bags, self._task, learning_rate=self._learning_rate, hashes=hashes
-        )
-
     def _without_rare_columns(self, least: float) -> Array:
         """Leave rare sparse columns to the linear start. Each costs LightGBM a pass over rows."""
+        if not sparse.issparse(self._values):
+            return self._values
         values = self._values.copy()
         totals = (values != 0).T @ self._weights
         n_kept = int(np.clip(self._bags.total_bags, *_SPARSE_COLUMNS))
