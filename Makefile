@@ -4,6 +4,8 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --no-compile
 # The tests run side by side, so each keeps to one thread.
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MPLBACKEND=Agg
+# Packages are installed uncompiled, so without a cache each process would compile them anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint doc
 

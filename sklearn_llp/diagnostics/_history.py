@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_llp.diagnostics._plotting import Display, style
+from sklearn_llp.models._base import Fitted
 
 _LABELS = {
     "objective": "training objective",
@@ -97,7 +98,8 @@ class TrainingHistoryDisplay(Display):
                 f"This {type(estimator).__name__} has no history_. Only model=Network(...) and "
                 "model=BoostedTrees(...) record one."
             )
-        return cls(estimator.history_, estimator._fitted.history_step, name).plot(ax, **kwargs)
+        step = getattr(estimator, "_fitted", Fitted).history_step
+        return cls(estimator.history_, step, name).plot(ax, **kwargs)
 
 
 def _right_side(ax: Any) -> Any:

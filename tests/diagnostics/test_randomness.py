@@ -16,8 +16,8 @@ from sklearn_llp import (
     bag_targets,
 )
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._statistics.random_bags import warn_if_not_random
 from sklearn_llp.diagnostics import check_random_bags
-from sklearn_llp.diagnostics._randomness import warn_if_not_random
 from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
 from sklearn_llp.metrics import _spread
 

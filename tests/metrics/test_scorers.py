@@ -2,7 +2,6 @@
 
 import itertools
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -40,7 +39,9 @@ def test_score_is_unbiased_with_unequal_bags_and_unequal_noise(n_classes):
         noise = deviation[:, None] * rng.normal(size=(6, n_classes))
         noise = noise[:, :1] * [-1, 1] if n_classes == 2 else noise - noise.mean(1, keepdims=True)
         scores.append(
-            accuracy_from_counts(predicted, replace(bags, counts=bags.observed.counts + noise))
+            accuracy_from_counts(
+                predicted, bags.with_arrays({"counts": bags.observed.counts + noise})
+            )
         )
     error = np.std(scores) / np.sqrt(len(scores))
     assert abs(np.mean(scores) - np.mean(predicted == labels)) < 3 * error < 0.05
