@@ -41,7 +41,7 @@ class Bags:
     #: How many identical rows a row stands for, and bags a bag. Zero is allowed. None is ones.
     multiplicity: Array | None = None
     weights: Array | None = None
-    #: Row i is alone in bag i, with size one, an exact count and a single class.
+    #: Row i is alone in bag i, with size one and an exact count: a label, or a soft one.
     are_labels: bool = False
     #: The operations for these arrays. The methods below `spread` need NumPy.
     xp: Namespace = NumPy
@@ -54,7 +54,13 @@ class Bags:
         check_memory(n_rows * n_classes, task, "Merge rare classes, or take the rows in batches.")
         counts = np.zeros((n_rows, n_classes), order="F")
         counts[np.arange(n_rows), codes] = 1.0
-        return cls(np.arange(n_rows), Counts(counts), np.ones(n_rows), None, weights, True)
+        return cls.from_soft_labels(counts, weights)
+
+    @classmethod
+    def from_soft_labels(cls, proba: Array, weights: Array | None = None) -> Self:
+        """Make bags of one from class probabilities, (n, C). Their likelihood is the log loss."""
+        counts = Counts(np.asfortranarray(proba))
+        return cls(np.arange(len(proba)), counts, np.ones(len(proba)), None, weights, True)
 
     @classmethod
     def concatenate(cls, tables: Sequence["Bags"]) -> Self:

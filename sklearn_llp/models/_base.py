@@ -21,6 +21,10 @@ class Fitted(Stored, ABC):
     exposes: ClassVar[tuple[str, ...]] = ()
     #: What the entries of an exposed ``history_`` count.
     history_step: ClassVar[str] = "Epoch"
+    #: How many coefficients the training bags determined, intercepts aside, if that is known.
+    n_determined: float | None = None
+    #: The posterior variance of a row's logit about the mean row's, averaged over rows, if known.
+    logit_variance: float | None = None
 
     @abstractmethod
     def logits(self, X: Any) -> Array:
