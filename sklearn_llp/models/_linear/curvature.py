@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import gen_batches
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
@@ -18,6 +19,8 @@ from sklearn_llp._training import products
 from sklearn_llp.models._linear.problem import Problem, by_params, logits_at
 
 _TINY = 1e-30
+#: The draws from the posterior that estimate the variance of the logits, to 25% at worst.
+_DRAWS = 32
 
 
 class Curvature(ABC):
@@ -48,6 +51,14 @@ class Curvature(ABC):
         """Give tr F(F + l2·I)⁻¹, the number of coefficients that the data determine."""
         return max(0.0, self._trace(l2 / self.stiffness) / self.stiffness)
 
+    def uncertainty(self, l2: float) -> tuple[float, float]:
+        """Give γ, and tr Σx(F + l2·I)⁻¹, the mean posterior variance of a centred logit."""
+        determined, variance = self._uncertainty(l2 / self.stiffness)
+        return max(0.0, determined / self.stiffness), variance / self.stiffness
+
+    @abstractmethod
+    def _uncertainty(self, l2: float) -> tuple[float, float]: ...
+
     @abstractmethod
     def _solve(self, gradient: Array, l2: float) -> Array: ...
 
@@ -73,6 +84,16 @@ class FullCurvature(Curvature):
     def _trace(self, l2: float) -> float:
         return float(np.sum(1 - l2 * np.einsum("kjj->kj", self._inverted(l2))))
 
+    def _uncertainty(self, l2: float) -> tuple[float, float]:
+        values, vectors = np.linalg.eigh(self._inverted(l2).mean(axis=0))
+        draws = vectors * np.sqrt(np.maximum(values, 0))
+        if len(draws) > _DRAWS:
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(draws), _DRAWS))
+            draws = draws @ (vectors.T @ signs) / np.sqrt(_DRAWS)
+        data = self.problem.data.thinned(64) or self.problem.data
+        (squares,) = data.sum(_squared_logits, draws, self.problem.mean)
+        return self._trace(l2), float(squares / data.bags.total_size)
+
     def _inverted(self, l2: float) -> Array:
         if l2 != self._l2:
             pairs = zip(self._grams, self._diagonals, strict=True)
@@ -89,17 +110,26 @@ class DiagonalCurvature(Curvature):
         squares, cross, mass = problem.data.sum(_diagonals, problem.objective, params, problem.mean)
         super().__init__(problem, params, cross, mass)
         self._diagonal = np.maximum(squares - cross * self.centres, 1e-10 * squares) + _TINY
+        self._last_trace: float | None = None
 
     def _solve(self, gradient: Array, l2: float) -> Array:
         return gradient / (self._diagonal + (l2 or 1e-10 * self._diagonal.mean()))
 
+    def _uncertainty(self, l2: float) -> tuple[float, float]:
+        variance = np.mean(self.problem.variance @ self._solve(np.ones_like(self._diagonal), l2))
+        return self._last_trace or self._rough_trace(l2), float(variance)
+
+    def _rough_trace(self, l2: float) -> float:
+        """Give an upper bound, which is near if the features are uncorrelated and the bags many."""
+        rough = np.sum(self._diagonal / (self._diagonal + l2))
+        return float(min(rough, self.problem.data.bags.total_bags * len(self.mass)))
+
     def _trace(self, l2: float) -> float:
         """Hutchinson's estimate, whose relative variance is at most 2 / trace for each probe."""
-        rough = np.sum(self._diagonal / (self._diagonal + l2))
-        rough = min(rough, self.problem.data.bags.total_bags * len(self.mass))
-        n_probes = int(np.clip(200 / max(rough, 1), 1, 8))
+        n_probes = int(np.clip(200 / max(self._rough_trace(l2), 1), 1, 8))
         probes = np.random.default_rng(0).choice([-1.0, 1.0], (n_probes, *self._diagonal.shape))
-        return float(np.mean([self._probe(probe, l2) for probe in probes]))
+        self._last_trace = float(np.mean([self._probe(probe, l2) for probe in probes]))
+        return self._last_trace
 
     def _probe(self, residual: Array, l2: float) -> float:
         """Give vᵀv − l2·vᵀ(F + l2·I)⁻¹v, which conjugate gradients approach from above."""
@@ -207,6 +237,13 @@ def _product(
 ) -> tuple[Array]:
     roots, pooled = _roots(X, bags, objective, params, mean)
     return (by_params(X, roots * _pool(roots * logits_at(X, direction, mean), bags, pooled), mean),)
+
+
+def _squared_logits(X: Array, bags: Bags, coef: Array, mean: Array) -> tuple[float]:
+    copies, total = bags.row_copies, 0.0
+    for rows in gen_batches(bags.n_rows, products.PIECE // _DRAWS):
+        total += np.sum(copies[rows] @ (products.times(X[rows], coef) - mean @ coef) ** 2)
+    return (total,)
 
 
 def _pool(values: Array, bags: Bags, pooled: bool) -> Array:

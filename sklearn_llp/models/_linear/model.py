@@ -31,6 +31,8 @@ class FittedLinear(Fitted):
     intercept_: Array
     l2_: float
     n_iter_: int
+    n_determined: float | None = None
+    logit_variance: float | None = None
 
     def logits(self, X: Any) -> Array:
         logits = products.times(X, self.coef_.T)
@@ -111,7 +113,10 @@ class Linear(Model):
         intercept = intercept_of(solver.params, problem.mean)
         if len(intercept) > 1 and task.objective.shift_invariant:
             intercept -= intercept.mean()
-        return FittedLinear(solver.params[:-1].T.copy(), intercept, l2, max(n_iter, 1))
+        fitted = FittedLinear(solver.params[:-1].T.copy(), intercept, l2, max(n_iter, 1))
+        if isinstance(task.objective, Likelihood):
+            fitted.n_determined, fitted.logit_variance = solver.curvature.uncertainty(l2)
+        return fitted
 
     def _solver(self, problem: Problem, params: Array) -> Solver:
         return Solver(problem, params, max_iter=self.max_iter, tol=self.tol)
