@@ -12,6 +12,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
+from sklearn_llp._noise_rates.rate_warnings import warn_if_rates_contradict, warn_of_doubts
 from sklearn_llp._noise_rates.search import estimate_noise
 from sklearn_llp._objectives import noisy
 from sklearn_llp._objectives.base import Likelihood
@@ -20,10 +21,8 @@ from sklearn_llp._parameters import check_choice, check_number
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
-from sklearn_llp._validation.columns import comes_from, show
+from sklearn_llp._validation.columns import comes_from
 from sklearn_llp._validation.noise_matrix import noise_matrix
-from sklearn_llp._warn import warn
-from sklearn_llp.exceptions import NoiseRatesWarning
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._classifier import WrappedClassifier
 
@@ -151,7 +150,8 @@ class NoisyLabelClassifier(BagClassifier):
             fitted = self._estimate_rates(data)
         else:
             self.noise_matrix_ = self._given_matrix()
-            self._warn_if_rates_contradict(data.bags)
+            if self.alpha is None:
+                warn_if_rates_contradict(self.noise_matrix_, data.bags, self.classes_)
         if fitted is not None and self._method() == "forward":
             return fitted, self._task(data.bags)
         return super()._train(data)
@@ -192,32 +192,13 @@ class NoisyLabelClassifier(BagClassifier):
         is_linear = self._model()._is_linear
         estimate = estimate_noise(train, rows, is_linear=is_linear, seed=self._seed())
         self.noise_matrix_ = estimate.matrix
-        if not estimate.is_reliable:
-            rates = 1 - np.diag(estimate.matrix)
-            taken = f"rates of up to {rates.max():.2f}" if rates.any() else "no noise"
-            warn(
-                "The data cannot tell the noise rates: too few rows are clearly of one class, or "
-                f"the bags hide them.{note} The fit assumes {taken}. If you know the rates, even "
-                "roughly, pass noise_rates={class: rate}, or noise_rates=0 for clean labels.",
-                NoiseRatesWarning,
-            )
+        warn_of_doubts(estimate, note)
         return estimate.fitted
 
     def _given_matrix(self) -> Array:
         if self.alpha is not None:
             return noisy.least_noise_for(self.alpha)
         return noise_matrix(self.noise_rates, self.classes_)
-
-    def _warn_if_rates_contradict(self, bags: Bags) -> None:
-        shares = np.maximum(bags.prior, 0) @ np.linalg.pinv(self.noise_matrix_)
-        if self.alpha is None and shares.min() < -1e-9:
-            worst = shares.argmin()
-            warn(
-                f"noise_rates contradict the labels: {bags.prior[worst]:.1%} of them are "
-                f"{show(self.classes_[worst])}, fewer than noise alone would give. Lower the "
-                "rates, and check that each is keyed by the true class.",
-                NoiseRatesWarning,
-            )
 
     def _check_parameters(self, bags: Bags) -> None:
         check_choice("method", self.method, ("auto", "unbiased", "weighted", "forward"))

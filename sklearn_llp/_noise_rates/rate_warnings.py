@@ -1,0 +1,36 @@
+"""Warnings about noise rates, given or estimated."""
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._noise_rates.search import NoiseEstimate
+from sklearn_llp._validation.columns import show
+from sklearn_llp._warn import warn
+from sklearn_llp.exceptions import NoiseRatesWarning
+
+
+def warn_of_doubts(estimate: NoiseEstimate, note: str = "") -> None:
+    """Say so if the data do not settle the estimated rates."""
+    if not estimate.is_reliable:
+        rates = 1 - np.diag(estimate.matrix)
+        taken = f"rates of up to {rates.max():.2f}" if rates.any() else "no noise"
+        warn(
+            "The data cannot tell the noise rates: too few rows are clearly of one class, or "
+            f"the bags hide them.{note} The fit assumes {taken}. If you know the rates, even "
+            "roughly, pass noise_rates={class: rate}, or noise_rates=0 for clean labels.",
+            NoiseRatesWarning,
+        )
+
+
+def warn_if_rates_contradict(matrix: Array, bags: Bags, classes: Array) -> None:
+    """Say so if some label is rarer than the given noise alone would make it."""
+    shares = np.maximum(bags.prior, 0) @ np.linalg.pinv(matrix)
+    if shares.min() < -1e-9:
+        worst = shares.argmin()
+        warn(
+            f"noise_rates contradict the labels: {bags.prior[worst]:.1%} of them are "
+            f"{show(classes[worst])}, fewer than noise alone would give. Lower the "
+            "rates, and check that each is keyed by the true class.",
+            NoiseRatesWarning,
+        )
