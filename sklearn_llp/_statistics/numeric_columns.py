@@ -77,7 +77,7 @@ def _blend(table: Array, scales: Array, n_blends: int) -> tuple[Array, list[str]
 
 def _as_numbers(name: Any, column: Any) -> Array:
     """Keep numbers and times, with NaN for gaps. Each category gets a fixed random score."""
-    values, levels = read_column(column, name)
+    values, levels, _ = read_column(column, name)
     if levels is None:
         return values
     scores = np.append(np.random.default_rng(0).permutation(len(levels)), np.nan)

@@ -11,8 +11,7 @@ from sklearn_llp._validation.classes import NamedProportions, is_keyed
 from sklearn_llp._validation.columns import (
     as_numbers,
     comes_from,
-    factorize,
-    locate,
+    factorize_together,
     look_alikes,
     narrow,
     show,
@@ -20,6 +19,11 @@ from sklearn_llp._validation.columns import (
 )
 from sklearn_llp._validation.frames import as_objects, columns_of, index_of
 from sklearn_llp._validation.ids import Grouping
+
+_WITHHELD = (
+    "If its count was withheld, bound it with bag_targets(..., min_counts=, max_counts=), as in "
+    "max_counts=4 for 'under 5'. Leaving out the bags with small counts would bias the fit."
+)
 
 
 class Aligned(NamedTuple):
@@ -33,27 +37,61 @@ class Aligned(NamedTuple):
     names_are_classes: bool = False
 
 
-def align(values: Any, grouping: Grouping, name: str) -> Aligned:
-    """Find each bag's finite values. Bags of size zero need none, and get zeros."""
+def align(values: Any, grouping: Grouping, name: str, *, allow_missing: bool = False) -> Aligned:
+    """Find each bag's finite values. Bags of size zero need none, and get zeros.
+
+    With `allow_missing`, an empty cell or a bag with no entry gives NaN. Keys that match no bag at
+    all, or that are ids in another spelling, are still refused.
+    """
     if comes_from(values, "dask"):
         values = values.compute()
-    if (columns := columns_of(values)) is not None:
-        table, names, names_are_classes = _from_frame(values, columns, grouping, name)
-    elif isinstance(values, Mapping):
-        table, names, names_are_classes = _from_entries(list(values.values()), name)
-        table = _by_key(table, list(values), grouping, name)
-    else:
-        table, names, names_are_classes = _from_entries(values, name)
-        header = getattr(values, "name", None) if names is None else None
-        table = _without_id_column(table, index_of(values), header, grouping, name)
+    keys, table, headers, classes = _take_apart(values, grouping, name)
+    index = index_of(values)
+    matching = "by key" if keys else layout.match_entries(table, index, headers, grouping, name)
+    if keys:
+        table = _by_key(table, keys, grouping, name, allow_missing)
+    elif matching == "by key":
+        entries, table = table, _by_key(table, [index], grouping, name, allow_missing)
+        layout.check_row_numbers(entries, index, headers, grouping, name)
+    elif matching == "by row":
+        table = _by_row(table, grouping, name)
     table = np.where(grouping.sizes[:, None] > 0, table, 0.0)
-    missing = ~np.isfinite(table).all(axis=1)
+    missing = (np.isinf(table) if allow_missing else ~np.isfinite(table)).any(axis=1)
     if missing.any():
         raise ValueError(
             f"{name} is missing (NaN) or infinite for {grouping.name_first(missing)[1]}. Give it "
-            "a value, with 0 for a class that is absent, or drop the bag's rows."
+            f"a value, with 0 for a class that is absent. {_if_withheld(name)}"
         )
-    return Aligned(table, names, names_are_classes)
+    if classes is not None:
+        return Aligned(table, classes, True)
+    return Aligned(table, *layout.class_names(values, headers, table, grouping, name))
+
+
+def _take_apart(
+    values: Any, grouping: Grouping, name: str
+) -> tuple[list[Any], np.ndarray, list[Any], np.ndarray | None]:
+    """Give the columns of keys, the numbers, their headers, and any classes that entries name."""
+    if isinstance(values, Mapping):
+        table, classes = _from_entries(list(values.values()), name)
+        return [list(values)], table, [], classes
+    pairs = columns_of(values)
+    columns = dict(pairs or [])
+    if len(columns) < len(pairs or []):
+        shown = show_some([header for header, _ in pairs or []])
+        raise ValueError(f"{name} repeats a column name: {shown}. Name each class once.")
+    keys = layout.key_columns(columns, index_of(values), grouping, name)
+    if pairs is None:
+        table, classes = _from_entries(values, name)
+        header = getattr(values, "name", None)
+        headers = [header] if isinstance(header, str) and header and classes is None else []
+        return list(keys.values()), table, headers, classes
+    headers = [each for each in columns if each not in keys]
+    parts = [_as_table(columns[each], f"Column {each!r} of {name}") for each in headers]
+    return list(keys.values()), _as_table(np.hstack(parts) if parts else [], name), headers, None
+
+
+def _if_withheld(name: str) -> str:
+    return _WITHHELD if name in ("counts", "proportions") else ""
 
 
 def _as_table(values: Any, name: str) -> np.ndarray:
@@ -66,7 +104,7 @@ def _as_table(values: Any, name: str) -> np.ndarray:
     return table.reshape(len(table), -1)
 
 
-def _from_entries(values: Any, name: str) -> Aligned:
+def _from_entries(values: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
     """Read entries in their own order. Dicts or Series name classes by their keys."""
     holds_objects = (
         isinstance(values, list | tuple) or str(getattr(values, "dtype", "")) == "object"
@@ -75,58 +113,36 @@ def _from_entries(values: Any, name: str) -> Aligned:
         entries = list(map(dict, values))
         classes = dict.fromkeys(chain.from_iterable(entries))
         table = _as_table([[entry.get(each, 0.0) for each in classes] for entry in entries], name)
-        return Aligned(table, narrow(as_objects(classes)), True)
-    names = values.classes if isinstance(values, NamedProportions) else None
-    return Aligned(_as_table(values, name), names, names is not None)
+        return table, narrow(as_objects(classes))
+    return _as_table(values, name), values.classes if isinstance(values, NamedProportions) else None
 
 
-def _from_frame(frame: Any, pairs: list[tuple[Any, Any]], grouping: Grouping, name: str) -> Aligned:
-    columns = dict(pairs)
-    if len(columns) < len(pairs):
-        headers = show_some([header for header, _ in pairs])
-        raise ValueError(f"{name} repeats a column name: {headers}. Name each class once.")
-    keys = [columns.pop(header) for header in layout.id_column(columns, grouping, name)]
-    parts = [_as_table(each, f"Column {header!r} of {name}") for header, each in columns.items()]
-    table = _as_table(np.hstack(parts) if parts else [], name)
-    if keys:
-        table = _by_key(table, keys[0], grouping, name)
-    else:
-        header = next(iter(columns)) if table.shape[1] == 1 else None
-        table = _without_id_column(table, index_of(frame), header, grouping, name)
-    return Aligned(table, *layout.class_names(frame, list(columns), table, grouping, name))
-
-
-def _without_id_column(
-    table: np.ndarray, index: Any, header: Any, grouping: Grouping, name: str
+def _by_key(
+    table: np.ndarray, keys: list[Any], grouping: Grouping, name: str, allow_missing: bool
 ) -> np.ndarray:
-    matching = layout.match_entries(table, index, header, grouping, name)
-    if matching == "by key":
-        return _by_key(table, index, grouping, name)
-    return _by_row(table, grouping, name) if matching == "by row" else table
-
-
-def _by_key(table: np.ndarray, keys: Any, grouping: Grouping, name: str) -> np.ndarray:
-    distinct, codes, _ = factorize(keys, f"The keys of {name}")
-    bag_of_key = np.append(locate(distinct, grouping.ids), -1)
+    distinct, codes, _ = factorize_together(keys, f"The keys of {name}")
+    bag_of_key = layout.bags_of_keys(distinct, grouping, name)
     absent = grouping.sizes > 0
     absent[bag_of_key[bag_of_key >= 0]] = False
-    if absent.any():
-        fix = "Add each missing bag, with an id of the same type, or drop that bag's rows."
-        if pairs := look_alikes(grouping.ids[absent], distinct):
+    pairs = look_alikes(grouping.ids[absent], distinct[bag_of_key < 0]) if absent.any() else []
+    if absent.any() and (pairs or not allow_missing or (bag_of_key < 0).all()):
+        fix = f"Add each missing bag, with an id of the same type. {_if_withheld(name)}"
+        if pairs:
             fix = (
                 f"The bag {show(pairs[0][0])} and the key {show(pairs[0][1])} differ only in how "
                 "they are written. Give both the same type and spelling, as by reading them "
                 "with dtype=str and calling .str.strip()."
             )
-        elif getattr(keys, "nlevels", 1) > 1 and not isinstance(grouping.ids[0], tuple):
+        elif getattr(keys[0], "nlevels", 1) > 1 and not isinstance(grouping.ids[0], tuple):
             fix = "If its last level holds the classes, call .unstack(fill_value=0)."
-        elif hasattr(keys, "nlevels") and len(table) == grouping.n_bags:
+        elif hasattr(keys[0], "nlevels") and len(table) == grouping.n_bags:
             fix += " If the entries are in the order of the sorted ids, call .to_numpy()."
         raise ValueError(
             f"{name} has no entry for {grouping.name_first(absent)[1]}. Its {len(distinct)} keys "
             f"are {show_some(distinct)}. {fix}"
         )
-    return _collapse(table, bag_of_key[codes], grouping, name, "Give each bag one entry.")
+    bags = np.append(bag_of_key, -1)[codes]
+    return _collapse(table, bags, grouping, name, "Give each bag one entry.")
 
 
 def _by_row(table: np.ndarray, grouping: Grouping, name: str) -> np.ndarray:

@@ -3,14 +3,14 @@
 import datetime
 import re
 from collections import defaultdict
+from decimal import Decimal
 from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_llp._validation.frames import as_array, as_objects
+from sklearn_llp._validation.frames import as_array, as_objects, columns_of, zoned_times
 
-_TIME_TYPES = (datetime.date, np.datetime64)
 _MIDNIGHT = re.compile(r"[ t]00:00(:00(\.0+)?)?$")
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0*)?")
 
@@ -39,7 +39,7 @@ def as_column(values: Any, name: str) -> np.ndarray:
     if column.ndim != 1:
         found = f"has shape {column.shape}" if column.ndim else f"is a {type(values).__name__}"
         combine = name in ("bag_ids", "groups") and column.ndim == 2
-        advice = " To combine columns into one id, pass a list of tuples." if combine else ""
+        advice = " For ids of several columns, pass a DataFrame or tuples." if combine else ""
         raise ValueError(f"{name} must be a list or one column, but it {found}.{advice}")
     return column
 
@@ -53,7 +53,9 @@ def check_length(name: str, length: int, n_rows: int) -> None:
 
 
 def factorize(values: Any, name: str) -> Factors:
-    """Number a column's distinct values, in sorted order."""
+    """Number a column's distinct values, in sorted order. A frame's rows count as tuples."""
+    if columns := columns_of(values):
+        return factorize_together([column for _, column in columns], name)
     try:
         distinct, codes = distinct_values(values, name)
     except TypeError as error:
@@ -66,6 +68,22 @@ def factorize(values: Any, name: str) -> Factors:
     except TypeError:
         return Factors(distinct, codes, is_sorted=False)
     return Factors(distinct[order], np.append(np.argsort(order), -1)[codes], is_sorted=True)
+
+
+def factorize_together(columns: list[Any], name: str) -> Factors:
+    """Number the distinct rows of some columns. A row is missing if any of its values is."""
+    parts = [factorize(column, name) for column in columns]
+    if len(parts) == 1:
+        return parts[0]
+    rows = np.flatnonzero(np.all([part.codes >= 0 for part in parts], axis=0))
+    numbers = np.zeros(len(rows), np.intp)
+    for part in parts:
+        distinct, numbers = distinct_values(numbers * len(part.values) + part.codes[rows], name)
+    codes, examples = np.full(len(parts[0].codes), -1), np.zeros(len(distinct), np.intp)
+    codes[rows], examples[numbers] = numbers, rows
+    fields = [as_objects(_as_list(part.values))[part.codes[examples]] for part in parts]
+    values = as_objects(list(zip(*fields, strict=True)))
+    return Factors(values, codes, all(part.is_sorted for part in parts))
 
 
 def distinct_values(values: Any, name: str) -> tuple[Any, np.ndarray]:
@@ -85,7 +103,13 @@ def distinct_values(values: Any, name: str) -> tuple[Any, np.ndarray]:
         codes = np.fromiter(map(numbers.__getitem__, column.tolist()), np.intp, len(column))
         distinct = as_objects(numbers)
     known = ~is_missing(distinct)
-    return distinct[known], np.where(known, np.cumsum(known) - 1, -1)[codes]
+    distinct, codes = distinct[known], np.where(known, np.cumsum(known) - 1, -1)[codes]
+    if distinct.dtype.kind == "M":
+        examples = np.zeros(len(distinct) + 1, np.intp)
+        examples[codes] = np.arange(len(codes))
+        if (zoned := zoned_times(values, examples[:-1])) is not None:
+            return zoned, codes
+    return distinct, codes
 
 
 def is_missing(values: np.ndarray) -> np.ndarray:
@@ -117,32 +141,53 @@ def narrow(values: np.ndarray) -> np.ndarray:
 
 
 def locate(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Find each wanted value's position among distinct keys, or -1."""
-    if len(keys) and wanted.dtype.kind == keys.dtype.kind and keys.dtype.kind in "biufmMU":
+    """Find each wanted value's position among distinct keys, or -1. They match by value."""
+    alike = wanted.dtype.kind == keys.dtype.kind and keys.dtype.kind in "biumMU"
+    if len(keys) and alike:
         order = np.argsort(keys)
         found = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
         return np.where(keys[found] == wanted, found, -1)
-    positions = dict(zip(_comparable(keys), range(len(keys)), strict=True))
-    return np.fromiter(map(positions.get, _comparable(wanted), repeat(-1)), np.intp, len(wanted))
+    found = _look_up(_as_list(wanted), _as_list(keys))
+    rest = np.flatnonzero(found < 0)
+    if len(rest):
+        found[rest] = _look_up(*([*map(plain, _as_list(each))] for each in (wanted[rest], keys)))
+    return found
 
 
-def _comparable(values: np.ndarray) -> list[Any]:
-    """List values so that equal times hash equally, whichever library made them."""
-    entries = list(values) if values.dtype.kind in "mM" else values.tolist()
-    types = set(map(type, entries))
-    if any(issubclass(each, (*_TIME_TYPES, datetime.timedelta, np.timedelta64)) for each in types):
-        return list(map(_time_key, entries))
-    return entries
+def _look_up(wanted: list[Any], keys: list[Any]) -> np.ndarray:
+    positions = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True))
+    return np.fromiter(map(positions.get, wanted, repeat(-1)), np.intp, len(wanted))
 
 
-def _time_key(value: Any) -> Any:
-    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
-        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
-    if isinstance(value, _TIME_TYPES):
-        return _TIME_TYPES, np.array(value, dtype="datetime64[us]").astype(np.int64).item()
-    if isinstance(value, np.timedelta64):
-        return value.astype("timedelta64[us]").item()
-    return value
+def _as_list(values: np.ndarray) -> list[Any]:
+    return list(map(plain, values)) if values.dtype.kind in "mM" else values.tolist()
+
+
+def plain(value: Any) -> Any:
+    """Convert a value so that equal ones hash equally, whichever type or library they have.
+
+    Fractions become the float that is written alike, bytes text, and dates naive times in UTC.
+    """
+    if isinstance(value, str | int):
+        return value
+    if isinstance(value, tuple):
+        return tuple(map(plain, value))
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    if isinstance(value, Decimal) and Decimal(repr(float(value))) == value and abs(value) < 2**53:
+        return float(value)
+    if isinstance(value, float | np.floating) and abs(value) < 2**23:
+        return float(str(np.float32(value)) if float(np.float32(value)) == value else value)
+    if getattr(value, "nanosecond", 0):
+        return value.to_numpy()
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        coarse = value.astype(f"{value.dtype.kind}8[us]")
+        return coarse.item() if coarse == value else value
+    if isinstance(value, datetime.datetime):
+        return value.astimezone(datetime.UTC).replace(tzinfo=None) if value.tzinfo else value
+    if isinstance(value, datetime.date):
+        return datetime.datetime.combine(value, datetime.time())
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def spelling(value: Any) -> Any:
@@ -186,6 +231,8 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
         return array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         advice = " Write a percentage such as '25%' as 0.25." if "%" in str(error) else ""
+        if name.endswith("counts") and "string" in str(error):
+            advice = " Write a withheld count as NaN, and bound it with min_counts and max_counts."
         raise ValueError(
             f"{name} must hold plain numbers, equally many in each entry: {error}.{advice}"
         ) from error

@@ -13,7 +13,12 @@ _SHARE_ERROR = 2e-7
 _NOISE_REACH = 20
 # Rounding to two significant digits moves a share by less than this.
 _CLEAR_MISS = 0.006
-_MENTION_NOISE = "If noise was added to the counts, give its standard deviation as count_noise."
+# Multiplicities from shares in whole percent may miss a bag's size by this much of it.
+_ROUNDED_SIZE = 0.02
+_MENTION_NOISE = (
+    "If the counts were rounded, or noise was added, give the error's standard deviation as "
+    "count_noise."
+)
 
 
 def counts_from_proportions(shares: np.ndarray, grouping: Grouping) -> np.ndarray:
@@ -33,14 +38,13 @@ def counts_from_proportions(shares: np.ndarray, grouping: Grouping) -> np.ndarra
     if explained.all():
         return whole
     totals = shares.sum(axis=1)
-    # One decimal would excuse nearly any sum, so it must be backed by whole counts.
-    slack = shares.shape[1] * (min(rounding, 0.005) + _SHARE_ERROR)
-    wrong = ~explained & (np.abs(totals - 1) > min(slack, 0.5))
+    wrong = ~explained & (np.abs(totals - 1) > rounding_slack(shares))
     if wrong.any():
         bag, words = grouping.name_first(wrong)
         raise ValueError(
             f"The proportions of {words} sum to {totals[bag]:.6g}, but must sum to 1. Give a "
-            "column for every class, and no other columns."
+            "column for every class, and no other columns. If they were rounded coarsely or cut "
+            "off, divide each bag's by their sum."
         )
     counts = shares * sizes / np.where(counted, totals, 1)[:, None]
     whole[~explained] = _round_keeping_sums(counts[~explained])
@@ -97,6 +101,17 @@ def _rounding_error(shares: np.ndarray) -> float:
     return 0.0
 
 
+def rounding_slack(shares: np.ndarray) -> np.ndarray:
+    """Return how far rounding, to decimals or significant digits, may move each row's sum.
+
+    Fewer than two digits would excuse nearly any sum, so they count as two.
+    """
+    units = 10 ** (np.floor(np.log10(np.where(shares > 0, shares, 1e-9))) + 1)
+    significant = min(_rounding_error(shares / units), 0.005) * np.minimum(units, 1)
+    errors = np.maximum(significant, min(_rounding_error(shares), 0.005))
+    return np.minimum((errors + _SHARE_ERROR).sum(axis=1), 0.5)
+
+
 def _round_keeping_sums(counts: np.ndarray) -> np.ndarray:
     """Round down, and then up again for the largest remainders."""
     whole = np.floor(counts)
@@ -117,8 +132,13 @@ def complete_counts(
     error = _SHARE_ERROR * np.maximum(sizes, 1)
     reach = _NOISE_REACH * deviation + error
     fix = "count_noise is too small to explain that." if deviation.any() else _MENTION_NOISE
+    is_whole = grouping.multiplicity is None or not (grouping.multiplicity % 1).any()
+    if grouping.multiplicity is not None:
+        fix += " If the multiplicities were rounded, pass the counts' shares as proportions."
+    # Fractional multiplicities are estimates, so the sizes may have been rounded.
+    size_error = 0.0 if is_whole else _ROUNDED_SIZE * sizes
 
-    outside = (table < -reach[:, None]) | (table > (sizes + reach)[:, None])
+    outside = (table < -reach[:, None]) | (table > (sizes + reach + size_error)[:, None])
     if outside.any():
         bag, words = grouping.name_first(outside.any(axis=1))
         raise ValueError(
@@ -127,13 +147,14 @@ def complete_counts(
             f"the bag's rows are present. {fix}"
         )
     exact = deviation == 0
-    if grouping.multiplicity is None or not (grouping.multiplicity % 1).any():
+    if is_whole:
         fractional = exact[:, None] & (np.abs(table - np.rint(table)) > error[:, None])
         if fractional.any():
             bag, words = grouping.name_first(fractional.any(axis=1))
             raise ValueError(
                 f"counts must be whole numbers, but {words} has "
-                f"{table[bag][fractional[bag]][0]:g}. Pass shares as proportions. {_MENTION_NOISE}"
+                f"{table[bag][fractional[bag]][0]:g}. Pass shares as proportions, also if the "
+                f"counts were worked out from rounded shares. {_MENTION_NOISE}"
             )
         table = np.where(exact[:, None], np.rint(table), table)
     table = np.where(exact[:, None], table.clip(0, sizes[:, None]), table)
@@ -142,6 +163,8 @@ def complete_counts(
 
     excess = table.sum(axis=1) - sizes
     wrong = np.abs(excess) > reach * np.sqrt(width)
+    if not is_whole and not _is_biased(excess[sizes > 0] / sizes[sizes > 0], _ROUNDED_SIZE / 10):
+        wrong &= np.abs(excess) > size_error  # rounding has no direction, unlike a lost column
     if wrong.any():
         bag, words = grouping.name_first(wrong)
         raise ValueError(
@@ -149,6 +172,44 @@ def complete_counts(
             "Give a column for every class and no other columns, and check that all of the bag's "
             f"rows are present. {fix}"
         )
+    _check_noisy_columns(table, deviation, grouping)
+    rounded = exact & (np.abs(excess) > error * np.sqrt(width))
+    table[rounded] *= (sizes[rounded] / table[rounded].sum(axis=1))[:, None]
     table = table - np.where(exact, 0, excess / width)[:, None]
     # Two columns measure the same count twice.
     return table, deviation**2 / (2 if width == 2 else 1)
+
+
+def _is_biased(errors: np.ndarray, deviation: float) -> bool:
+    """Tell whether the mean of errors is too far from zero, given at least this deviation."""
+    return bool(abs(errors.mean()) * np.sqrt(len(errors)) > 5 * max(deviation, errors.std()))
+
+
+def _check_noisy_columns(table: np.ndarray, deviation: np.ndarray, grouping: Grouping) -> None:
+    """Object to a column that is no class, which noise can hide in any one bag but not in all."""
+    noisy = (deviation > 0) & (grouping.sizes > 0)
+    if noisy.sum() < 3:
+        return
+    table, sizes, width = table[noisy], grouping.sizes[noisy], table.shape[1]
+    fix = "Give a column for every class and no other columns, or the positive class's alone."
+    # A class's counts vary at least as much as their noise does.
+    spreads = table.std(axis=0) / np.sqrt(np.mean(deviation[noisy] ** 2))
+    is_steady = (spreads < 0.2) & table.any(axis=0) & (np.sort(spreads)[-2] > 0.5)
+    is_stray = (is_steady & (len(table) >= 10)) | (table == sizes[:, None]).all(axis=0)
+    if is_stray.any():
+        raise ValueError(
+            f"Column {is_stray.argmax()} of the counts, {show_some(table[:, is_stray.argmax()])}, "
+            f"shows none of the noise in count_noise, so it is not a class. {fix}"
+        )
+    excess = table.sum(axis=1) - sizes
+    errors = excess / (deviation[noisy] * np.sqrt(width))
+    problem = (
+        f"A bag's counts miss its size by {excess.mean():+.3g} on average, give or take "
+        f"{excess.std():.3g}, which count_noise does not explain."
+    )
+    is_biased = _is_biased(errors, 1)
+    # Clipping a count at zero raises its mean by at most 0.4 standard deviations.
+    if is_biased and abs(errors.mean()) > 0.4 * (width - 1) / np.sqrt(width):
+        raise ValueError(f"{problem} {fix}")
+    if is_biased or np.mean(errors**2) > 4 + 50 / len(errors):
+        warn(f"{problem} {fix} Check count_noise, and do not clip noisy counts.", BagWarning)

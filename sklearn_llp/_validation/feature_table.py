@@ -1,6 +1,8 @@
 """Reading raw rows: frames and arrays with text, categories, dates and missing values."""
 
 import datetime
+import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
@@ -12,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._validation.columns import distinct_values, look_alikes
+from sklearn_llp._validation.columns import distinct_values, locate, look_alikes, plain
 from sklearn_llp._validation.frames import (
     as_cells,
     as_floats,
@@ -24,7 +26,8 @@ from sklearn_llp._validation.frames import (
 from sklearn_llp._warn import warn
 
 _NUMBERS = (Real, Decimal, np.bool_)
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_EPOCH = datetime.datetime(1970, 1, 1)
+_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 #: Text with this many different numbers may be a measurement, if it has no more words than this.
 _MANY_NUMBERS, _FEW_WORDS = 20, 3
 #: Known categories in another spelling get a warning if they fill this share of a column's sample.
@@ -39,6 +42,8 @@ class FeatureTable:
     #: The categories of each column that has them. Its values are positions among these.
     levels: dict[int, list[str]]
     names: list[str] | None = None
+    #: The columns with text among their categories. "7" does not match "007", but 7 does.
+    text: frozenset[int] = frozenset()
 
     @classmethod
     def of(cls, X: Any) -> Self:
@@ -78,6 +83,9 @@ class FeatureTable:
                 continue
             if column in levels:
                 meanings = _positions(self.levels[column], levels[column])
+                if column not in self.text and (rest := np.flatnonzero(np.isnan(meanings))).size:
+                    wanted = [_value(self.levels[column][code]) for code in rest]
+                    meanings[rest] = _positions_by_value(wanted, [*map(_value, levels[column])])
                 self._warn_if_misspelt(column, codes[present], meanings, levels[column])
             else:
                 meanings = self._as_numbers(column, self.levels[column])
@@ -106,7 +114,14 @@ class FeatureTable:
                 "now holds numbers or dates. Give it the type that it had in fit."
             )
         distinct, positions = np.unique(numbers, return_inverse=True)
-        return _positions(distinct.tolist(), spelt.tolist())[positions]
+        values, repeats = np.unique(spelt, return_counts=True)
+        if len(shared := np.intersect1d(distinct, values[repeats > 1])):
+            pair = [levels[code] for code in np.flatnonzero(spelt == shared[0])[:2]]
+            raise ValueError(
+                f"Column {self._label(column)!r} now holds numbers, which cannot tell its "
+                f"categories {pair} apart. Give it the type that it had in fit."
+            )
+        return _positions_by_value(distinct.tolist(), spelt.tolist())[positions]
 
     def _as_numbers(self, column: int, levels: list[str]) -> Array:
         try:
@@ -134,9 +149,8 @@ def read_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     if columns and len(X):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         names = getattr(estimator, "feature_names_in_", None)
-        return FeatureTable(
-            *_read_columns(columns, training=reset), None if names is None else names.tolist()
-        )
+        table = _read_columns(columns, training=reset)
+        return replace(table, names=None if names is None else names.tolist())
 
     X = validate_data(
         estimator,
@@ -155,12 +169,12 @@ def read_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     return X
 
 
-def _read_columns(
-    columns: list[tuple[Any, Any]], *, training: bool
-) -> tuple[Array, dict[int, list[str]]]:
-    values, levels = np.empty((len(columns[0][1]), len(columns)), order="F"), {}
+def _read_columns(columns: list[tuple[Any, Any]], *, training: bool) -> FeatureTable:
+    values, levels, text = np.empty((len(columns[0][1]), len(columns)), order="F"), {}, set()
     for position, (name, column) in enumerate(columns):
-        values[:, position], names = read_column(column, name)
+        values[:, position], names, has_text = read_column(column, name)
+        if has_text:
+            text.add(position)
         if names is not None:
             levels[position] = names
             if training and not is_categorical(column):
@@ -169,7 +183,7 @@ def _read_columns(
             levels[position] = []  # its type is unknown, so new rows may hold anything
         elif np.isinf(values[:, position]).any():
             raise ValueError(f"Column {name!r} contains infinity. Use NaN for a missing value.")
-    return values, levels
+    return FeatureTable(values, levels, text=frozenset(text))
 
 
 def _warn_if_measurement(levels: list[str], name: Any) -> None:
@@ -189,11 +203,14 @@ def _warn_if_measurement(levels: list[str], name: Any) -> None:
         )
 
 
-def read_column(column: Any, name: Any) -> tuple[Array, list[str] | None]:
-    """Return a column's numbers, with times in seconds, or its codes and its categories' names."""
+def read_column(column: Any, name: Any) -> tuple[Array, list[str] | None, bool]:
+    """Return a column's numbers, with times in seconds, or else its categories' codes.
+
+    Also return the categories' names, or None, and whether any of them is text.
+    """
     declared = is_categorical(column)
     if not declared and (numbers := as_floats(column)) is not None:
-        return numbers, None
+        return numbers, None, False
     try:
         distinct, codes = distinct_values(as_cells(column), f"Column {name!r}")
     except TypeError as error:
@@ -207,26 +224,26 @@ def read_column(column: Any, name: Any) -> tuple[Array, list[str] | None]:
         raise ValueError(f"Complex data not supported, as in column {name!r}.")
     are_numbers = np.timedelta64 not in types and all(issubclass(each, _NUMBERS) for each in types)
     if are_numbers and not declared:
-        return np.append(distinct.astype(float), np.nan)[codes], None
+        return np.append(distinct.astype(float), np.nan)[codes], None, False
     if not declared and None not in (seconds := list(map(_seconds, distinct))):
-        return np.array([*seconds, np.nan])[codes], None
+        return np.array([*seconds, np.nan])[codes], None, False
     # Different values, such as 1 and "1", can have one name.
     names = list(map(_name, distinct))
     levels = sorted(set(names))
-    return np.append(_positions(names, levels), np.nan)[codes], levels
+    has_text = any(issubclass(each, str | bytes) for each in types)
+    return np.append(_positions(names, levels), np.nan)[codes], levels, has_text
 
 
 def _seconds(value: Any) -> float | None:
     """Convert a date (since 1970 in UTC), a time of day or a duration. Others give None."""
     value = getattr(value, "start_time", value)  # a pandas Period
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        value = value.astype(f"{value.dtype.kind}8[us]").item()
     if isinstance(value, datetime.time):
-        value = datetime.datetime.combine(_EPOCH, value, datetime.UTC)
-    if isinstance(value, datetime.date) and not isinstance(value, datetime.datetime):
-        value = datetime.datetime.combine(value, datetime.time())
+        value = datetime.datetime.combine(_EPOCH, value, None)
+    value = plain(value)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return float(as_floats(np.array([value]))[0])  # type: ignore[index]
     if isinstance(value, datetime.datetime):
-        value = (value if value.tzinfo else value.replace(tzinfo=datetime.UTC)) - _EPOCH
+        value -= _EPOCH
     return value / datetime.timedelta(seconds=1) if isinstance(value, datetime.timedelta) else None
 
 
@@ -236,10 +253,23 @@ def _name(value: Any) -> str:
         return str(int(float(value) if isinstance(value, np.bool_) else value))  # type: ignore[arg-type]
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    return value.isoformat() if isinstance(value, datetime.date) else str(value)
+    if isinstance(value, datetime.date | np.datetime64):
+        return str(plain(value)).replace(" ", "T")
+    return str(value)
+
+
+def _value(name: str) -> Any:
+    """Read back the number or time that a name stands for. A tuple's loses its NumPy types."""
+    for read in (int, float, datetime.datetime.fromisoformat):
+        with suppress(ValueError):
+            return read(name)
+    return _NUMPY_SCALAR.sub(r"\1", name)
 
 
 def _number(text: str) -> float:
+    """Read a category's name as a number, with a time in seconds."""
+    if text[10:11] == "T":
+        return (plain(datetime.datetime.fromisoformat(text)) - _EPOCH).total_seconds()
     return float({"true": "1", "false": "0"}.get(text.lower(), text))
 
 
@@ -259,3 +289,8 @@ def _positions(values: list[Any], known: list[Any]) -> Array:
     """Return the first position of each value in `known`, or NaN."""
     positions = {value: position for position, value in reversed([*enumerate(known)])}
     return np.array([positions.get(value, np.nan) for value in values], dtype=float)
+
+
+def _positions_by_value(values: list[Any], known: list[Any]) -> Array:
+    positions = locate(as_objects(values), as_objects(known))
+    return np.where(positions >= 0, positions, np.nan)

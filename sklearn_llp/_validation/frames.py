@@ -3,6 +3,7 @@
 Frames and series are read through narwhals. Only pandas has indexes, which need their own code.
 """
 
+import datetime
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -44,7 +45,7 @@ def _wrap(values: Any) -> Any:
     if pyarrow and isinstance(values, pyarrow.Array):
         values = pyarrow.chunked_array([values])
     elif pyarrow and isinstance(values, pyarrow.RecordBatch):
-        values = pyarrow.FeatureTable.from_batches([values])
+        values = pyarrow.Table.from_batches([values])
     return nw.from_native(values, pass_through=True, allow_series=True, eager_only=True)
 
 
@@ -64,9 +65,23 @@ def as_array(values: Any, name: str) -> np.ndarray:
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
     series = None if is_pandas(values) else as_series(values)
     # Long integers with gaps would otherwise become floats, and merge.
-    if series is not None and series.null_count() and not series.dtype.is_float():
+    if series is not None and series.null_count() and not _has_nan(series.dtype):
         return as_objects(series.to_list())
     return np.asarray(values)
+
+
+def _has_nan(dtype: Any) -> bool:
+    return dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration)
+
+
+def zoned_times(column: Any, rows: np.ndarray) -> np.ndarray | None:
+    """Return some rows of a column with a time zone, which NumPy drops. None for other columns."""
+    series = as_series(column)
+    if series is None or not getattr(series.dtype, "time_zone", None):
+        return None
+    # Fixed offsets, since Python takes the two 02:30 at the end of summer time to be equal.
+    times = series[rows].to_list()
+    return as_objects([time.replace(tzinfo=datetime.timezone(time.utcoffset())) for time in times])
 
 
 def as_cells(column: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_llp._validation.columns import show
+from sklearn_llp._validation.frames import columns_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +23,8 @@ class Grouping:
     sizes: np.ndarray
 
     @property
-    def name(self) -> Any:
-        return getattr(self.column, "name", None)
+    def names(self) -> list[Any]:
+        return id_names(self.column)
 
     @property
     def n_rows(self) -> int:
@@ -38,6 +39,13 @@ class Grouping:
         bag, n_others = int(offending.argmax()), int(offending.sum()) - 1
         others = f" (and {n_others} more)" if n_others else ""
         return bag, f"bag {show(self.ids[bag])}{others}"
+
+
+def id_names(ids: Any) -> list[Any]:
+    """Name each column or index level that makes up the ids. A name may be None."""
+    if columns := columns_of(ids):
+        return [name for name, _ in columns]
+    return list(getattr(ids, "names", [getattr(ids, "name", None)]))
 
 
 def refuse_missing_ids(missing: np.ndarray, name: str) -> None:

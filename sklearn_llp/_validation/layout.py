@@ -1,8 +1,9 @@
 """Every rule that decides how a report is laid out.
 
-A report is keyed by a column of ids (`id_column`) or by its index (`match_entries`). Failing both,
+A report is keyed by columns of ids (`key_columns`) or by its index (`match_entries`). Failing both,
 it is positional: an entry for each row, or for each bag in the order of the sorted ids. Its other
-columns are classes (`class_names`). Where two readings fit and differ, it is refused.
+columns are classes (`class_names`). Where two readings fit and differ, it is refused, or gets a
+warning if one reading is much the more usual.
 """
 
 import re
@@ -16,9 +17,11 @@ from sklearn_llp._validation.columns import (
     locate,
     look_alikes,
     narrow,
+    show,
     show_some,
+    spelling,
 )
-from sklearn_llp._validation.frames import as_objects, index_of, is_pandas
+from sklearn_llp._validation.frames import as_objects, columns_of, index_of, is_pandas
 from sklearn_llp._validation.ids import Grouping
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
@@ -29,23 +32,68 @@ _ID_HEADER = re.compile(r"bags?|(.*[_ ])?ids?", re.IGNORECASE)
 _USE_KEYS = "Pass a dict {bag id: value}, or a Series or DataFrame indexed by bag id."
 
 
-def id_column(columns: dict[Any, Any], grouping: Grouping, name: str) -> list[Any]:
-    """Name the column of ids, if there is one.
+def key_columns(
+    columns: dict[Any, Any], index: Any, grouping: Grouping, name: str
+) -> dict[Any, Any]:
+    """Pick the columns that hold the ids, if any do.
 
-    It has the name of the ids. Or it holds most of them, in any spelling, and either has a name
-    such as "shop_id" or cannot be values.
+    They have the ids' names. A single one may instead hold most of the ids, in any spelling, if it
+    either has a name such as "shop_id" or cannot be values.
     """
+    names = grouping.names
+    has_several = len(names) > 1 and all(isinstance(each, str) for each in names)
+    if has_several and (named := _named_keys(columns, index, grouping, name)):
+        return named
     if len(columns) < 2:
-        return []
-    if isinstance(grouping.name, str) and grouping.name in columns:
-        return [grouping.name]
+        return {}
+    if len(names) == 1 and isinstance(names[0], str) and names[0] in columns:
+        return {names[0]: columns[names[0]]}
     for header, column in columns.items():
-        if _ID_HEADER.fullmatch(str(header)) or not _could_be_values(column, name):
+        is_named = _ID_HEADER.fullmatch(str(header)) or _is_named_as_ids(header, grouping)
+        if is_named or not _could_be_values(column, name):
             keys = factorize(column, name).values
             absent = grouping.ids[locate(grouping.ids, keys) < 0]
-            if len(absent) - len(look_alikes(absent, keys)) < grouping.n_bags / 2:
-                return [header]
-    return []
+            n_found = grouping.n_bags - len(absent) + len(look_alikes(absent, keys))
+            # A short report has left bags out. Sizes or years could then pass for its few ids.
+            is_short = len(column) < grouping.n_bags and (is_named or keys.dtype.kind not in "biuf")
+            if 2 * n_found > (len(column) if is_short else grouping.n_bags):
+                return {header: column}
+    return {}
+
+
+def _is_named_as_ids(header: Any, grouping: Grouping) -> bool:
+    return isinstance(header, str) and [spelling(header)] == list(map(spelling, grouping.names))
+
+
+def _named_keys(
+    columns: dict[Any, Any], index: Any, grouping: Grouping, name: str
+) -> dict[Any, Any]:
+    """Find ids of several columns among a report's columns and index levels."""
+    names = grouping.names
+    levels = [] if index is None else list(index.names)
+    absent = [each for each in names if each not in columns and each not in levels]
+    if not absent:
+        spare = [level for level in levels if level not in names]
+        if spare and not columns.keys() >= set(names):
+            raise ValueError(
+                f"The index of {name} has the level {spare[0]!r} beside the ids {names}. If it "
+                "holds the classes, call .unstack(fill_value=0). Otherwise add it to the bag ids."
+            )
+        return {
+            each: columns[each] if each in columns else index.get_level_values(each)
+            for each in names
+        }
+    in_order = len(levels) == len(names) and all(
+        level == each or level not in names for level, each in zip(levels, names, strict=True)
+    )
+    is_by_row = index is not None and index.equals(index_of(grouping.column))
+    if columns.keys() & set(names) or (len(absent) < len(names) and not in_order and not is_by_row):
+        raise ValueError(
+            f"The bag ids are the columns {names}, but {name} has no column or index level named "
+            f"{absent[0]!r}. Give both the same names. If its values head the columns, as in a "
+            "cross-tabulation, call .stack()."
+        )
+    return {}
 
 
 def _could_be_values(column: Any, name: str) -> bool:
@@ -57,13 +105,15 @@ def _could_be_values(column: Any, name: str) -> bool:
 
 
 def match_entries(
-    table: np.ndarray, index: Any, header: Any, grouping: Grouping, name: str
+    table: np.ndarray, index: Any, headers: list[Any], grouping: Grouping, name: str
 ) -> Matching:
-    """Decide how to match entries that have no column of ids. `header` names a lone column."""
+    """Decide how to match entries that have no column of ids."""
     matching = None if index is None else _read_index(index, grouping, name)
     matching = matching or _read_position(table, grouping, name)
-    has_no_ids = index is None or _is_default(index)
-    if isinstance(header, str) and header and has_no_ids and len(table) not in (1, grouping.n_rows):
+    header = _header(headers)
+    if matching == "by row" and index is not None and (header or not _is_default(index)):
+        _check_row_order(table, index, grouping, name)
+    elif matching == "by bag" and header and table.shape[1] == 1 and len(table) > 1:
         warn(
             f"{name} is the column {header!r} without its bag ids, so it was matched to the bags "
             "by position, which is wrong unless its table is sorted by id. Pass the ids with it, "
@@ -73,6 +123,72 @@ def match_entries(
     return matching
 
 
+def check_row_numbers(
+    table: np.ndarray, index: Any, headers: list[Any], grouping: Grouping, name: str
+) -> None:
+    """Object to keys that may be the row numbers of a table which left its ids behind."""
+    header = _header(headers)
+    ids, n_bags = grouping.ids, grouping.n_bags
+    are_numbers = index.name is None and index.dtype.kind in "iu" and index.is_unique
+    if not are_numbers or ids.dtype.kind not in "iuf":
+        return
+    if index.min() < 0 or index.max() >= 2 * max(len(index), n_bags):
+        return
+    n_found, has_zero = np.count_nonzero(np.isin(ids, index)), index.min() == 0
+    if n_found == n_bags == len(index):  # only the order is in doubt
+        is_sound = not has_zero or _sizes_rule_out_position(table, index, grouping, name)
+        if is_sound or index.is_monotonic_increasing or not header:
+            return
+    shifted = has_zero and n_found == n_bags == ids[-1] and ids[0] == 1
+    was_grouped = n_found == n_bags and index.is_monotonic_increasing and not _is_default(index)
+    if not shifted and (was_grouped or not header):
+        return
+    column = f"the column {header!r}" if header else "a column"
+    problem = f"{name} may be {column} without its bag ids, since its index could be row numbers"
+    fix = (
+        f"Pass the ids with it, as in table[['bag', {header or 'share'!r}]]. If the index does "
+        "hold ids, mark it with .rename_axis('bag')."
+    )
+    if shifted and header:
+        raise ValueError(f"{problem}, which start at 0 while the ids start at 1. {fix}")
+    warn(f"{problem}. It was read as ids, so row numbers would mix up the bags. {fix}", BagWarning)
+
+
+def _header(headers: list[Any]) -> str:
+    """Give the first column's name. Only a column that was cut from a table has one."""
+    return headers[0] if headers and isinstance(headers[0], str) else ""
+
+
+def _sizes_rule_out_position(table: np.ndarray, index: Any, grouping: Grouping, name: str) -> bool:
+    """Tell whether the entries suit the sizes of the bags in their index, but not in order."""
+
+    def suits(sizes: np.ndarray) -> bool:
+        if name == "proportions":
+            return np.allclose(table * sizes, np.rint(table * sizes), rtol=0, atol=1e-3)
+        return bool((table.sum(axis=1, keepdims=True) <= sizes).all())
+
+    sizes = grouping.sizes[:, None]
+    return suits(sizes[np.searchsorted(grouping.ids, index)]) and not suits(sizes)
+
+
+def _check_row_order(table: np.ndarray, index: Any, grouping: Grouping, name: str) -> None:
+    """Refuse an entry for each row if its index pairs it with the ids in another sound way."""
+    rows = index_of(grouping.column)
+    if rows is None or index.equals(rows) or not (index.is_unique and rows.is_unique):
+        return
+    places = index.get_indexer(rows)
+    if len(places) != len(table) or places.min() < 0:
+        return
+    by_index, by_bag = table[places], np.empty((grouping.n_bags + 1, table.shape[1]))
+    by_bag[grouping.index] = by_index
+    is_constant = np.array_equal(by_bag[grouping.index], by_index, equal_nan=True)
+    if is_constant and not np.array_equal(by_index, table, equal_nan=True):
+        raise ValueError(
+            f"The index of {name} holds the same rows as that of the bag ids, in another order. "
+            "Take both from one DataFrame, or call .to_numpy() to match them by position."
+        )
+
+
 def _is_default(index: Any) -> bool:
     """Tell whether a pandas index is the 0, 1, 2, ... that nobody chose."""
     return index.name is None and (getattr(index, "start", 1), getattr(index, "step", 0)) == (0, 1)
@@ -80,7 +196,7 @@ def _is_default(index: Any) -> bool:
 
 def _read_index(index: Any, grouping: Grouping, name: str) -> Matching | None:
     """Decide whether a pandas index holds bag ids, row numbers or nothing of use (None)."""
-    if index.name is not None and index.name == grouping.name:
+    if index.name is not None and [index.name] == grouping.names:
         return "by key"
     same_rows = index.equals(index_of(grouping.column))
     one_a_row = len(index) == grouping.n_rows
@@ -133,35 +249,80 @@ def _read_position(table: np.ndarray, grouping: Grouping, name: str) -> Matching
 
 def _check_level_order(table: np.ndarray, grouping: Grouping, name: str) -> None:
     """Data frames sort and group a categorical by its levels, and NumPy by its values."""
-    dtype = getattr(grouping.column, "dtype", None)
-    levels: Any = getattr(dtype, "categories", None)
-    if not hasattr(levels, "__array__"):
+    columns = columns_of(grouping.column) or [(None, grouping.column)]
+    dtypes = [getattr(column, "dtype", None) for _, column in columns]
+    levels = {
+        field: narrow(np.asarray(dtype.categories))  # type: ignore[union-attr]
+        for field, dtype in enumerate(dtypes)
+        if hasattr(getattr(dtype, "categories", None), "__array__")
+    }
+    if not levels:
         return
-    levels = narrow(np.asarray(levels))
-    if np.array_equal(table[np.argsort(locate(grouping.ids, levels))], table, equal_nan=True):
+    ids = grouping.ids
+    fields = [ids] if len(columns) == 1 else map(as_objects, zip(*ids, strict=True))
+    ranks = [
+        locate(values, levels[field]) if field in levels else factorize(values, name).codes
+        for field, values in enumerate(fields)
+    ]
+    if np.array_equal(table[np.lexsort(ranks[::-1])], table, equal_nan=True):
         return
     problem = (
         f"{name} has one entry a bag, but the levels of the categorical bag ids, "
-        f"{show_some(levels)}, are not in the order of their values, {show_some(grouping.ids)}"
+        f"{' and '.join(map(show_some, levels.values()))}, are not in the order of their values, "
+        f"{show_some(ids)}"
     )
-    if getattr(dtype, "ordered", True):
+    if any(getattr(dtypes[field], "ordered", True) for field in levels):
         raise ValueError(f"{problem}, so it is ambiguous. {_USE_KEYS}")
     warn(f"{problem}. It was read in the order of the values. {_USE_KEYS}", BagWarning)
+
+
+def bags_of_keys(keys: np.ndarray, grouping: Grouping, name: str) -> np.ndarray:
+    """Find each distinct key's bag, or -1.
+
+    If only one side has a time zone, the other's times are either in UTC or local, whichever fits.
+    """
+    in_utc, ids = locate(keys, grouping.ids), grouping.ids
+    if not len(keys) or _has_zone(keys[0]) == _has_zone(ids[0]):
+        return in_utc
+    local = locate(*(as_objects([*map(_local, each)]) for each in (keys, ids)))
+    n_utc, n_local = (np.count_nonzero(bags >= 0) for bags in (in_utc, local))
+    if not n_local or n_local < n_utc == grouping.n_bags or np.array_equal(in_utc, local):
+        return in_utc
+    if not n_utc or n_utc < n_local == grouping.n_bags:
+        return local
+    raise ValueError(
+        f"Only one of the bag id {show(ids[0])} and the key {show(keys[0])} of {name} has a time "
+        "zone, so the other could be in local time or in UTC. Give both a time zone."
+    )
+
+
+def _has_zone(value: Any) -> bool:
+    fields = value if isinstance(value, tuple) else [value]
+    return any(getattr(field, "tzinfo", None) for field in fields)
+
+
+def _local(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_local, value))
+    return value.replace(tzinfo=None) if getattr(value, "tzinfo", None) else value
 
 
 def class_names(
     frame: Any, headers: list[Any], table: np.ndarray, grouping: Grouping, name: str
 ) -> tuple[np.ndarray | None, bool]:
-    """Return the names of a frame's columns of values, and whether a lone one names a class.
+    """Return the names of the columns of values, and whether a lone one names a class.
 
     A lone column is a class in a cross-tabulation, which names its axis of classes. One named 0
     beside the ids has pandas' default name, as after ``groupby(...).apply(...).reset_index()``.
     """
-    if len(headers) != table.shape[1] or (is_pandas(frame) and _is_default(frame.columns)):
+    axis = frame.columns if is_pandas(frame) and frame.ndim == 2 else None
+    if len(headers) != table.shape[1] or (axis is not None and _is_default(axis)):
         return None, False
-    is_crosstab = is_pandas(frame) and frame.columns.name is not None
+    is_crosstab = axis is not None and axis.name is not None
     if is_crosstab or list(map(str, headers)) != ["0"]:
         return narrow(as_objects(headers)), is_crosstab
+    if len(frame.shape) == 1:
+        return None, False
     whole_bag = np.isclose(table[:, 0], 1 if name == "proportions" else grouping.sizes)
     if name != "count_noise" and (frame.shape[1] == 1 or whole_bag[grouping.sizes > 0].all()):
         raise ValueError(

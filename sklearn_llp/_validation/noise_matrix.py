@@ -6,6 +6,7 @@ import numpy as np
 
 from sklearn_llp._validation.classes import is_keyed, read_by_class
 from sklearn_llp._validation.columns import as_numbers, narrow, show, show_some
+from sklearn_llp._validation.counts import rounding_slack
 from sklearn_llp._validation.frames import as_objects, is_pandas
 
 _FORMS = (
@@ -40,12 +41,14 @@ def _read_matrix(noise_rates: Any, classes: np.ndarray) -> np.ndarray:
         np.fill_diagonal(matrix, 1 - rates)
     else:
         totals = rates.sum(axis=1)
-        worst = np.abs(totals - 1).argmax()
-        if abs(totals[worst] - 1) > 1e-6:
+        # Rounding misses by its whole slack only in ties, but a transposed matrix often does.
+        misses = np.abs(totals - 1) - np.maximum(0.99 * rounding_slack(rates), 1e-6)
+        if misses[worst := misses.argmax()] > 0:
             raise ValueError(
                 f"Each row of a noise_rates matrix must sum to 1, but that of the true class "
                 f"{show(classes[worst])} sums to {totals[worst]:.6g}. True classes go in rows, so "
-                "transpose the matrix if its columns sum to 1."
+                "transpose the matrix if its columns sum to 1. If it was rounded, divide each row "
+                "by its sum."
             )
         matrix = rates / totals[:, None]
     return matrix

@@ -11,6 +11,7 @@ from sklearn_llp._objectives import link
 from sklearn_llp._targets.supervision import Supervision, read_supervision
 from sklearn_llp._validation.classes import class_positions
 from sklearn_llp._validation.columns import show_some
+from sklearn_llp._validation.counts import rounding_slack
 from sklearn_llp._validation.frames import columns_of
 from sklearn_llp._validation.labels import USE_TARGETS
 
@@ -36,10 +37,12 @@ def read_predictions(
     is_single = table.ndim == 1 or (table.shape[1] == 1 and n_named != 1)
     if is_single:
         table = np.column_stack([1 - table, table])
-    if table.min() < -1e-6 or np.abs(table.sum(axis=1) - 1).max() > 1e-3:
+    misses = np.abs(table.sum(axis=1) - 1)
+    if table.min() < -1e-6 or (misses.max() > 1e-3 and (misses > rounding_slack(table)).any()):
         raise ValueError(
             "proba must hold probabilities, between 0 and 1, with each row summing to 1. Pass the "
-            "output of predict_proba, not of predict or decision_function."
+            "output of predict_proba, not of predict or decision_function. If it was rounded "
+            "coarsely, divide each row by its sum."
         )
     n_columns = table.shape[1]
     options: Any = {"classes": classes, "purpose": "score", "needs_counts": needs_counts}
