@@ -23,6 +23,7 @@ from sklearn_llp._memory import check_coefficients
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._parameters import check_number
+from sklearn_llp._progress import showing_progress
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._statistics.fit_warnings import warn_if_rate_is_missed, warn_if_uninformative
 from sklearn_llp._statistics.random_bags import warn_if_not_random
@@ -102,7 +103,7 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
         self
             The fitted estimator. After an error, it is as it was before.
         """
-        with self._all_or_nothing():
+        with self._all_or_nothing(), showing_progress(self.verbose):
             for name in list(vars(self)):
                 if name in _FITTED_STATE or (name.endswith("_") and not name.startswith("_")):
                     delattr(self, name)
@@ -141,7 +142,7 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
         self
             The updated estimator.
         """
-        with self._all_or_nothing():
+        with self._all_or_nothing(), showing_progress(self.verbose):
             first = not hasattr(self, "classes_")
             known = None if classes is None else np.unique(np.asarray(classes))
             if not first:
