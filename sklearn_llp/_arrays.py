@@ -75,6 +75,23 @@ class NumPy:
         return np.take(values.T, index, axis=-1).T
 
     @staticmethod
+    def largest_columns(values: Array, width: int) -> Array:
+        """Give the columns of each row's `width` largest values, in any order."""
+        return np.asfortranarray(np.argpartition(-values, width - 1, axis=1)[:, :width])
+
+    @staticmethod
+    def take_columns(values: Array, columns: Array) -> Array:
+        """Give ``values[i, columns[i, j]]`` for every i and j."""
+        return np.take_along_axis(values.T, columns.T, axis=0).T
+
+    @staticmethod
+    def put_columns(values: Array, columns: Array, width: int) -> Array:
+        """Undo `take_columns`, with zeros in the rest of `width` columns."""
+        result = np.zeros((width, len(values)), values.dtype)
+        np.put_along_axis(result, columns.T, values.T, axis=0)
+        return result.T
+
+    @staticmethod
     def argsort(values: Array) -> Array:
         """Sort a vector. Equal whole numbers stay in order."""
         if values.dtype.kind == "f":

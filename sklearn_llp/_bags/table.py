@@ -220,8 +220,11 @@ class Bags:
         if self.n_rows * self.n_outputs < _BLOCK_LOGITS / 8:
             return []
         edges = self.members[1]
-        # Many classes also take a matrix for each bag.
-        work = self.n_outputs * (edges + np.arange(len(edges)) * (self.n_outputs - 1) // 4)
+        work = self.n_outputs * edges
+        if self.n_classes > 2:  # each bag also takes a matrix, over the classes that it may hold
+            held = np.count_nonzero(self.proportions, axis=1).max()
+            width = held if self.observed.is_exact else self.n_classes
+            work += np.arange(len(edges)) * width * (width - 1) // 4
         cuts = np.searchsorted(work, np.arange(0, work[-1], _BLOCK_LOGITS))
         ranges = (slice(*ends) for ends in pairwise(np.unique([*cuts, self.n_bags])))
         taken = ((bags, *self.take(bags)) for bags in ranges)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._objectives.count_noise import class_noise, count_noise
 from sklearn_llp._objectives.losses import LogLoss
 from sklearn_llp._objectives.posterior import posterior_given_counts
+from sklearn_llp._objectives.present_classes import most_classes, narrowed
 from sklearn_llp._objectives.prop_match import LogPropMatch
 from sklearn_llp._objectives.saddlepoint_correction import lattice_correction
 
@@ -27,12 +29,22 @@ class CountLikelihood(Likelihood):
     exact for a bag of one class. The gradient is h minus the row's posterior.
     """
 
+    #: From `prepare`, the most classes in a bag. A traced step must know its shapes beforehand.
+    width: int | None = None
+
+    def prepare(self, bags: Bags, *, minibatch: bool = False) -> Self:
+        return replace(self, width=most_classes(bags)) if minibatch else self
+
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         if bags.are_labels:
             return LogLoss()(bags.xp, logits, bags.observed.counts)
         if link.is_binary(logits):
             return _binary(logits[:, 0], bags)
-        return _multiclass(logits, bags)
+        proba, normalisers = link.softmax(bags.xp, logits)
+        width = most_classes(bags) if bags.xp is NumPy else self.width
+        logits, present, widen = narrowed(logits, bags, width)
+        log_weights, posterior = _multiclass(logits, present)
+        return bags.total(normalisers) - log_weights, proba - widen(posterior)
 
     def sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         slopes = link.slopes(bags.xp, logits)
@@ -83,20 +95,20 @@ def _binary(logits: Array, bags: Bags) -> tuple[Array, Array]:
 
 
 def _multiclass(logits: Array, bags: Bags) -> tuple[Array, Array]:
-    """The last term is ½·log det(I + 2π·C′^(−1/(C′−1))·V), for C′ possible classes."""
+    """Give the log of Σ exp(Σz) over the labellings that have the counts, and its gradient.
+
+    The last term is ½·log det(I + 2π·C′^(−1/(C′−1))·V), for C′ possible classes.
+    """
     xp = bags.xp
     identity = xp.cast(np.eye(bags.n_classes), logits)
     (_, tilted, hessian), minima = saddlepoint.tilt_multiclass(
         logits, bags, saddlepoint.count_pull(bags)
     )
-    proba, normalisers = link.softmax(xp, logits)
-
     n_possible = xp.sum(saddlepoint.possible_classes(bags), axis=1)
     factor = 2 * math.pi * xp.exp(-xp.log(n_possible) / xp.maximum(n_possible - 1, 1.0))
     # The counts' total is known, so no noise lies along it.
     variance = hessian - count_noise(bags)[:, None, None] / bags.n_classes
     inflated = identity + factor[:, None, None] * variance
-    losses = bags.total(normalisers) - minima + xp.logdet(inflated) / 2
 
     by_variance = factor[:, None, None] / 2 * xp.inv(inflated)
     by_tilted = bags.spread(xp.sum(by_variance * identity, axis=2)) - 2 * xp.segment_matmul(
@@ -106,13 +118,13 @@ def _multiclass(logits: Array, bags: Bags) -> tuple[Array, Array]:
     share = ((factor - 1) / (2 * math.pi - 2))[:, None]
     noise = class_noise(bags)[:, None]
     corrections, corrections_by_tilted = lattice_correction(tilted, noise, bags)
-    losses = losses + xp.sum(share * corrections, axis=1)
+    log_weights = minima - xp.logdet(inflated) / 2 - xp.sum(share * corrections, axis=1)
     by_tilted = by_tilted + bags.spread(share) * corrections_by_tilted
 
     direct = link.pull_back(xp, tilted, tilted * by_tilted)
     ridge = xp.eps(logits) ** 0.7 * bags.sizes[:, None, None] * identity
     by_offsets = bags.spread(xp.solve(hessian + ridge, bags.total(direct)))
-    return losses, proba - tilted + direct - link.pull_back(xp, tilted, tilted * by_offsets)
+    return log_weights, tilted - direct + link.pull_back(xp, tilted, tilted * by_offsets)
 
 
 @dataclass(frozen=True)

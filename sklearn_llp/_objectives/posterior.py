@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.table import Bags
+from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.count_noise import count_noise
+from sklearn_llp._objectives.present_classes import most_classes, narrowed
+from sklearn_llp._threads import map_in_threads
 
 _N_FREQUENCIES = 16
 
@@ -16,11 +18,24 @@ def posterior_given_counts(
     logits: Array, bags: Bags, approximate: Callable[[Array, Bags], Array]
 ) -> Array:
     """Give (n, C) probabilities, exactly where that is cheap, and otherwise from `approximate`."""
+    if not bags.blocks:
+        return _in_block(logits, bags, approximate)
+    result = np.empty((bags.n_rows, bags.n_classes))
 
+    def fill(block: tuple[slice, Subset]) -> None:
+        rows, table = block[1]
+        result[rows] = _in_block(np.asfortranarray(logits[rows]), table, approximate)
+
+    map_in_threads(fill, bags.blocks)
+    return result
+
+
+def _in_block(logits: Array, bags: Bags, approximate: Callable[[Array, Bags], Array]) -> Array:
     def approximate_and_tilt(logits: Array, bags: Bags) -> Array:
         # Keeping the approximation within [0, 1] disturbs the counts, so they are restored.
-        rough = np.log(approximate(logits, bags))
-        return saddlepoint.tilt_multiclass(rough, bags, saddlepoint.count_pull(bags))[0].proba
+        rough, bags, widen = narrowed(approximate(logits, bags), bags, most_classes(bags))
+        pull = saddlepoint.count_pull(bags)
+        return widen(saddlepoint.tilt_multiclass(np.log(rough), bags, pull)[0].proba)
 
     result = bags.spread(bags.proportions).copy()
     is_exact = count_noise(bags) == 0

@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from sklearn_llp._arrays import Array, State
+from sklearn_llp._arrays import Array, NumPy, State
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._memory import check_memory
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.count_noise import count_noise
 
@@ -106,6 +107,9 @@ def possible_classes(bags: Bags) -> Array:
 def tilt_multiclass(logits: Array, bags: Bags, pull: Pull) -> tuple[Tilt, Array]:
     """Minimise by Newton's method, damped to a trust radius. Also give the minima, (B,)."""
     xp = bags.xp
+    if xp is NumPy:
+        task = f"Matching the counts of bags that may hold {bags.n_classes:,} classes"
+        check_memory(10 * bags.n_bags * bags.n_classes**2, task, "Merge rare classes.")
     identity = xp.cast(np.eye(bags.n_classes), logits)
     logits = logits + bags.spread(RULED_OUT * (1 - possible_classes(bags)))
     tolerance = _tolerance(bags, bags.sizes)

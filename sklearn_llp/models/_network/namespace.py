@@ -68,6 +68,20 @@ class TensorFlow:
         return tf.linalg.solve(matrices, vectors[:, :, None])[:, :, 0]
 
     @staticmethod
+    def largest_columns(values: Array, width: int) -> Array:
+        return tf.math.top_k(values, width).indices
+
+    @staticmethod
+    def take_columns(values: Array, columns: Array) -> Array:
+        return tf.gather(values, columns, batch_dims=1)
+
+    @staticmethod
+    def put_columns(values: Array, columns: Array, width: int) -> Array:
+        n_rows = tf.shape(values)[0]
+        places = columns + width * tf.range(n_rows)[:, None]
+        return tf.reshape(tf.math.unsorted_segment_sum(values, places, n_rows * width), [-1, width])
+
+    @staticmethod
     def argsort(values: Array) -> Array:
         return tf.argsort(values, stable=True)
 
