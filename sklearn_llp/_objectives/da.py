@@ -1,12 +1,14 @@
 """The combinatorial loss of Dulac-Arnold et al.: guess the labels, then fit them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-from sklearn_llp._arrays import Array
+from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.losses import RowLoss
+from sklearn_llp._objectives.present_classes import most_classes, narrowed
 
 #: A count of zero is taken as this, since the divergence is infinite there.
 SMALLEST_COUNT = 1e-4
@@ -25,6 +27,11 @@ class DA(Objective):
 
     alpha: float
     loss: RowLoss
+    #: From `prepare`: the `width` for `narrowed` in a traced step.
+    width: int | None = None
+
+    def prepare(self, bags: Bags, *, minibatch: bool = False) -> Self:
+        return replace(self, width=most_classes(bags)) if minibatch else self
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         costs = self.loss.by_class(bags.xp, logits)
@@ -87,10 +94,13 @@ class DA(Objective):
         toss_up = self.loss.by_class(xp, xp.cast([[0.0]], costs))[0, 0]
         temperature = SOFTNESS * toss_up
         slack = temperature / self._strictness
+        costs, bags, widen = narrowed(
+            costs, bags, most_classes(bags) if xp is NumPy else self.width
+        )
 
         def pull(offsets: Array) -> tuple[Array, Array, Array]:
             wanted = bags.observed.counts * xp.exp(xp.minimum(-slack * offsets, 50.0))
             return xp.sum(wanted - bags.observed.counts, axis=1) / slack, -wanted, slack * wanted
 
         solution, minima = saddlepoint.tilt_multiclass(-costs / temperature, bags, pull)
-        return -temperature * minima, solution.proba
+        return -temperature * minima, widen(solution.proba)

@@ -29,7 +29,7 @@ class CountLikelihood(Likelihood):
     exact for a bag of one class. The gradient is h minus the row's posterior.
     """
 
-    #: From `prepare`, the most classes in a bag. A traced step must know its shapes beforehand.
+    #: From `prepare`: the `width` for `narrowed` in a traced step.
     width: int | None = None
 
     def prepare(self, bags: Bags, *, minibatch: bool = False) -> Self:
@@ -100,10 +100,10 @@ def _multiclass(logits: Array, bags: Bags) -> tuple[Array, Array]:
     The last term is ½·log det(I + 2π·C′^(−1/(C′−1))·V), for C′ possible classes.
     """
     xp = bags.xp
-    identity = xp.cast(np.eye(bags.n_classes), logits)
     (_, tilted, hessian), minima = saddlepoint.tilt_multiclass(
         logits, bags, saddlepoint.count_pull(bags)
     )
+    identity = xp.cast(np.eye(bags.n_classes), logits)
     n_possible = xp.sum(saddlepoint.possible_classes(bags), axis=1)
     factor = 2 * math.pi * xp.exp(-xp.log(n_possible) / xp.maximum(n_possible - 1, 1.0))
     # The counts' total is known, so no noise lies along it.

@@ -4,6 +4,7 @@ A noise matrix T, (C, C), holds the chance that a row of true class i is recorde
 """
 
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -54,6 +55,9 @@ class Forward(Likelihood):
         recorded = self.of_recorded.posterior(link.logits_of(np.log(noisy)), bags)
         # Given a row's recorded class, the rest of its bag says no more about its true one.
         return proba * ((recorded / noisy) @ self.matrix.T)
+
+    def prepare(self, bags: Bags, *, minibatch: bool = False) -> Self:
+        return replace(self, of_recorded=self.of_recorded.prepare(bags, minibatch=minibatch))
 
     def noise_matrix(self, n_classes: int) -> Array:
         return self.matrix

@@ -11,7 +11,7 @@ from sklearn_llp._bags.table import Bags
 
 
 def most_classes(bags: Bags) -> int:
-    """Give the most classes that any bag may hold. It needs NumPy."""
+    """Give the most classes that any bag may hold. A traced step needs it beforehand."""
     if bags.observed.noise is not None:
         return bags.n_classes
     return int(np.count_nonzero(bags.observed.counts, axis=1).max())
