@@ -11,7 +11,7 @@ _PARTS = {
         Seeds whatever the model draws, such as held-out bags. None acts as 0, so that a fit is
         always repeatable. A generator is not advanced.
     verbose : int, default=0
-        Whether the model reports its progress.""",
+        Whether to show progress bars, on standard error.""",
     "attributes": """Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)

@@ -130,7 +130,7 @@ class Network(Model):
         from sklearn_llp.models._network.training import Training
 
         try:
-            return Training(self, self._blueprint(data.X, data.bags, seed), data, task).run(verbose)
+            return Training(self, self._blueprint(data.X, data.bags, seed), data, task).run()
         except tf.errors.ResourceExhaustedError as error:
             raise MemoryError(
                 "The network ran out of memory. Set a smaller chunk_size, which sends fewer rows "

@@ -24,9 +24,9 @@ def load_tensorflow() -> ModuleType:
     """Import TensorFlow and Keras, without their notices unless the user has set a log level."""
     wants_notices = _LOG_LEVEL in os.environ or "tensorflow" in sys.modules
     with contextlib.nullcontext() if wants_notices else _quietly():
-        tf, keras, _, _ = (
+        tf, keras, _ = (
             require(module, extra="tensorflow", purpose="Network")
-            for module in ("tensorflow", "keras", "tqdm", "cloudpickle")
+            for module in ("tensorflow", "keras", "cloudpickle")
         )
     if keras.backend.backend() != "tensorflow":
         raise RuntimeError(

@@ -1,12 +1,13 @@
 """The loop over epochs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tqdm.auto import tqdm
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._progress import progress
 from sklearn_llp._statistics.row_loss import row_loss
 from sklearn_llp._training import batches, centring
 from sklearn_llp._training.data import Data, InMemoryData
@@ -56,18 +57,17 @@ class Training:
         if self.judge is not None:
             self.history["validation_loss"] = []
 
-    def run(self, verbose: int) -> FittedNetwork:
+    def run(self) -> FittedNetwork:
         # A strategy places everything itself.
         device = find_device(self.model.device) if self.strategy is None else None
         with tf.device(device):
             self._build()
-            bar = tqdm(total=self.plan.n_steps, desc="Network", unit="batch", disable=not verbose)
             try:
-                self._train(bar)
+                with progress("Network", self.plan.n_steps, "batch") as advance:
+                    self._train(advance)
             except KeyboardInterrupt:
                 warn("Training was interrupted. The best weights so far are kept.", UserWarning)
             finally:
-                bar.close()
                 self.stepper.graphs.clear()  # they refer back to it, and so to the rows
             best_epoch, weights, scale = self.kept or (0, self.network.get_weights(), 1.0)
             self.network.set_weights(weights)
@@ -113,9 +113,9 @@ class Training:
             return "eager"
         return "graph" if n_steps < _XLA_STEPS else "xla"
 
-    def _train(self, bar: Any) -> None:
+    def _train(self, advance: Callable[..., None]) -> None:
         for epoch in range(1, self.plan.epochs + 1):
-            entries, accepted, scale = self._epoch(epoch, bar), True, 1.0
+            entries, accepted, scale = self._epoch(epoch, advance), True, 1.0
             if self.judge is not None:
                 losses, scale = self.judge.losses(self._logits(self.judge.rows))
                 entries["validation_loss"] = losses.sum()
@@ -123,13 +123,13 @@ class Training:
                     accepted = self.judge.accepts(losses)
             for name, value in entries.items():
                 self.history[name].append(float(value))
-            bar.set_postfix({"epoch": epoch, **entries}, refresh=False)
+            advance(0, epoch=epoch, **entries)
             if accepted:
                 self.kept = epoch, self.network.get_weights(), scale
             elif self.kept is not None and self.plan.gives_up(epoch, self.kept[0]):
                 break
 
-    def _epoch(self, epoch: int, bar: Any) -> dict[str, float]:
+    def _epoch(self, epoch: int, advance: Callable[..., None]) -> dict[str, float]:
         plan = self.plan
         part = batches.one_pass(self.part, self.rng, one_row_a_bag=self.task.one_row_a_bag)
         outcomes, first_step = [], (epoch - 1) * plan.n_batches
@@ -137,7 +137,7 @@ class Training:
             objective = self.stages[0 if step < self.warm_up_steps else -1]
             outcomes.append(self.stepper(objective, batch, plan.rate(step), step))
             self._require_finite(outcomes[-1].loss + outcomes[-1].logits.sum(), step)
-            bar.update()
+            advance()
 
         losses, pieces, offsets = zip(*outcomes, strict=True)
         # A batch's own offset knows the batch's count, which would bias the estimate.

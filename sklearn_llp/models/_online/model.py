@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -11,6 +12,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_choice, check_flag, check_number
+from sklearn_llp._progress import progress
 from sklearn_llp._training import batches
 from sklearn_llp._training.bag_summary import BagSummary
 from sklearn_llp._training.data import Data, InMemoryData
@@ -187,10 +189,12 @@ class OnlineLinear(Model):
         trainer = _Trainer(self, data, task, None, np.random.default_rng(seed))
         epochs = trainer.choose_epochs()
         descent = trainer.new_descent()
-        for stage, n_epochs in zip(task.stages, epochs, strict=True):
-            descent.start_again_from(trainer.result(descent))
-            for _ in range(n_epochs):
-                trainer.make_pass(descent, stage, trainer.stream)
+        with progress("OnlineLinear", sum(epochs), "pass") as advance:
+            for stage, n_epochs in zip(task.stages, epochs, strict=True):
+                descent.start_again_from(trainer.result(descent))
+                for _ in range(n_epochs):
+                    trainer.make_pass(descent, stage, trainer.stream)
+                    advance()
         return trainer.fitted(descent, sum(epochs), verbose)
 
     def _partial_fit(
@@ -266,7 +270,15 @@ class _Trainer:
         )
         objective = objective.prepare(self._bag_summary.mean_bags, minibatch=True)
         parts = batches.in_batches(stream, n_batches)
-        self._rule.run(descent, objective, ((self._X[rows], bags) for rows, bags in parts))
+        with progress("OnlineLinear", n_batches, "batch") as advance:
+            self._rule.run(descent, objective, self._with_rows(parts, advance))
+
+    def _with_rows(
+        self, parts: Iterable[Subset], advance: Callable[[], None]
+    ) -> Iterator[tuple[Array, Bags]]:
+        for rows, bags in parts:
+            yield self._X[rows], bags
+            advance()
 
     def choose_epochs(self) -> list[int]:
         """Give the number of passes for each of the task's stages."""
@@ -293,16 +305,18 @@ class _Trainer:
         steps_per_pass = training.bags.n_bags / self._bags_per_batch(training.bags)
         losses: list[float] = []
         done = 0
-        while done < 128 and done * steps_per_pass < 5000:
-            for _ in range(max(done, 1)):
-                self.make_pass(descent, objective, training)
-            done = max(2 * done, 1)
-            logits = InMemoryData(logits_of(X, self.result(descent)), held_out.bags)
-            losses.append(judge(self._task, [logits]).loss)
-            if losses[-1] <= min(losses):
-                best = done, copy.deepcopy(descent)
-            if len(losses) > 2 and descent.n_averaged >= 30 and _has_levelled(losses):
-                break
+        with progress("OnlineLinear, held out", unit="pass") as advance:
+            while done < 128 and done * steps_per_pass < 5000:
+                for _ in range(max(done, 1)):
+                    self.make_pass(descent, objective, training)
+                    advance()
+                done = max(2 * done, 1)
+                logits = InMemoryData(logits_of(X, self.result(descent)), held_out.bags)
+                losses.append(judge(self._task, [logits]).loss)
+                if losses[-1] <= min(losses):
+                    best = done, copy.deepcopy(descent)
+                if len(losses) > 2 and descent.n_averaged >= 30 and _has_levelled(losses):
+                    break
         return best
 
     def _bags_per_batch(self, bags: Bags) -> int:

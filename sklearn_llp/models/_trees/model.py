@@ -6,6 +6,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from sklearn_llp._parameters import check_flag, check_number
+from sklearn_llp._progress import progress
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.feature_table import FeatureTable, read_rows
@@ -116,9 +117,11 @@ class BoostedTrees(Model):
         n_rounds, held_out_losses = self._choose_rounds(training, task)
         run = training.whole()
         losses = [run.loss]
-        for _ in range(n_rounds):
-            if run.grow() is not None:
-                losses.append(run.loss)
+        with progress("BoostedTrees", n_rounds, "round") as advance:
+            for _ in range(n_rounds):
+                if run.grow() is not None:
+                    losses.append(run.loss)
+                advance(objective=run.loss)
         if verbose:
             print(f"[BoostedTrees] {len(losses) - 1} rounds, objective {losses[-1]:.5g}")
         fitted = FittedTrees(

@@ -7,6 +7,7 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._progress import progress
 from sklearn_llp._training.data import InMemoryData
 from sklearn_llp._training.judge import judge
 from sklearn_llp._training.task import Task
@@ -40,15 +41,17 @@ def held_out_losses(
     n_bags = sum(run.held_out.total_bags for run in runs)
     losses: list[float] = []
     scale = None
-    while True:
-        known_scale = scale if len(losses) % _ROUNDS_BETWEEN_CALIBRATIONS else None
-        logits = [InMemoryData(run.logits, run.held_out) for run in runs]
-        loss, scale, _ = judge(task, logits, scale=known_scale)
-        losses.append(loss / n_bags)
-        if len(losses) > min(most, best_round(losses) + patience):
-            return losses
-        for run in runs:
-            run.grow()
+    with progress("BoostedTrees, held out", most, "round") as advance:
+        while True:
+            known_scale = scale if len(losses) % _ROUNDS_BETWEEN_CALIBRATIONS else None
+            logits = [InMemoryData(run.logits, run.held_out) for run in runs]
+            loss, scale, _ = judge(task, logits, scale=known_scale)
+            losses.append(loss / n_bags)
+            if len(losses) > min(most, best_round(losses) + patience):
+                return losses
+            for run in runs:
+                run.grow()
+            advance(validation_loss=losses[-1])
 
 
 def best_round(losses: list[float]) -> int:
