@@ -86,7 +86,7 @@ class InMemoryData(Data):
         return replace(self, bags=replace(self.bags, weights=weights))
 
     def picked(self, seed: int) -> Self:
-        uniforms = hashing.as_uniforms(hashing.row_hashes(self.X, seed))
+        uniforms = hashing.as_uniforms(hashing.row_hashes(given_rows(self.X), seed))
         return replace(self, bags=pick_one(self.bags, uniforms))
 
     def thinned(self, step: int) -> Data | None:
@@ -105,10 +105,36 @@ class InMemoryData(Data):
         return replace(self, X=take_rows(self.X, subset.rows), bags=subset.bags)
 
 
+@dataclass(frozen=True, eq=False)
+class PreparedRows:
+    """Rows as they were given, beside the features that a model's `_prepare` made of them."""
+
+    rows: Any
+    #: What makes the same features of new rows.
+    basis: Any
+    features: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.rows.shape
+
+    @property
+    def size(self) -> int:
+        return self.features.size
+
+    def __getitem__(self, rows: Array) -> Self:
+        return replace(self, rows=take_rows(self.rows, rows), features=self.features[rows])
+
+
+def given_rows(X: Any) -> Any:
+    """Give rows as they were before any model prepared them."""
+    return X.rows if isinstance(X, PreparedRows) else X
+
+
 def take_rows(X: Any, rows: Array | None) -> Any:
     """Select rows by position. None is all of them."""
     return X if rows is None else getattr(X, "iloc", X)[rows]
 
 
 def _bag_hashes(X: Any, bags: Bags, seed: int) -> Array:
-    return hashing.bag_hashes(hashing.row_hashes(X, seed), bags)
+    return hashing.bag_hashes(hashing.row_hashes(given_rows(X), seed), bags)

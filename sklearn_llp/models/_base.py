@@ -46,6 +46,10 @@ class Model(Stored, BaseEstimator, ABC):
     def _has_intercept(self) -> bool:
         return True
 
+    def _prepare(self, data: Data, *, seed: int) -> Data:
+        """Do the work that depends on the rows alone, once for all fits to them or to a part."""
+        return data
+
     @abstractmethod
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> Fitted:
         """Check the parameters, then minimise the task's objective."""
