@@ -17,6 +17,7 @@ from sklearn_llp._dask.partitions import as_partitioned, in_whole_rows, meta, sh
 from sklearn_llp._dask.reading import read_rows
 from sklearn_llp._memory import check_coefficients
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
+from sklearn_llp._targets.class_order import check_class_order
 from sklearn_llp._targets.supervision import require_counts
 from sklearn_llp._warn import warn
 from sklearn_llp.models._linear.solver import SOLVER_COPIES
@@ -81,6 +82,7 @@ def score(
     X = _check_columns(estimator, X, reset=False)
     prepare, classes = estimator._predict_codes, estimator.classes_
     rows, _ = read_rows(X, y, proportions, bag_ids, sample_weight, prepare=prepare, classes=classes)
+    check_class_order(estimator._stated_classes, y, proportions, bag_ids)
     bags = rows.bags
     require_counts(bags, "score")
     if bags.are_labels:

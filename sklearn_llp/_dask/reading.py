@@ -28,7 +28,7 @@ from sklearn_llp._targets.supervision import check_arguments, number_classes, re
 from sklearn_llp._validation.alignment import align
 from sklearn_llp._validation.classes import name_proportions
 from sklearn_llp._validation.columns import factorize, locate, show
-from sklearn_llp._validation.ids import Grouping
+from sklearn_llp._validation.ids import Grouping, id_names
 from sklearn_llp._validation.labels import read_labels
 
 
@@ -181,6 +181,8 @@ def _from_ids(
         by_bag = totals.proportions[order]
         if isinstance(by_row, dd.DataFrame):
             by_bag = pd.DataFrame(by_bag, columns=by_row.columns)
+        elif isinstance(by_row, dd.Series) and by_bag.shape[1] == 1:
+            by_bag = pd.Series(by_bag[:, 0], name=by_row.name)
 
     # A bag reads as one row that stands for as many as its size.
     bags, found, _ = read_supervision(
@@ -195,15 +197,15 @@ def _if_by_row(proportions: Any, ids: Any) -> Any:
     """Give Dask proportions that have an entry for each row, or None for any other form."""
     if not is_dask(proportions):
         return None
-    proportions, name = in_whole_rows(proportions, "proportions"), getattr(meta(ids), "name", None)
-    index = getattr(meta(proportions), "index", None)
-    if name is not None and name == getattr(index, "name", None) and not isinstance(ids, dd.Index):
+    proportions, names = in_whole_rows(proportions, "proportions"), id_names(meta(ids))
+    levels = id_names(getattr(meta(proportions), "index", None))
+    if None not in names and set(names) == set(levels) and not isinstance(ids, dd.Index):
         return None  # keyed by id, as a groupby leaves it
     own, wanted = lengths(proportions, ids)
     if sum(own) != sum(wanted):
         return None
-    if isinstance(proportions, dd.DataFrame) and name in proportions.columns:
-        return proportions.drop(columns=name)
+    if isinstance(proportions, dd.DataFrame) and set(names) <= set(proportions.columns):
+        return proportions.drop(columns=names)
     return proportions
 
 

@@ -19,7 +19,7 @@ from sklearn_llp import _dask
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.inference import InferenceMixin
-from sklearn_llp._memory import check_coefficients
+from sklearn_llp._memory import check_coefficients, check_memory
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._parameters import check_number
@@ -28,17 +28,20 @@ from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._statistics.fit_warnings import warn_if_rate_is_missed, warn_if_uninformative
 from sklearn_llp._statistics.random_bags import warn_if_not_random
 from sklearn_llp._storage import Stored
+from sklearn_llp._targets.class_order import check_class_order, stated_classes
 from sklearn_llp._targets.supervision import read_supervision, require_counts
 from sklearn_llp._training.data import Data, InMemoryData, take_rows
 from sklearn_llp._training.holdout import cross_predict
 from sklearn_llp._training.judge import judge
 from sklearn_llp._training.task import Task
+from sklearn_llp._validation.classes import unless_sorted
+from sklearn_llp._validation.layout import explaining_lists_of_bags
 from sklearn_llp.models import Linear
 from sklearn_llp.models._base import Fitted, Model
 
 #: The most times that a model and its objective's own parameters are fitted in turn.
 _MOST_ALTERNATIONS = 5
-_FITTED_STATE = ("_fitted", "_logit_scale", "_bags_seen")
+_FITTED_STATE = ("_fitted", "_logit_scale", "_bags_seen", "_stated_classes")
 
 
 def _learns_in_batches(estimator: "BagClassifier") -> bool:
@@ -59,6 +62,8 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
 
     #: Whether the estimator refuses targets that give no counts.
     _needs_counts: ClassVar[bool] = True
+    #: The classes in the order that the user gave them, if that is not the sorted one.
+    _stated_classes: Array | None = None
 
     model: Any
     random_state: Any
@@ -108,6 +113,7 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
                 if name in _FITTED_STATE or (name.endswith("_") and not name.startswith("_")):
                     delattr(self, name)
             data, self.classes_ = self._read(X, y, proportions, bag_ids, sample_weight, reset=True)
+            self._stated_classes = stated_classes(y, bag_ids)
             self._check_data(data)
             warn_if_uninformative(data.bags)
             data = self._model()._prepare(data, seed=self._seed())
@@ -136,7 +142,8 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
         X, y, proportions, bag_ids, sample_weight
             As in :meth:`fit`.
         classes : array-like of shape (n_classes,), default=None
-            All classes that will occur. The first call with labels needs them.
+            All classes that will occur. The first call with labels needs them. Beside
+            proportions that name no class, they must be sorted.
 
         Returns
         -------
@@ -156,6 +163,7 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
             data, self.classes_ = self._read(
                 X, y, proportions, bag_ids, sample_weight, reset=first, classes=known
             )
+            self._check_stated_classes(unless_sorted(classes), y, proportions, bag_ids)
             self._check_data(data)
             self._keep(*self._train_further(data, getattr(self, "_fitted", None)), data)
         return self
@@ -277,13 +285,26 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
         self, X: Any, *supervision: Any, reset: bool, classes: Array | None = None
     ) -> tuple[Data, Array]:
         """Validate the arguments of `fit`. Give the data, and the classes."""
-        X = self._model()._check_X(self, X, reset=reset)
+        X = self._check_X(X, reset=reset)
         bags, classes, rows = read_supervision(
             *supervision, n_rows=X.shape[0], classes=classes, needs_counts=None
         )
         # The least that any model needs, checked before the diagnostics go through the features.
         check_coefficients(X.shape[1], bags.n_classes, copies=10)
         return InMemoryData(take_rows(X, rows), bags), classes
+
+    def _check_X(self, X: Any, *, reset: bool) -> Any:
+        with explaining_lists_of_bags(X):
+            return self._model()._check_X(self, X, reset=reset)
+
+    def _check_stated_classes(
+        self, stated: Array | None, y: Any, proportions: Any, bag_ids: Any
+    ) -> None:
+        """Check a batch against the order of its `classes`, or an earlier one, and note its own."""
+        check_class_order(stated, y, proportions, bag_ids, refuse=True)
+        check_class_order(self._stated_classes, y, proportions, bag_ids)
+        if self._stated_classes is None:
+            self._stated_classes = stated_classes(y, bag_ids) if stated is None else stated
 
     def _check_data(self, data: Data) -> None:
         """Refuse, or warn of, bags that the estimator's method does not suit."""
@@ -345,7 +366,10 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
 
     def _logits(self, X: Any) -> Array:
         check_is_fitted(self)
-        return self._fitted.logits(self._model()._check_X(self, X, reset=False))
+        X = self._check_X(X, reset=False)
+        task = f"Predicting {len(self.classes_):,} classes for {X.shape[0]:,} rows"
+        check_memory(X.shape[0] * len(self.classes_), task, "Take the rows in batches.")
+        return self._fitted.logits(X)
 
     def _predict_codes(self, X: Any) -> Array:
         logits = self._logits(X)

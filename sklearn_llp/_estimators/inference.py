@@ -15,9 +15,11 @@ from sklearn_llp._inference import coefficients
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._parameters import check_number
+from sklearn_llp._progress import showing_progress
 from sklearn_llp._statistics.intervals import FEW_BAGS, Estimate, warn_if_few
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
+from sklearn_llp._targets.class_order import check_class_order
 from sklearn_llp._targets.supervision import read_supervision, require_counts
 from sklearn_llp._validation.columns import show_some
 from sklearn_llp._warn import warn
@@ -107,7 +109,8 @@ class InferenceMixin:
         logits = self._logits(X) * self._logit_scale
         bags, rows = self._bags_of(len(logits), y, proportions, bag_ids, sample_weight)
         result = link.probabilities(NumPy, logits)
-        result[rows] = self._likelihood(bags).posterior(logits[rows], bags)
+        with showing_progress(self.verbose):
+            result[rows] = self._likelihood(bags).posterior(logits[rows], bags)
         return result
 
     @_dask.dispatch
@@ -146,7 +149,7 @@ class InferenceMixin:
         check_number("confidence", confidence, above=0, below=1)
         if not hasattr(self, "coef_"):
             raise ValueError("coef_intervals needs coefficients. Fit with model=Linear().")
-        X = self._model()._check_X(self, X, reset=False)
+        X = self._check_X(X, reset=False)
         bags, rows = self._bags_of(X.shape[0], y, proportions, bag_ids, sample_weight)
         require_counts(bags, "coef_intervals")
         if not isinstance(self._task(bags).objective, Likelihood):
@@ -165,6 +168,7 @@ class InferenceMixin:
         bags, _, rows = read_supervision(
             *supervision, n_rows=n_rows, classes=self.classes_, purpose=use, needs_counts=None
         )
+        check_class_order(self._stated_classes, *supervision[:3])
         return bags, slice(None) if rows is None else rows
 
 

@@ -1,6 +1,7 @@
 """Each row's class probabilities, given its own bag's counts."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.count_noise import count_noise
 from sklearn_llp._objectives.present_classes import most_classes, narrowed
+from sklearn_llp._progress import progress
 from sklearn_llp._threads import map_in_threads
 
 _N_FREQUENCIES = 16
@@ -22,11 +24,13 @@ def posterior_given_counts(
         return _in_block(logits, bags, approximate)
     result = np.empty((bags.n_rows, bags.n_classes))
 
-    def fill(block: tuple[slice, Subset]) -> None:
+    def fill(advance: Callable[[], None], block: tuple[slice, Subset]) -> None:
         rows, table = block[1]
         result[rows] = _in_block(np.asfortranarray(logits[rows]), table, approximate)
+        advance()
 
-    map_in_threads(fill, bags.blocks)
+    with progress("Posterior", len(bags.blocks), "block") as advance:
+        map_in_threads(partial(fill, advance), bags.blocks)
     return result
 
 

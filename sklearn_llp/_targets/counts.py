@@ -9,7 +9,12 @@ from sklearn_llp._bags.observation import Counts
 from sklearn_llp._targets.entries import as_targets, is_bag_targets
 from sklearn_llp._targets.report import Report, ReportRows, count_rows, read_grouping
 from sklearn_llp._validation.alignment import align
-from sklearn_llp._validation.classes import classes_around, name_columns, sort_classes
+from sklearn_llp._validation.classes import (
+    classes_around,
+    name_columns,
+    sort_classes,
+    unless_sorted,
+)
 from sklearn_llp._validation.columns import Factors, as_numbers, factorize, locate, show, show_some
 from sklearn_llp._validation.counts import complete_counts, counts_from_proportions
 from sklearn_llp._validation.ids import Grouping, total_by_bag
@@ -29,8 +34,9 @@ def bag_targets(
 
     Parameters
     ----------
-    bag_ids : array-like of shape (n_rows,)
-        Each row's bag, as any hashable value. The rows may be in any order.
+    bag_ids : array-like of shape (n_rows,), or DataFrame
+        Each row's bag, as any hashable value. The rows may be in any order. A DataFrame gives ids
+        of several columns, which are matched to a report's columns of the same names.
     proportions : array-like, dict, Series or DataFrame, default=None
         Each bag's share of the positive class, or a share for each class. Give an entry for each
         bag in the order of the sorted ids, an entry for each row, or entries keyed by bag id.
@@ -74,7 +80,8 @@ def bag_targets(
     rows = read_counts(grouping, proportions, counts, classes, count_noise)
     if known is not None and len(known.values):
         rows = _split_off_labelled(rows.report, grouping, known)
-    return as_targets(rows)
+    report = replace(rows.report, stated_classes=unless_sorted(classes))
+    return as_targets(replace(rows, report=report))
 
 
 def read_counts(

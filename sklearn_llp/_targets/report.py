@@ -24,6 +24,8 @@ class Report(Stored):
     weights: np.ndarray
     #: How many rows of positive multiplicity each whole bag has.
     n_rows: np.ndarray
+    #: The `classes` argument, if it was not in the sorted order.
+    stated_classes: np.ndarray | None = None
 
     def describe(self, bag: int) -> str:
         has_id = bag < len(self.ids) and self.ids[bag] is not None

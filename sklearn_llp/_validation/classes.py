@@ -61,6 +61,15 @@ def read_classes(classes: Any) -> np.ndarray:
     return column
 
 
+def unless_sorted(classes: Any) -> np.ndarray | None:
+    """Give classes in the order that they were stated in, or None if that is the sorted one."""
+    if classes is None:
+        return None
+    column = narrow(as_column(classes, "classes"))
+    values, codes, _ = factorize(column, "classes")
+    return column if len(values) == len(codes) and (np.diff(codes) < 0).any() else None
+
+
 def is_keyed(values: Any) -> bool:
     return isinstance(values, Mapping) or (is_pandas(values) and values.ndim == 1)
 

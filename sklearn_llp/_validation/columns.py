@@ -38,10 +38,16 @@ def as_column(values: Any, name: str) -> np.ndarray:
         return column[:, 0]
     if column.ndim != 1:
         found = f"has shape {column.shape}" if column.ndim else f"is a {type(values).__name__}"
-        combine = name in ("bag_ids", "groups") and column.ndim == 2
-        advice = " For ids of several columns, pass a DataFrame or tuples." if combine else ""
-        raise ValueError(f"{name} must be a list or one column, but it {found}.{advice}")
+        raise ValueError(f"{name} must be a list or one column, but it {found}.{_on_ids(name)}")
     return column
+
+
+def _on_ids(name: str) -> str:
+    advice = (
+        " Give each row its bag id, rather than each bag its rows. For ids of several columns, "
+        "pass a DataFrame or tuples."
+    )
+    return advice if name in ("bag_ids", "groups") else ""
 
 
 def check_length(name: str, length: int, n_rows: int) -> None:
@@ -61,6 +67,7 @@ def factorize(values: Any, name: str) -> Factors:
     except TypeError as error:
         raise ValueError(
             f"{name} must hold hashable values, such as numbers, strings, dates or tuples: {error}."
+            + _on_ids(name)
         ) from error
     distinct = narrow(np.asarray(distinct))
     try:

@@ -192,16 +192,18 @@ def _check_noisy_columns(table: np.ndarray, deviation: np.ndarray, grouping: Gro
         return
     table, sizes, width = table[noisy], grouping.sizes[noisy], table.shape[1]
     fix = "Give a column for every class and no other columns, or the positive class's alone."
-    # A class's counts vary at least as much as their noise does.
+    excess = table.sum(axis=1) - sizes
+    if np.allclose(excess, 0):
+        return
+    # A class's counts vary at least as much as their noise does, unless they are nearly all zero.
     spreads = table.std(axis=0) / np.sqrt(np.mean(deviation[noisy] ** 2))
-    is_steady = (spreads < 0.2) & table.any(axis=0) & (np.sort(spreads)[-2] > 0.5)
+    is_steady = (spreads < 0.2) & (np.median(table, axis=0) != 0) & (spreads.max() > 0.5)
     is_stray = (is_steady & (len(table) >= 10)) | (table == sizes[:, None]).all(axis=0)
     if is_stray.any():
         raise ValueError(
             f"Column {is_stray.argmax()} of the counts, {show_some(table[:, is_stray.argmax()])}, "
             f"shows none of the noise in count_noise, so it is not a class. {fix}"
         )
-    excess = table.sum(axis=1) - sizes
     errors = excess / (deviation[noisy] * np.sqrt(width))
     problem = (
         f"A bag's counts miss its size by {excess.mean():+.3g} on average, give or take "

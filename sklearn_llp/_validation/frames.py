@@ -4,6 +4,7 @@ Frames and series are read through narwhals. Only pandas has indexes, which need
 """
 
 import datetime
+from operator import length_hint
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -60,6 +61,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} is sparse. Pass a dense array, from its toarray method.")
     if isinstance(values, list | tuple):
         are_rows = values and isinstance(values[0], list | np.ndarray)
+        are_rows = are_rows and len({length_hint(row) for row in values}) == 1
         return np.asarray(values) if are_rows else as_objects(values)
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_llp._validation.columns import show
+from sklearn_llp._validation.columns import comes_from, show
 from sklearn_llp._validation.frames import columns_of
 
 
@@ -43,6 +43,8 @@ class Grouping:
 
 def id_names(ids: Any) -> list[Any]:
     """Name each column or index level that makes up the ids. A name may be None."""
+    if comes_from(ids, "dask") and ids.ndim == 2 and hasattr(ids, "columns"):
+        return list(ids.columns)
     if columns := columns_of(ids):
         return [name for name, _ in columns]
     return list(getattr(ids, "names", [getattr(ids, "name", None)]))

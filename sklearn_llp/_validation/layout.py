@@ -7,12 +7,16 @@ warning if one reading is much the more usual.
 """
 
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import numpy as np
 
+from sklearn_llp._validation.classes import NamedProportions, class_positions, is_keyed
 from sklearn_llp._validation.columns import (
     as_numbers,
+    comes_from,
     factorize,
     locate,
     look_alikes,
@@ -22,7 +26,7 @@ from sklearn_llp._validation.columns import (
     spelling,
 )
 from sklearn_llp._validation.frames import as_objects, columns_of, index_of, is_pandas
-from sklearn_llp._validation.ids import Grouping
+from sklearn_llp._validation.ids import Grouping, id_names
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 
@@ -331,3 +335,42 @@ def class_names(
             "a column for each other class."
         )
     return None, False
+
+
+def names_its_classes(proportions: Any, classes: np.ndarray) -> bool:
+    """Tell whether proportions say which of `classes` they are for, and so need no order."""
+    if isinstance(proportions, Mapping):
+        proportions = list(proportions.values())
+    is_listed = (
+        isinstance(proportions, list | tuple) or str(getattr(proportions, "dtype", "")) == "object"
+    )
+    if (
+        is_listed
+        and not comes_from(proportions, "dask")
+        and is_keyed(next(iter(proportions), None))
+    ):
+        return True
+    if is_pandas(proportions) and proportions.ndim == 2 and _is_default(proportions.columns):
+        return False
+    headers = id_names(proportions)
+    is_named = isinstance(proportions, NamedProportions) and proportions.classes is not None
+    return is_named or bool((class_positions(headers, classes) >= 0).any())
+
+
+@contextmanager
+def explaining_lists_of_bags(X: Any) -> Iterator[None]:
+    """Add to an error about X, if X holds a table for each bag."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        entries = list(X.values()) if isinstance(X, Mapping) else X
+        is_listed = isinstance(entries, list | tuple | np.ndarray) or is_keyed(entries)
+        first = next(iter(entries), None) if is_listed and getattr(X, "ndim", 1) else None
+        is_nested = isinstance(first, list) and isinstance(next(iter(first), 0), list | np.ndarray)
+        if not is_nested and len(getattr(first, "shape", ())) != 2:
+            raise
+        raise ValueError(
+            "If X holds a table for each bag, stack them and give each row its bag id: "
+            "X = np.vstack(bags), bag_ids = np.repeat(range(len(bags)), [len(bag) for bag in "
+            f"bags]), and fit(X, bag_ids, proportions). X cannot be read as it is: {error}"
+        ) from error

@@ -152,6 +152,24 @@ def test_forms_of_bags(form, reference):
     assert_same_fit(fit(df[FEATURES], *FORMS[form](df)), reference)
 
 
+def test_ids_of_several_columns(reference):
+    frame, keys = FRAME.assign(day=IDS // 10, region=FRAME["name"].str[-1]), ["day", "region"]
+    rows = partitioned(frame)
+    report = frame.groupby(keys[::-1], as_index=False, sort=False)["label"].mean()
+    for proportions in [report, rows.groupby(keys)["label"].mean(), rows[[*keys, "share"]]]:
+        assert_same_fit(fit(rows[FEATURES], rows[keys], proportions), reference)
+
+
+def test_scores_know_the_order_and_the_names_of_classes():
+    y = bag_targets(IDS, SHARES, classes=["stay", "churn"])
+    fitted, rows = fit(FRAME[FEATURES], y), partitioned()
+    expected = fitted.score(FRAME[FEATURES], y)
+    named = rows["share"].rename("churn")
+    assert fitted.score(rows[FEATURES], rows["bag"], named) == pytest.approx(expected)
+    with pytest.warns(BagWarning, match="sorted order"):
+        fitted.score(rows[FEATURES], rows["bag"], rows["share"])
+
+
 def test_ids_in_the_index(reference):
     df = partitioned().set_index("bag")
     assert_same_fit(fit(df[FEATURES], bag_ids=df.index, proportions=df.share), reference)
