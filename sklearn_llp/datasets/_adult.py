@@ -82,9 +82,10 @@ def _read_records(pandas: Any, path: Path) -> Any:
     types = {**_COLUMNS, "class": str}
     with reading(path):
         # adult.test starts with a comment, and its classes end in a dot.
-        records = pandas.read_csv(
-            path, names=list(types), dtype=types, na_values="?", skipinitialspace=True, comment="|"
-        )
+        records = pandas.read_csv(path, names=list(types), dtype=types, comment="|")
+        for name in (name for name, kind in types.items() if kind is str):
+            text = records[name].str.strip()
+            records[name] = text.mask(text.isin(["?", ""]))
         classes = records["class"].str.removesuffix(".")
         if records.empty or not classes.isin(_CLASSES).all():
             raise ValueError(f"it must hold lines of {len(types)} values, the last in {_CLASSES}")

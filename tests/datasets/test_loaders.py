@@ -48,7 +48,16 @@ def write_adult(folder, train=ADULT):
     (folder / "adult.test.gz").write_bytes(gzip.compress(test.encode()))
 
 
-@pytest.mark.parametrize("train", [ADULT, ADULT.replace("\n", "\r\n"), ADULT.replace(", ", ",")])
+@pytest.mark.parametrize(
+    "train",
+    [
+        ADULT,
+        ADULT.replace("\n", "\r\n"),
+        ADULT.replace(", ", ","),
+        ADULT.replace(", ", " , ").replace("K\n", "K \n"),
+        ADULT.replace(" Peru", "\xa0Peru"),
+    ],
+)
 def test_adult(tmp_path, train):
     write_adult(tmp_path, train)
     adult = fetch_adult(data_home=tmp_path)
