@@ -169,9 +169,9 @@ def test_rounded_counts_get_a_word_on_rounding():
 def test_rounded_probabilities_and_matrices():
     random = np.random.default_rng(0)
     proba, labels = random.dirichlet([2, 2, 2], 300), random.integers(3, size=300)
-    exact = estimate_metrics(labels, proba).accuracy.value
+    exact = estimate_metrics(labels, proba)["accuracy"].value
     for rounded in [proba.round(2), np.vectorize(lambda p: float(f"{p:.2g}"))(proba)]:
-        assert estimate_metrics(labels, rounded).accuracy.value == pytest.approx(exact, abs=0.02)
+        assert estimate_metrics(labels, rounded)["accuracy"].value == pytest.approx(exact, abs=0.02)
     with pytest.raises(ValueError, match="rounded coarsely"):
         estimate_metrics(labels, proba.round(1))
     matrix = (0.6 * np.eye(3) + 0.4 / 3).round(2)
