@@ -11,8 +11,6 @@ from sklearn_llp._targets.counts import bag_targets
 
 _register_paths()
 
-_register_paths()
-
 __version__ = "0.1.0"
 
 __all__ = [

@@ -138,14 +138,17 @@ def check_row_numbers(
         return
     if index.min() < 0 or index.max() >= 2 * max(len(index), n_bags):
         return
-    n_found, has_zero = np.count_nonzero(np.isin(ids, index)), index.min() == 0
-    if n_found == n_bags == len(index):  # only the order is in doubt
-        is_sound = not has_zero or _sizes_rule_out_position(table, index, grouping, name)
-        if is_sound or index.is_monotonic_increasing or not header:
-            return
-    shifted = has_zero and n_found == n_bags == ids[-1] and ids[0] == 1
-    was_grouped = n_found == n_bags and index.is_monotonic_increasing and not _is_default(index)
-    if not shifted and (was_grouped or not header):
+    has_all = np.isin(ids, index).all()  # a report with withheld counts may not
+    if has_all and index.min() > 0:
+        return
+    is_exact = has_all and len(index) == n_bags  # then only the order is in doubt
+    if is_exact and (
+        index.max() >= n_bags or _sizes_rule_out_position(table, index, grouping, name)
+    ):
+        return
+    is_shifted = has_all and ids[0] == 1 and ids[-1] == n_bags
+    was_grouped = has_all and index.is_monotonic_increasing and not _is_default(index)
+    if not is_shifted and (was_grouped or not header):
         return
     column = f"the column {header!r}" if header else "a column"
     problem = f"{name} may be {column} without its bag ids, since its index could be row numbers"
@@ -153,7 +156,7 @@ def check_row_numbers(
         f"Pass the ids with it, as in table[['bag', {header or 'share'!r}]]. If the index does "
         "hold ids, mark it with .rename_axis('bag')."
     )
-    if shifted and header:
+    if is_shifted and header and not was_grouped:
         raise ValueError(f"{problem}, which start at 0 while the ids start at 1. {fix}")
     warn(f"{problem}. It was read as ids, so row numbers would mix up the bags. {fix}", BagWarning)
 

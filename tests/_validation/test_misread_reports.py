@@ -55,6 +55,7 @@ def test_row_numbers_from_zero_are_not_ids_from_one(n_spare, renumber):
         (IDS, report(0, 3).sort_values("bag")["share"]),
         (IDS[IDS % 4 > 0] + 1, report(1, 1).sort_values("bag", ignore_index=True)["share"]),
         (IDS + 1, pd.Series([*SHARES, 0.5])),
+        (IDS[IDS > 0], pd.Series(LABELS, name="label").groupby(IDS).mean()),
     ],
 )
 def test_an_index_that_may_be_row_numbers_warns(ids, column):

@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -16,19 +17,19 @@ from sklearn_llp import (
     bag_targets,
 )
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._statistics import randomness_test
 from sklearn_llp._statistics.random_bags import warn_if_not_random
 from sklearn_llp.diagnostics import check_random_bags
 from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
-from sklearn_llp.metrics import _spread
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def test_the_statistic_has_the_mean_and_variance_of_all_dealings(monkeypatch):
     column, seen = np.array([[0.0], [0.1], [0.5], [1.0], [1.0], [2.0], [4.0]]), []
-    monkeypatch.setattr(_spread, "_upper_tail", lambda z, *_: seen.append(z[0]) or z)
+    monkeypatch.setattr(randomness_test, "_upper_tail", lambda z, *_: seen.append(z[0]) or z)
     for ids in map(np.array, set(itertools.permutations([0, 0, 1, 1, 2, 2, 2]))):
-        _spread.columns_between_bags(column, bag_table(ids, np.zeros(7, int), 2), ["x"])
+        randomness_test.columns_between_bags(column, bag_table(ids, np.zeros(7, int), 2), ["x"])
     assert (np.mean(seen), np.var(seen)) == pytest.approx((0, 1))
 
 
@@ -56,7 +57,9 @@ def test_declared_noise_is_not_taken_for_clustering(n_classes):
         y = bag_targets(ids, counts=counts, count_noise=2 * 2**0.5)
         p_values.append(check_random_bags(None, y).p_value)
     assert np.mean(np.less(p_values, 0.05)) < 0.08
-    assert check_random_bags(None, bag_targets(ids, counts=counts, count_noise=1.0)).p_value < 1e-4
+    with warnings.catch_warnings(action="ignore"):  # several columns show that it is understated
+        understated = bag_targets(ids, counts=counts, count_noise=1.0)
+    assert check_random_bags(None, understated).p_value < 1e-4
 
 
 def as_frame(values, library):
