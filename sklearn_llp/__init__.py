@@ -8,6 +8,7 @@ from sklearn_llp._estimators.noisy_label import NoisyLabelClassifier
 from sklearn_llp._estimators.prop_match import PropMatchClassifier
 from sklearn_llp._storage_v1 import register_paths as _register_paths
 from sklearn_llp._targets.counts import bag_targets
+from sklearn_llp._targets.pools import pool_targets
 
 _register_paths()
 
@@ -21,4 +22,5 @@ __all__ = [
     "NoisyLabelClassifier",
     "PropMatchClassifier",
     "bag_targets",
+    "pool_targets",
 ]

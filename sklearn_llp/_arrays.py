@@ -20,6 +20,9 @@ class NumPy:
 
     abs = staticmethod(np.abs)
     any = staticmethod(np.any)
+    arctan2 = staticmethod(np.arctan2)
+    cos = staticmethod(np.cos)
+    sin = staticmethod(np.sin)
     clip = staticmethod(np.clip)
     cumsum = staticmethod(np.cumsum)
     exp = staticmethod(np.exp)
@@ -109,7 +112,7 @@ class NumPy:
     @staticmethod
     def segment_max(values: Array, index: Array, n_segments: int) -> Array:
         """Give the maxima of a matrix's rows by `index`."""
-        result = np.full((values.shape[1], n_segments), -np.inf)
+        result = np.full((values.shape[1], n_segments), -np.inf, values.dtype)
         for maxima, column in zip(result, values.T, strict=True):
             np.maximum.at(maxima, index, column)
         return result.T
@@ -118,14 +121,14 @@ class NumPy:
     def segment_outer(left: Array, right: Array, index: Array, n_segments: int) -> Array:
         """Sum the outer products of two matrices' rows by `index`, giving (B, C, C)."""
         width = left.shape[1]
-        sums = _spread_by_segment(left, index, n_segments).T @ right
+        sums = spread_by_segment(left, index, n_segments).T @ right
         return sums.reshape(n_segments, width, width)
 
     @staticmethod
     def segment_matmul(rows: Array, matrices: Array, index: Array) -> Array:
         """Give ``rows[i] @ matrices[index[i]]`` for every row."""
         stacked = matrices.reshape(-1, matrices.shape[2])
-        return np.asfortranarray(_spread_by_segment(rows, index, len(matrices)) @ stacked)
+        return np.asfortranarray(spread_by_segment(rows, index, len(matrices)) @ stacked)
 
     @staticmethod
     def while_loop(
@@ -139,7 +142,7 @@ class NumPy:
         return state
 
 
-def _spread_by_segment(rows: Array, index: Array, n_segments: int) -> sparse.csr_array:
+def spread_by_segment(rows: Array, index: Array, n_segments: int) -> sparse.csr_array:
     """Put each row in its segment's own columns, which avoids an (n, C, C) temporary."""
     n_rows, width = rows.shape
     columns = index[:, None] * width + np.arange(width)

@@ -5,11 +5,16 @@ import pytest
 from scipy.special import softmax
 
 from sklearn_llp._objectives import noisy
+from sklearn_llp._objectives.bag_effect import with_effect
+from sklearn_llp._objectives.count_range import RangeLikelihood
 from sklearn_llp._objectives.da import DA
 from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._objectives.likelihood import CountLikelihood, UnbiasedCountLikelihood
 from sklearn_llp._objectives.losses import LOSSES
+from sklearn_llp._objectives.mixed import MixedLikelihood
+from sklearn_llp._objectives.pools import PoolLikelihood
 from sklearn_llp._objectives.prop_match import LogPropMatch, SquaredPropMatch
+from sklearn_llp._objectives.sampled import SampleLikelihood
 
 
 def flips(n_classes):
@@ -28,6 +33,8 @@ OBJECTIVES = {
     "likelihood-unbiased": lambda _: UnbiasedCountLikelihood(),
     "forward": lambda n_classes: noisy.Forward(flips(n_classes)),
     "forward-unbiased": lambda n_classes: noisy.Forward(flips(n_classes)).for_training(),
+    "effect": lambda _: with_effect(CountLikelihood(), 0.5),
+    "effect-forward": lambda n_classes: with_effect(noisy.Forward(flips(n_classes)), 0.5),
     "unbiased": lambda n_classes: noisy.unbiased(LOSSES["log"], flips(n_classes)),
     "weighted": weighted,
     "easy-smoothed": lambda _: EasyLLP(LOSSES["double_hinge"].smoothed()[0]),
@@ -40,3 +47,7 @@ OBJECTIVES = {
         for alpha in (0.01, 0.7)
     },
 }
+
+
+#: Those of other observations than counts, which `test_other_observations.py` goes through.
+OF_OTHER_OBSERVATIONS = {MixedLikelihood, PoolLikelihood, RangeLikelihood, SampleLikelihood}

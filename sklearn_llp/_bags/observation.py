@@ -1,9 +1,9 @@
 """What was observed of the labels in each bag."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -45,28 +45,28 @@ class Observation(Stored, ABC):
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: array for name, array in values.items() if array is not None}
 
+    def with_arrays(self, arrays: dict[str, Array]) -> Self:
+        return replace(self, **arrays)
+
     def map(self, function: Callable[[Array], Array]) -> Self:
         """Apply a function to each array."""
-        return replace(self, **{name: function(array) for name, array in self.arrays().items()})
+        return self.with_arrays({name: function(array) for name, array in self.arrays().items()})
 
     def simplified(self) -> "Observation":
         """Give the cheapest equivalent form, after bags have been dropped."""
-        return self
+        noise = getattr(self, "noise", None)
+        return self if noise is None or noise.any() else self.with_arrays({"noise": None})
 
-    @staticmethod
-    def concatenate(parts: Sequence["Observation"]) -> Any:
-        """Put observations of one kind after one another."""
-        if len(set(map(type, parts))) > 1:
-            raise ValueError("Targets of these different kinds cannot be joined. Use one kind.")
-        tables = [part.arrays() for part in parts]
-        lengths = [len(next(iter(table.values()))) for table in tables]
-        examples = {name: array for table in tables for name, array in table.items()}
+    def filled(self, unused: Array, sizes: Array) -> Self:
+        """Give the marked bags entries that the likelihood can evaluate without harm."""
+        return self.map(lambda values: np.where(unused, 0.0, values.T).T)
 
-        def joined(name: str, like: Array) -> Array:
-            gaps = (np.zeros((length, *like.shape[1:]), like.dtype) for length in lengths)
-            return np.concatenate([t.get(name, gap) for t, gap in zip(tables, gaps, strict=True)])
+    def without(self, labelled: Array, sizes: Array) -> tuple[Self, Array]:
+        """Take out rows with known class counts, (B, C), which leaves bags of `sizes`.
 
-        return replace(parts[0], **{name: joined(name, like) for name, like in examples.items()})
+        Also mark the bags whose observation those labels contradict.
+        """
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,5 +94,16 @@ class Counts(Observation):
         counts[:, positions[positions >= 0]] = self.counts[:, positions >= 0]
         return replace(self, counts=counts)
 
-    def simplified(self) -> Observation:
-        return self if self.noise is None or self.noise.any() else replace(self, noise=None)
+    def filled(self, unused: Array, sizes: Array) -> Self:
+        blank = super().filled(unused, sizes)
+        blank.counts[unused, 0] = sizes[unused]
+        return blank
+
+    def without(self, labelled: Array, sizes: Array) -> tuple[Self, Array]:
+        rest = self.counts - labelled
+        short = (rest < 0).any(axis=1) & (True if self.noise is None else self.noise == 0)
+        # A fractional count comes from a rounded share, so it may fall short by less than a row.
+        wrong = short & (labelled > np.ceil(self.counts) + 1e-6).any(axis=1)
+        kept = rest[short].clip(min=0)
+        rest[short] = kept * (sizes[short] / kept.sum(axis=1).clip(min=1e-300))[:, None]
+        return replace(self, counts=rest), wrong

@@ -10,11 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_llp._arrays import Array, Namespace, NumPy
-from sklearn_llp._bags.observation import Counts, Observation
+from sklearn_llp._bags.mixed import concatenate
+from sklearn_llp._bags.observation import Counts
 from sklearn_llp._memory import check_memory
 
 #: The logits in a block: enough to hide the interpreter's overhead, few enough for the cache.
 _BLOCK_LOGITS = 2**16
+#: From this many rows, an objective is worth evaluating in single precision.
+_MANY_ROWS = 2**18
 _ARRAYS = ("index", "sizes", "multiplicity", "weights")
 
 
@@ -45,6 +48,8 @@ class Bags:
     are_labels: bool = False
     #: The operations for these arrays. The methods below `spread` need NumPy.
     xp: Namespace = NumPy
+    #: What the user calls each bag, for messages.
+    ids: Array | None = None
 
     @classmethod
     def from_labels(cls, codes: Array, n_classes: int, weights: Array | None = None) -> Self:
@@ -69,7 +74,7 @@ class Bags:
         is_collapsed = any(table.multiplicity is not None for table in tables)
         return cls(
             np.concatenate([t.index + start for t, start in zip(tables, starts, strict=False)]),
-            Observation.concatenate([table.observed for table in tables]),
+            concatenate([table.observed for table in tables], [table.sizes for table in tables]),
             np.concatenate([table.sizes for table in tables]),
             np.concatenate([table.multiplicities for table in tables]) if is_collapsed else None,
             np.concatenate([table.bag_copies for table in tables]),
@@ -165,9 +170,17 @@ class Bags:
         """Replace some of `arrays`, as by those of another type or backend."""
         own = {name: array for name, array in arrays.items() if name in _ARRAYS}
         observed = {name: array for name, array in arrays.items() if name not in _ARRAYS}
-        return replace(self, observed=replace(self.observed, **observed), xp=xp, **own)
+        return replace(self, observed=self.observed.with_arrays(observed), xp=xp, **own)
 
-    def in_single_precision(self) -> Self:
+    @property
+    def in_fast_precision(self) -> Self:
+        """The table in float32, if it is large, has two classes and its counts allow."""
+        is_suited = isinstance(self.observed, Counts) and self.n_classes == 2
+        is_small = self.n_rows < _MANY_ROWS
+        return self if is_small or not is_suited or self.sizes.max() > 10_000 else self._in_float32
+
+    @cached_property
+    def _in_float32(self) -> Self:
         observed = self.observed.map(lambda values: values.astype(np.float32))
         return replace(self, observed=observed, sizes=self.sizes.astype(np.float32))
 
@@ -239,6 +252,7 @@ class Bags:
             None if self.multiplicity is None else self.multiplicity[rows],
             None if self.weights is None else self.weights[bags],
             self.are_labels,
+            ids=None if self.ids is None else self.ids[bags],
         )
         return Subset(rows, table)
 

@@ -91,7 +91,7 @@ def score(
     predicted = rows.for_each_bag(_predicted_counts)
     index, codes = np.nonzero(predicted)
     collapsed = replace(bags, index=index, multiplicity=predicted[index, codes])
-    return accuracy_from_counts(codes, collapsed)
+    return accuracy_from_counts(codes, collapsed, rows.for_each_bag(_is_one_row))
 
 
 class _Prediction:
@@ -131,3 +131,7 @@ def _weight_of_right(codes: Array, bags: Bags) -> tuple[float]:
 
 def _predicted_counts(codes: Array, bags: Bags) -> Array:
     return bags.total(Bags.from_labels(codes, bags.n_classes).observed.counts)
+
+
+def _is_one_row(_: Array, bags: Bags) -> Array:
+    return np.bincount(bags.index) == 1

@@ -17,20 +17,30 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_llp import _dask
 from sklearn_llp._arrays import Array, NumPy
+from sklearn_llp._bags.observation import Counts, Observation
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.inference import InferenceMixin
+from sklearn_llp._estimators.natural_bags import (
+    effect_in_stream,
+    fit_with_effect,
+    labels_if_contradicted,
+    warn_of_wild_bags,
+)
 from sklearn_llp._memory import check_coefficients, check_memory
 from sklearn_llp._objectives import link
+from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._parameters import check_number
 from sklearn_llp._progress import showing_progress
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._statistics.fit_warnings import warn_if_rate_is_missed, warn_if_uninformative
+from sklearn_llp._statistics.outliers import warn_of_outliers
 from sklearn_llp._statistics.random_bags import warn_if_not_random
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.class_order import check_class_order, stated_classes
 from sklearn_llp._targets.supervision import read_supervision, require_counts
 from sklearn_llp._training.data import Data, InMemoryData, take_rows
+from sklearn_llp._training.effect_size import effect_without_features
 from sklearn_llp._training.holdout import cross_predict
 from sklearn_llp._training.judge import judge
 from sklearn_llp._training.task import Task
@@ -41,7 +51,7 @@ from sklearn_llp.models._base import Fitted, Model
 
 #: The most times that a model and its objective's own parameters are fitted in turn.
 _MOST_ALTERNATIONS = 5
-_FITTED_STATE = ("_fitted", "_logit_scale", "_bags_seen", "_stated_classes")
+_FITTED_STATE = ("_fitted", "_logit_scale", "_bags_seen", "_stated_classes", "_effect")
 
 
 def _learns_in_batches(estimator: "BagClassifier") -> bool:
@@ -60,10 +70,10 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
     __metadata_request__fit: ClassVar = {"proportions": True, "bag_ids": True}
     __metadata_request__partial_fit: ClassVar = {"proportions": True, "bag_ids": True}
 
-    #: Whether the estimator refuses targets that give no counts.
-    _needs_counts: ClassVar[bool] = True
     #: The classes in the order that the user gave them, if that is not the sorted one.
     _stated_classes: Array | None = None
+    #: The deviation of the bags' unseen effects, which `_likelihood` allows for.
+    _effect: float = 0.0
 
     model: Any
     random_state: Any
@@ -233,8 +243,8 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
         """Give the accuracy on labels, or estimate row-level accuracy from bags.
 
         The estimate comes from the squared errors of the predicted counts. It is unbiased on
-        random bags, and pessimistic on natural ones, where it can even be negative. It still
-        ranks models well.
+        random bags. On natural ones it is pessimistic, and may favour the worse of two models.
+        Where the counts tell the accuracy, as for bags of identical rows, it is exact.
 
         Parameters
         ----------
@@ -310,22 +320,61 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
         """Refuse, or warn of, bags that the estimator's method does not suit."""
         if not isinstance(self.verbose, bool):
             check_number("verbose", self.verbose, at_least=0, whole=True)
-        if self._needs_counts:
+        if not self._takes(data.bags.observed):
             require_counts(data.bags, type(self).__name__)
         if method := self._needs_random_bags():
             warn_if_not_random(data.X, data.bags, method)
+        if "outliers" not in self._model()._accepts:
+            warn_of_outliers(data, getattr(self, "feature_names_in_", None))
+
+    def _takes(self, observed: Observation) -> bool:
+        """Tell whether the estimator's formula covers a kind of observation."""
+        return isinstance(observed, Counts)
 
     def _needs_random_bags(self) -> str | None:
         """Name the method, if it is biased on bags that were not formed at random."""
         return None
 
-    def _likelihood(self, bags: Bags) -> Likelihood:
+    def _given_effect(self) -> float | None:
+        """Give the bag effect to assume, or None to estimate it."""
+        return 0.0 if self._needs_random_bags() else None
+
+    def _plain_likelihood(self, bags: Bags) -> Likelihood:
         """Give the likelihood of the bags' observations, given the true classes' logits."""
         return likelihood_of(bags.observed)
 
+    def _likelihood(self, bags: Bags) -> Likelihood:
+        return with_effect(self._plain_likelihood(bags), self._effect)
+
     def _train(self, data: Data) -> tuple[Fitted, Task]:
+        """Fit the model, with the extra care that natural bags need."""
+        plain, given, seed = self._plain_likelihood(data.bags), self._given_effect(), self._seed()
+        most = 0.0 if self._needs_random_bags() else effect_without_features(plain, data.bags)
+        if not most:
+            self._effect = given or 0.0
+            return self._train_objective(data)
+
+        def train(part: Data, effect: float) -> Fitted:
+            self._effect = effect
+            return self._train_objective(part)[0]
+
+        if given is None:
+            in_sample = self._model()._has_evidence
+            fitted, effect = fit_with_effect(
+                train, data, plain, most, in_sample=in_sample, seed=seed
+            )
+        else:
+            fitted, effect = train(data, given), given
+        warn_of_wild_bags(plain, data.transformed(fitted.logits), effect)
+        if labels := labels_if_contradicted(partial(train, effect=effect), data, plain, seed):
+            fitted = train(labels, effect)
+        return fitted, self._task(data.bags)
+
+    def _train_objective(self, data: Data) -> tuple[Fitted, Task]:
         """Fit the model, in turn with any parameters that the objective has of its own."""
-        task: Task = self._task(data.bags)
+        is_fitted = self._effect > 0 and self._given_effect() is None
+        task = replace(self._task(data.bags), has_fitted_noise=is_fitted)
+        task = task if isinstance(data.bags.observed, Counts) else replace(task, centre=False)
         fitted = self._fit_model(data, task)
         for _ in range(_MOST_ALTERNATIONS):
             refitted = task.refit(data, fitted.logits)
@@ -338,6 +387,11 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
         return self._model()._fit(data, task, seed=self._seed(), verbose=self.verbose)
 
     def _train_further(self, data: Data, previous: Fitted | None) -> tuple[Fitted, Task]:
+        effect = self._given_effect()
+        if effect is None:
+            plain, seen = self._plain_likelihood(data.bags), getattr(self, "_bags_seen", 0.0)
+            effect = effect_in_stream(plain, data, previous, self._effect, seen)
+        self._effect = effect
         task, options = self._task(data.bags), {"seed": self._seed(), "verbose": self.verbose}
         return self._model()._partial_fit(data, task, previous, **options), task
 
@@ -354,7 +408,7 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
             # Earlier batches count, but only so far, since the function has moved on from them.
             prior = scale, 1 + min(earlier, 2000) / 5
             scale_alone = replace(task, calibrate=True, free_intercept=False)
-            parts = [logits or data.transformed(fitted.logits)]
+            parts = [logits or (data.sample or data).transformed(fitted.logits)]
             self._logit_scale = judge(scale_alone, parts, prior=prior).scale
 
     def _seed(self) -> int:

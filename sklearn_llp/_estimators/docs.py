@@ -7,6 +7,12 @@ _Class = TypeVar("_Class", bound=type)
 _PARTS = {
     "model": """model : model from :mod:`sklearn_llp.models`, default=None
         The function to fit, and how. None means ``Linear()``.""",
+    "bag_effect": """bag_effect : float or "auto", default="auto"
+        The standard deviation of an unseen shift that each bag adds to its rows' logits, as real
+        groups do. "auto" estimates it, and finds none on random bags. Predictions are for a row
+        of a new bag. See :doc:`/natural_bags`.""",
+    "bag_effect_": """bag_effect_ : float
+        The deviation that was used.""",
     "common": """random_state : int, RandomState or Generator, default=None
         Seeds whatever the model draws, such as held-out bags. None acts as 0, so that a fit is
         always repeatable. A generator is not advanced.
@@ -35,7 +41,7 @@ _PARTS = {
 
 
 def with_shared_docs(cls: _Class) -> _Class:
-    """Fill in the {model}, {common}, {attributes} and {example} of a class's docstring."""
+    """Fill in the parts such as {model} and {example} in a class's docstring."""
     for name, text in _PARTS.items():
         text = text.replace("{name}", cls.__name__)
         # Python 3.13 strips a docstring's indentation, and -OO strips all of it.

@@ -10,13 +10,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_llp import _dask
 from sklearn_llp._arrays import Array, NumPy
+from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._inference import coefficients
+from sklearn_llp._inference.expected_counts import ExpectedCounts
+from sklearn_llp._inference.likelihood_score import LikelihoodScore
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._parameters import check_number
 from sklearn_llp._progress import showing_progress
-from sklearn_llp._statistics.intervals import FEW_BAGS, Estimate, warn_if_few
+from sklearn_llp._statistics.count_errors import dispersion
+from sklearn_llp._statistics.intervals import (
+    FEW_BAGS,
+    Estimate,
+    warn_if_few,
+    warn_of_survey_weights,
+)
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.class_order import check_class_order
@@ -38,13 +47,17 @@ class CoefficientIntervals(Stored, PrintsAsTables):
         Their ``value``, ``low``, ``high`` and ``standard_error`` are shaped like the estimator's
         ``coef_`` and ``intercept_``.
     dispersion : float
-        How many times as much the counts vary as the model expects.
+        How many times as much the counts vary as those of independent rows would. It is NaN for
+        targets that give no counts.
     confidence : float
         The intervals' level.
     feature_names : ndarray of shape (n_features,)
         The names of `coef`'s columns.
     classes : ndarray of shape (1,) or (n_classes,)
         The classes of `coef`'s rows.
+    covariance : ndarray of shape (n_terms, n_terms)
+        That of the values, in the order of ``np.column_stack([coef.value, intercept.value]).flat``:
+        for each class, its features and then its intercept.
     """
 
     coef: Estimate
@@ -53,12 +66,15 @@ class CoefficientIntervals(Stored, PrintsAsTables):
     confidence: float
     feature_names: Array
     classes: Array
+    covariance: Array = None
 
     def _blocks(self) -> list[str | Table]:
-        blocks: list[str | Table] = [
-            f"Unpenalised coefficients with {100 * self.confidence:g}% intervals. The counts vary "
-            f"{self.dispersion:.2f} times as much as the model expects."
-        ]
+        title = f"Unpenalised coefficients with {100 * self.confidence:g}% intervals."
+        if np.isfinite(self.dispersion):
+            title += (
+                f" The counts vary {self.dispersion:.2f} times as much as independent rows' would."
+            )
+        blocks: list[str | Table] = [title]
         fields = ("value", "standard_error", "low", "high")
         for row, label in enumerate(self.classes):
             columns = [
@@ -126,10 +142,10 @@ class InferenceMixin:
     ) -> CoefficientIntervals:
         """Give standard errors and intervals for the coefficients of a linear likelihood fit.
 
-        The bags need not be random, and their counts may vary more than the model expects. Both
-        that and the penalty shrink ``coef_`` towards zero, so the intervals are not centred on
-        it. They are centred on the unpenalised coefficients that match the expected counts to the
-        observed ones, with sandwich errors that treat bags as the sampling unit.
+        The values are the unpenalised coefficients that match the expected counts to the observed
+        ones, or for other targets maximise the likelihood. The errors are the sandwich over bags,
+        which allows for ``bag_effect_``, and holds even if that is wrong. Each interval is then
+        stretched, if need be, to contain the penalised ``coef_``.
 
         Parameters
         ----------
@@ -151,7 +167,8 @@ class InferenceMixin:
             raise ValueError("coef_intervals needs coefficients. Fit with model=Linear().")
         X = self._check_X(X, reset=False)
         bags, rows = self._bags_of(X.shape[0], y, proportions, bag_ids, sample_weight)
-        require_counts(bags, "coef_intervals")
+        if not self._takes(bags.observed):
+            require_counts(bags, type(self).__name__)
         if not isinstance(self._task(bags).objective, Likelihood):
             raise ValueError(
                 f"coef_intervals needs a likelihood fit, and this {type(self).__name__} is not "
@@ -181,7 +198,7 @@ def _coef_intervals(
             f"coef_intervals handles up to {_MOST_COEFFICIENTS} coefficients, but there are "
             f"{params.size}. Fit a model with only the features of interest."
         )
-    if bags.observed.noise is None and bags.prior.min() <= 0:
+    if bags.observed.is_exact and bags.prior.min() <= 0:
         raise ValueError(
             f"The bags hold no rows of {show_some(estimator.classes_[bags.prior <= 0])}, so no "
             "finite coefficients fit them. Fit without that class, or use bags that have it."
@@ -195,25 +212,34 @@ def _coef_intervals(
             f"{bags.total_bags:g} bags cannot determine {unknowns} unknowns without a penalty. "
             "Use more bags, or fewer features."
         )
-    matrix = estimator._likelihood(bags).noise_matrix(bags.n_classes)
-    equations = coefficients.Equations(X, bags, basis, matrix)
+    likelihood, ratio = estimator._likelihood(bags), np.nan
+    matrix = likelihood.noise_matrix(bags.n_classes)
+    equations: Any = LikelihoodScore(X, bags, basis, likelihood.for_training())
+    if isinstance(bags.observed, Counts):
+        equations = ExpectedCounts(X, bags, basis, matrix, estimator._effect, with_rates)
     point = coefficients.solve(equations, params)
-    errors, reach, dispersion = coefficients.margins(
-        equations, point, confidence, with_rates=with_rates
-    )
+    covariance, reach = coefficients.margins(equations, point, confidence)
+    if isinstance(bags.observed, Counts):
+        ratio = dispersion(equations.proba(point) @ matrix, bags).value / (
+            1 - unknowns / bags.total_bags
+        )
     values = basis.matrix @ point
-    tables = [x.reshape(params.shape) for x in (values, values - reach, values + reach, errors)]
+    ends = np.minimum(values - reach, params.ravel()), np.maximum(values + reach, params.ravel())
+    tables = [x.reshape(params.shape) for x in (values, *ends, np.sqrt(np.diag(covariance)))]
+    by_class = np.arange(params.size).reshape(params.shape).T.ravel()
 
     default_names = np.array([f"x{column}" for column in range(X.shape[1])])
     names = np.asarray(getattr(estimator, "feature_names_in_", default_names))
+    warn_of_survey_weights(bags, X)
     _warn_of_doubts(bags, unknowns, names, basis.is_dependent, np.isinf(tables[3][:-1]).any(1))
     return CoefficientIntervals(
         Estimate(*(table[:-1].T for table in tables)),
         Estimate(*(table[-1] for table in tables)),
-        dispersion,
+        float(ratio),
         confidence,
         names,
         estimator.classes_[-bags.n_outputs :],
+        covariance[np.ix_(by_class, by_class)],
     )
 
 

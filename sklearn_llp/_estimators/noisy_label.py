@@ -9,13 +9,16 @@ from sklearn.utils import Tags
 
 from sklearn_llp import _dask
 from sklearn_llp._arrays import Array
+from sklearn_llp._bags.observation import Observation
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
+from sklearn_llp._estimators.natural_bags import HasBagEffect
 from sklearn_llp._noise_rates.rate_warnings import warn_if_rates_contradict, warn_of_doubts
 from sklearn_llp._noise_rates.search import estimate_noise
 from sklearn_llp._objectives import noisy
-from sklearn_llp._objectives.base import Likelihood
+from sklearn_llp._objectives.bag_effect import with_effect
+from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._parameters import check_choice, check_number
 from sklearn_llp._targets.supervision import read_supervision
@@ -28,7 +31,7 @@ from sklearn_llp.models._classifier import WrappedClassifier
 
 
 @with_shared_docs
-class NoisyLabelClassifier(BagClassifier):
+class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     """Learn the true classes from labels, or counts of labels, that are sometimes wrong.
 
     The chance of a wrong label may depend on the true class, but not otherwise on the row. All
@@ -58,9 +61,12 @@ class NoisyLabelClassifier(BagClassifier):
         best value for the rates, ``(1 - positive rate + negative rate) / 2``.
     loss : {"log", "squared_margin", "hinge", "huber"}, default="log"
         The row loss. "forward" has only "log", and a scikit-learn classifier has its own.
+    {bag_effect}
+        Only "forward" has one.
     {common}
 
     {attributes}
+    {bag_effect_}
     noise_matrix_ : ndarray of shape (n_classes, n_classes)
         The chance that a row of each true class (row) gets each label (column). With `alpha`
         given, it is the least noise for which that weight is the best.
@@ -90,6 +96,7 @@ class NoisyLabelClassifier(BagClassifier):
         method: str = "auto",
         alpha: float | None = None,
         loss: str = "log",
+        bag_effect: float | str = "auto",
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
@@ -98,6 +105,7 @@ class NoisyLabelClassifier(BagClassifier):
         self.method = method
         self.alpha = alpha
         self.loss = loss
+        self.bag_effect = bag_effect
         self.random_state = random_state
         self.verbose = verbose
 
@@ -136,8 +144,21 @@ class NoisyLabelClassifier(BagClassifier):
     def _task(self, bags: Bags) -> Task:
         return self._corrected(self._method(), self.noise_matrix_, bags)
 
-    def _likelihood(self, bags: Bags) -> Likelihood:
-        return noisy.forward(self.noise_matrix_, super()._likelihood(bags))
+    def _takes(self, observed: Observation) -> bool:
+        return super()._takes(observed) or (
+            self._method() == "forward" and not self._estimates_rates()
+        )
+
+    def _given_effect(self) -> float | None:
+        effect = super()._given_effect()
+        if effect and self._needs_random_bags():
+            raise ValueError(
+                f"bag_effect belongs to method='forward'; {self._method()!r} would ignore it."
+            )
+        return 0.0 if self._needs_random_bags() else effect
+
+    def _plain_likelihood(self, bags: Bags) -> Likelihood:
+        return noisy.forward(self.noise_matrix_, likelihood_of(bags.observed))
 
     def _needs_random_bags(self) -> str | None:
         method = self._method()
@@ -150,9 +171,8 @@ class NoisyLabelClassifier(BagClassifier):
             fitted = self._estimate_rates(data)
         else:
             self.noise_matrix_ = self._given_matrix()
-            if self.alpha is None:
-                warn_if_rates_contradict(self.noise_matrix_, data.bags, self.classes_)
-        if fitted is not None and self._method() == "forward":
+            warn_if_rates_contradict(self.noise_matrix_, data.bags, self.classes_, self.alpha)
+        if fitted is not None and self._method() == "forward" and data.bags.are_labels:
             return fitted, self._task(data.bags)
         return super()._train(data)
 
@@ -165,7 +185,7 @@ class NoisyLabelClassifier(BagClassifier):
         return super()._train_further(data, previous)
 
     def _corrected(self, method: str, matrix: Array, bags: Bags) -> Task:
-        likelihood = noisy.forward(matrix, super()._likelihood(bags))
+        likelihood = with_effect(noisy.forward(matrix, likelihood_of(bags.observed)), self._effect)
         if method == "forward":
             return Task.of_likelihood(likelihood.for_training(), likelihood)
         correct = noisy.unbiased if method == "unbiased" else noisy.weighted

@@ -1,5 +1,7 @@
 """Warnings about noise rates, given or estimated."""
 
+from typing import Any
+
 import numpy as np
 
 from sklearn_llp._arrays import Array
@@ -23,14 +25,20 @@ def warn_of_doubts(estimate: NoiseEstimate, note: str = "") -> None:
         )
 
 
-def warn_if_rates_contradict(matrix: Array, bags: Bags, classes: Array) -> None:
+def warn_if_rates_contradict(matrix: Array, bags: Bags, classes: Array, alpha: Any) -> None:
     """Say so if some label is rarer than the given noise alone would make it."""
     shares = np.maximum(bags.prior, 0) @ np.linalg.pinv(matrix)
     if shares.min() < -1e-9:
         worst = shares.argmin()
+        what, fix = (
+            "noise_rates",
+            "Lower the rates, and check that each is keyed by the true class.",
+        )
+        if alpha is not None:
+            what = f"The noise rates that alpha={alpha:g} implies"
+            fix = "alpha weighs the labels, and 0.5 is neutral. For a penalty, set model__l2."
         warn(
-            f"noise_rates contradict the labels: {bags.prior[worst]:.1%} of them are "
-            f"{show(classes[worst])}, fewer than noise alone would give. Lower the "
-            "rates, and check that each is keyed by the true class.",
+            f"{what} contradict the labels: {bags.prior[worst]:.1%} of them are "
+            f"{show(classes[worst])}, fewer than noise alone would give. {fix}",
             NoiseRatesWarning,
         )

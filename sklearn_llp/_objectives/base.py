@@ -93,6 +93,15 @@ class Likelihood(Objective):
         slopes = link.slopes(bags.xp, logits)
         return slopes, bags.total(slopes)
 
+    def bend(self, logits: Array, bags: Bags) -> Array:
+        """Measure the loss's second derivative by a shift of all of a bag's logits, (B, K)."""
+        nudges = 0.01 * np.eye(bags.n_outputs)
+        changes = (
+            self.by_bag(logits + each, bags)[1] - self.by_bag(logits - each, bags)[1]
+            for each in nudges
+        )
+        return NumPy.columns([bags.total(each[:, j]) / 0.02 for j, each in enumerate(changes)])
+
     def information_shares(self, bags: Bags) -> Array:
         """Give about what each bag tells of one of its rows, as a share of what a label would."""
         return 1 / np.maximum(bags.sizes, 1)

@@ -111,17 +111,14 @@ def _multiclass(logits: Array, bags: Bags) -> tuple[Array, Array]:
     inflated = identity + factor[:, None, None] * variance
 
     by_variance = factor[:, None, None] / 2 * xp.inv(inflated)
-    by_tilted = bags.spread(xp.sum(by_variance * identity, axis=2)) - 2 * xp.segment_matmul(
-        tilted, by_variance, bags.index
-    )
     # Each class's count gets its own correction, in the share that is exact as V → 0.
     share = ((factor - 1) / (2 * math.pi - 2))[:, None]
     noise = class_noise(bags)[:, None]
     corrections, corrections_by_tilted = lattice_correction(tilted, noise, bags)
     log_weights = minima - xp.logdet(inflated) / 2 - xp.sum(share * corrections, axis=1)
-    by_tilted = by_tilted + bags.spread(share) * corrections_by_tilted
 
-    direct = link.pull_back(xp, tilted, tilted * by_tilted)
+    direct = saddlepoint.by_covariance(by_variance, tilted, bags)
+    direct += link.pull_back(xp, tilted, tilted * bags.spread(share) * corrections_by_tilted)
     ridge = xp.eps(logits) ** 0.7 * bags.sizes[:, None, None] * identity
     by_offsets = bags.spread(xp.solve(hessian + ridge, bags.total(direct)))
     return log_weights, tilted - direct + link.pull_back(xp, tilted, tilted * by_offsets)

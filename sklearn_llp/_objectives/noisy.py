@@ -11,6 +11,7 @@ import numpy as np
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
+from sklearn_llp._objectives.bag_effect import WithEffect, add_effect
 from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._objectives.likelihood import CountLikelihood
@@ -69,6 +70,14 @@ class Forward(Likelihood):
         xp = bags.xp
         proba = link.probabilities(xp, logits)
         return proba, xp.maximum(xp.matmul(proba, xp.cast(self.matrix, logits)), 1e-30)
+
+
+@add_effect.register
+def _with_effect(likelihood: Forward, deviation: float) -> Likelihood:
+    if len(likelihood.matrix) == 2:
+        return WithEffect(likelihood, deviation)
+    # No quadrature reaches more classes, so there the shift is that of the recorded ones.
+    return replace(likelihood, of_recorded=add_effect(likelihood.of_recorded, deviation))
 
 
 def forward(matrix: Array, of_recorded: Likelihood) -> Likelihood:

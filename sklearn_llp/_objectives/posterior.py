@@ -1,6 +1,6 @@
 """Each row's class probabilities, given its own bag's counts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,11 +9,10 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.count_noise import count_noise
+from sklearn_llp._objectives.count_range import in_range
 from sklearn_llp._objectives.present_classes import most_classes, narrowed
 from sklearn_llp._progress import progress
 from sklearn_llp._threads import map_in_threads
-
-_N_FREQUENCIES = 16
 
 
 def posterior_given_counts(
@@ -60,28 +59,6 @@ def _in_block(logits: Array, bags: Bags, approximate: Callable[[Array, Bags], Ar
 
 
 def _by_fourier_inversion(logits: Array, bags: Bags) -> Array:
-    """Give the exact answer for two classes and whole counts, at a cost of O(k).
-
-    Tilting leaves the answer as it is, and centres the count's distribution on the observed
-    count. A few values of its characteristic function then give every probability needed.
-    """
     counts = bags.observed.counts[:, 1]
-    _, tilted, variance = saddlepoint.tilt_binary(logits[:, 0], counts, bags)
-    # Counts that differ by the period are confused. An odd one never meets a zero at π.
-    period = 2 * np.ceil(3.5 * np.sqrt(variance) + 5) + 1
-
-    def terms() -> Iterator[tuple[Array, Array]]:
-        for frequency in range(1, _N_FREQUENCIES + 1):
-            angle = 2 * np.pi * frequency / period * (2 * frequency < period)
-            positive = tilted * bags.spread(np.exp(1j * angle))
-            either = 1 - tilted + positive
-            size = bags.total(np.log(either.real**2 + either.imag**2)) / 2
-            phase = bags.total(np.angle(either)) - angle * counts
-            yield 2 * np.exp(size + 1j * phase) * (angle > 0), positive / either
-
-    of_count, with_positive = np.ones(bags.n_bags), tilted.copy()
-    for whole_bag, share in terms():
-        of_count += whole_bag.real
-        with_positive += (bags.spread(whole_bag) * share).real
-    positive = np.clip(with_positive / bags.spread(of_count), 0, 1)
+    positive = in_range(logits[:, 0], counts, counts, bags)[1]
     return np.column_stack([1 - positive, positive])

@@ -153,6 +153,14 @@ def tilt_multiclass(logits: Array, bags: Bags, pull: Pull) -> tuple[Tilt, Array]
     return Tilt(offsets, proba, hessian), minima
 
 
+def by_covariance(by_matrices: Array, proba: Array, bags: Bags) -> Array:
+    """Turn a gradient by the counts' covariance, (B, C, C), into one by the rows' logits."""
+    xp = bags.xp
+    diagonals = xp.sum(by_matrices * xp.cast(np.eye(bags.n_classes), proba), axis=2)
+    by_proba = bags.spread(diagonals) - 2 * xp.segment_matmul(proba, by_matrices, bags.index)
+    return link.pull_back(xp, proba, proba * by_proba)
+
+
 def _tolerance(bags: Bags, counts: Array) -> Array:
     """Give the error in a count that ends the search: half of the type's digits."""
     return bags.xp.eps(counts) ** 0.5 * (1 + bags.xp.abs(counts))

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import special
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._bags.hashing import row_hashes
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._storage import Stored
 from sklearn_llp._warn import warn
-from sklearn_llp.exceptions import UninformativeBagsWarning
+from sklearn_llp.exceptions import BagWarning, UninformativeBagsWarning
 
 FEW_BAGS = 30
 
@@ -155,4 +156,22 @@ def warn_if_few(n_bags: float, what: str) -> None:
             f"{what} on only {n_bags:g} bags or labelled rows, counting weights as copies, so "
             f"even their wide intervals may be too narrow. Use at least {FEW_BAGS}.",
             UninformativeBagsWarning,
+        )
+
+
+def warn_of_survey_weights(bags: Bags, X: Array | None = None) -> None:
+    """Warn if weights, which count as copies of their rows, seem to be something else."""
+    is_lone = np.bincount(bags.index, minlength=bags.n_bags) == 1
+    weights = bags.bag_copies[is_lone & (bags.sizes == 1)]
+    effective = weights.sum() ** 2 / max(weights @ weights, 1e-300)
+    if weights.sum() <= 1.2 * effective:
+        return
+    # Rows that were merged because they are alike would show up with both labels.
+    are_large = weights.mean() > 10 and X is not None and len(set(row_hashes(X, 0))) == X.shape[0]
+    if are_large or (weights % 1).any():
+        warn(
+            f"The weights count as copies, so the intervals are those of {weights.sum():,.0f} "
+            f"labelled rows. If they are survey weights, that is far too narrow: multiply them by "
+            f"{effective / weights.sum():.3g}, so that they sum to their effective size.",
+            BagWarning,
         )

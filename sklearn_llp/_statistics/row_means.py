@@ -26,7 +26,8 @@ class RowMeans:
         self._counts = bags.observed.counts
         if noise_matrix is not None:
             self._counts = bags.observed.counts @ np.linalg.inv(noise_matrix)
-        if bags.are_labels:
+        self._is_by_row = bags.n_rows == bags.n_bags
+        if self._is_by_row:
             return
         if bags.total_bags < 2 or self.n_rows <= 1:
             raise ValueError(
@@ -42,9 +43,9 @@ class RowMeans:
     def of(self, delta: Array) -> Linearised:
         """Estimate for each class, (C,), from δ of shape (n, C), or (n, 1) for all alike."""
         bags = self.bags
-        if bags.are_labels:
-            return self._mean(self._counts * delta)
         totals = bags.total(delta)
+        if self._is_by_row:
+            return self._mean(self._counts * totals / bags.sizes[:, None])
         mean = self._mean(totals)
         covariance = Linearised.ratio_of_sums(
             self._surprises * self._centred(totals, mean), self._shares, bags
@@ -62,8 +63,8 @@ class RowMeans:
     def soft_labels(self) -> Array:
         """Give the stand-ins for y, (n, C), whose mean product with δ is the estimate."""
         bags = self.bags
-        if bags.are_labels:
-            return self._counts
+        if self._is_by_row:
+            return bags.spread(self._counts / bags.sizes[:, None])
         mean = bags.by_weight(self._surprises * bags.sizes[:, None]).sum(axis=0) / self.n_rows
         scale = self.n_rows / bags.by_weight(self._shares).sum()
         return self.proba + self._residual.value + scale * bags.spread(self._surprises - mean)

@@ -5,19 +5,28 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_llp._bags.mixed import either
 from sklearn_llp._bags.observation import Counts
+from sklearn_llp._objectives.count_range import Ranges
 from sklearn_llp._targets.entries import as_targets, is_bag_targets
-from sklearn_llp._targets.report import Report, ReportRows, count_rows, read_grouping
-from sklearn_llp._validation.alignment import align
+from sklearn_llp._targets.labelled import split_off_labelled
+from sklearn_llp._targets.partial import as_sampled, read_bounds, with_population
+from sklearn_llp._targets.report import ReportRows, read_grouping
+from sklearn_llp._validation.alignment import Aligned, align, number_for_each_bag
 from sklearn_llp._validation.classes import (
     classes_around,
     name_columns,
     sort_classes,
     unless_sorted,
 )
-from sklearn_llp._validation.columns import Factors, as_numbers, factorize, locate, show, show_some
+from sklearn_llp._validation.columns import factorize, show_some
 from sklearn_llp._validation.counts import complete_counts, counts_from_proportions
-from sklearn_llp._validation.ids import Grouping, total_by_bag
+from sklearn_llp._validation.ids import Grouping
+from sklearn_llp._warn import warn
+from sklearn_llp.exceptions import BagWarning
+
+#: Fewer bags than this may all be pure by chance.
+_FEWEST_FLAGS = 10
 
 
 def bag_targets(
@@ -29,6 +38,9 @@ def bag_targets(
     count_noise: Any = 0.0,
     multiplicity: Any = None,
     labels: Any = None,
+    population: Any = None,
+    min_counts: Any = None,
+    max_counts: Any = None,
 ) -> np.ndarray:
     """Pack bag ids and proportions into a ``y`` for pipelines, searches and cross-validation.
 
@@ -54,6 +66,13 @@ def bag_targets(
     labels : array-like of shape (n_rows,), default=None
         The labels that are known, with None or NaN elsewhere. A labelled row becomes a bag of
         one. If it has a bag id, that bag's count must include it. Its bag id may be missing.
+    population : float, or one for each bag in the forms of `proportions`, default=None
+        The size of the whole bag, if the rows are only a random sample of it. The proportions or
+        counts are then the population's. A sampled bag needs at least two rows.
+    min_counts, max_counts : float, or one for each bag in the forms of `proportions`, default=None
+        The least and the most that the positive class's count can be, for each bag whose own is
+        missing (NaN, or not in the report). "Under 5" is ``max_counts=4``. A bound that is left
+        out or NaN is no bound. They need two classes.
 
     Returns
     -------
@@ -77,9 +96,21 @@ def bag_targets(
         raise ValueError("bag_ids already holds bag targets. Use them as y, or pass plain ids.")
     known = None if labels is None else factorize(labels, "labels")
     grouping = read_grouping(bag_ids, multiplicity, labels=known)
-    rows = read_counts(grouping, proportions, counts, classes, count_noise)
-    if known is not None and len(known.values):
-        rows = _split_off_labelled(rows.report, grouping, known)
+    whole = grouping if population is None else with_population(grouping, population)
+    if min_counts is None and max_counts is None:
+        rows = read_counts(whole, proportions, counts, classes, count_noise)
+    elif population is None:
+        rows = _read_bounded(
+            grouping, proportions, counts, classes, count_noise, (min_counts, max_counts)
+        )
+    else:
+        raise ValueError(
+            "population cannot be combined with min_counts or max_counts. Give a withheld count as "
+            "the middle of its range, with a count_noise of 0.3 times the range's width."
+        )
+    if population is not None:
+        rows = as_sampled(rows, grouping)
+    rows = split_off_labelled(rows, grouping, known)
     report = replace(rows.report, stated_classes=unless_sorted(classes))
     return as_targets(replace(rows, report=report))
 
@@ -94,17 +125,38 @@ def read_counts(
     known_classes: np.ndarray | None = None,
 ) -> ReportRows:
     """Read what `bag_targets`, or a direct call, says of a grouping's bags."""
+    what, aligned = _align_either(grouping, proportions, counts)
+    rows = _from_table(grouping, what, aligned, classes, count_noise, known_classes)
+    if what == "proportions":
+        _warn_if_flags(aligned.table, grouping)
+    return rows
+
+
+def _align_either(
+    grouping: Grouping, proportions: Any, counts: Any, *, allow_missing: bool = False
+) -> tuple[str, Aligned]:
     if (proportions is None) == (counts is None):
         found = "neither was" if counts is None else "both were"
         raise ValueError(f"Give either proportions or counts for the bags, but {found} given.")
-    what = "proportions" if counts is None else "counts"
-    given, names, are_classes = align(proportions if counts is None else counts, grouping, what)
+    what, given = ("proportions", proportions) if counts is None else ("counts", counts)
+    return what, align(given, grouping, what, allow_missing=allow_missing)
+
+
+def _from_table(
+    grouping: Grouping,
+    what: str,
+    aligned: Aligned,
+    classes: Any,
+    count_noise: Any,
+    known_classes: np.ndarray | None = None,
+) -> ReportRows:
+    given, names, are_classes = aligned
     if classes is None and names is not None and len(names) == 1:
         classes = classes_around(names, known_classes, are_classes, what)
     classes, positions = name_columns(given, names, classes, what)
     deviation = _read_deviation(count_noise, grouping)
     try:
-        if counts is not None:
+        if what == "counts":
             table, noise = complete_counts(given, deviation, grouping)
         elif deviation.any():
             table, noise = complete_counts(given * grouping.sizes[:, None], deviation, grouping)
@@ -128,77 +180,58 @@ def read_counts(
 
 
 def _read_deviation(count_noise: Any, grouping: Grouping) -> np.ndarray:
-    if np.isscalar(count_noise) or getattr(count_noise, "ndim", None) == 0 or count_noise is None:
-        table = np.full((grouping.n_bags, 1), as_numbers(count_noise, "count_noise"))
-    else:
-        table = align(count_noise, grouping, "count_noise").table
-    if table.shape[1] != 1 or not np.isfinite(table).all() or table.min() < 0:
+    deviation = number_for_each_bag(count_noise, grouping, "count_noise", allow_missing=True)
+    if not deviation.min() >= 0:
         raise ValueError(
             "count_noise is the standard deviation of the noise on a count. It must be one "
             "number of at least 0, or one for each bag."
         )
-    return table[:, 0]
+    return deviation
 
 
-def _split_off_labelled(report: Report, grouping: Grouping, known: Factors) -> ReportRows:
-    """Make each labelled row a bag of one, and take it out of the bag that it was in."""
-    n_bags, n_classes = report.observed.counts.shape
-    rows = np.flatnonzero(known.codes >= 0)
-    codes = _class_numbers(known.values, report)[known.codes[rows]]
-    ones = np.ones(len(rows))
-    weights = ones if grouping.multiplicity is None else grouping.multiplicity[rows]
-    # The spare last bag takes the rows that had none.
-    labelled = np.zeros((n_bags + 1, n_classes))
-    np.add.at(labelled, (grouping.index[rows], codes), weights)
-
-    index = grouping.index.copy()
-    index[rows] = n_bags + np.arange(len(rows))
-    multiplicity = grouping.multiplicity
-    if multiplicity is not None:
-        multiplicity = np.where(known.codes >= 0, 1.0, multiplicity)
-    sizes = total_by_bag(index, multiplicity, n_bags + len(rows))
-    rest = _subtract(report, labelled[:-1], sizes[:n_bags], grouping)
-    report = replace(
-        report,
-        observed=Counts(
-            np.vstack([rest, np.eye(n_classes)[codes]]), np.append(report.observed.noise, 0 * ones)
-        ),
-        sizes=sizes,
-        weights=np.append(report.weights, weights),
-        n_rows=count_rows(index, multiplicity, len(sizes)),
-    )
-    return ReportRows(report, index, multiplicity)
-
-
-def _class_numbers(labels: np.ndarray, report: Report) -> np.ndarray:
-    classes = np.arange(report.observed.n_classes) if report.classes is None else report.classes
-    numbers = locate(labels, classes)
-    if numbers.min() < 0:
+def _read_bounded(
+    grouping: Grouping,
+    proportions: Any,
+    counts: Any,
+    classes: Any,
+    count_noise: Any,
+    bounds: tuple[Any, Any],
+) -> ReportRows:
+    """Read the counts that are given, and the bounds on the rest."""
+    if proportions is None and counts is None:
+        what, aligned = "counts", Aligned(np.full((grouping.n_bags, 1), np.nan), None)
+    else:
+        what, aligned = _align_either(grouping, proportions, counts, allow_missing=True)
+    if aligned.table.shape[1] > 1:
         raise ValueError(
-            f"labels holds {show(labels[numbers.argmin()])}, which is not among the classes "
-            f"{show_some(classes)}. Name the classes with classes=..., and mark an unknown label "
-            "with None or NaN."
+            f"min_counts and max_counts bound the positive class of two, so {what} must be its one "
+            "column. With more classes, merge them, or give a withheld count as the middle of its "
+            "range, with a count_noise of 0.3 times the range's width."
         )
-    return numbers
+    is_missing, deviation = np.isnan(aligned.table[:, 0]), _read_deviation(count_noise, grouping)
+    low, high = read_bounds(*bounds, grouping, deviation, is_missing)
+    is_open = is_missing & ((low < high) | (deviation > 0))
+    units = np.maximum(grouping.sizes, 1e-300) if what == "proportions" else 1
+    table = np.where(is_missing, np.where(is_open, 0, low) / units, aligned.table[:, 0])[:, None]
+    rows = _from_table(grouping, what, aligned._replace(table=table), classes, count_noise)
+    # The bounds are on the class that the one column is for, which may be the first when sorted.
+    if name_columns(table, aligned.names, classes, what)[1][0] == (
+        unless_sorted(classes) is not None
+    ):
+        low, high = np.round(grouping.sizes) - high, np.round(grouping.sizes) - low
+    ranges = Ranges(low, high, deviation**2)
+    observed = either(is_open, rows.report.observed, ranges, grouping.sizes)
+    return replace(rows, report=replace(rows.report, observed=observed))
 
 
-def _subtract(
-    report: Report, labelled: np.ndarray, sizes: np.ndarray, grouping: Grouping
-) -> np.ndarray:
-    """Give the counts among the unlabelled rows, of which the bags have `sizes`."""
-    counts = report.observed.counts
-    rest = counts - labelled
-    short = (report.observed.noise == 0) & (rest < 0).any(axis=1)
-    # A fractional count comes from a rounded share, so it may fall short by less than a row.
-    wrong = short & (labelled > np.ceil(counts) + 1e-6).any(axis=1)
-    if wrong.any():
-        bag, words = grouping.name_first(wrong)
-        raise ValueError(
-            f"The labels contradict {words}: its labelled rows have the class counts "
-            f"{labelled[bag].tolist()}, but the whole bag has {counts[bag].tolist()}. A "
-            "bag's count must include its labelled rows. Give a row that it does not include a "
-            "missing bag id. If the counts are noisy, pass count_noise."
+def _warn_if_flags(shares: np.ndarray, grouping: Grouping) -> None:
+    if shares.shape[1] > 1 or not np.isin(shares, (0, 1)).all():
+        return
+    is_pooled = np.bincount(grouping.index + 1, minlength=grouping.n_bags + 1)[1:] > 1
+    if is_pooled.sum() >= _FEWEST_FLAGS and np.ptp(shares[is_pooled]) > 0:
+        warn(
+            "Every proportion is 0 or 1, which says that all of a bag's rows have one class. If "
+            "they are flags for whether any row is positive, as from a pooled test, use "
+            "pool_targets(ids, flags). If the bags are pure, pass the rows' labels, or counts.",
+            BagWarning,
         )
-    kept = rest[short].clip(min=0)
-    rest[short] = kept * (sizes[short] / kept.sum(axis=1).clip(min=1e-300))[:, None]
-    return rest

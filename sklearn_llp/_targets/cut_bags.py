@@ -11,7 +11,7 @@ _MAX_CUT_BAGS = 2
 _MAX_CUT_SHARE = 0.1
 _KEEP_WHOLE = (
     "Keep bags whole with cv=BagKFold(), BagShuffleSplit or bag_train_test_split from "
-    "sklearn_llp.model_selection."
+    "sklearn_llp.model_selection, or search with its BagGridSearchCV or BagRandomizedSearchCV."
 )
 
 

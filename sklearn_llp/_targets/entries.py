@@ -10,6 +10,7 @@ import numpy as np
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.report import Report, ReportRows, join_reports
 from sklearn_llp._validation.columns import as_column, factorize
+from sklearn_llp._validation.labels import USE_SEARCHES
 
 
 class Bag(Stored):
@@ -40,7 +41,8 @@ class Bag(Stored):
         raise ValueError(
             "This step needs a label for each row, but y holds bag targets, which have none. Use "
             "a step that does not look at y, such as OneHotEncoder or PCA. To split, use BagKFold "
-            "or bag_train_test_split, and to score, the estimator's score or sklearn_llp.metrics."
+            "or bag_train_test_split, and to score, bag_scorer from sklearn_llp.metrics. "
+            + USE_SEARCHES
         )
 
     __le__ = __gt__ = __ge__ = __lt__

@@ -5,10 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from sklearn_llp._bags.mixed import concatenate
 from sklearn_llp._bags.observation import Observation
 from sklearn_llp._storage import Stored
 from sklearn_llp._validation.classes import check_class_count, place_classes
 from sklearn_llp._validation.columns import Factors, as_weights, check_length, factorize, show
+from sklearn_llp._validation.frames import as_objects
 from sklearn_llp._validation.ids import Grouping, refuse_missing_ids, total_by_bag
 
 
@@ -26,6 +28,12 @@ class Report(Stored):
     n_rows: np.ndarray
     #: The `classes` argument, if it was not in the sorted order.
     stated_classes: np.ndarray | None = None
+
+    @property
+    def all_ids(self) -> np.ndarray:
+        """The ids, with None for each labelled row."""
+        n_labelled = len(self.sizes) - len(self.ids)
+        return np.append(as_objects(self.ids), [None] * n_labelled) if n_labelled else self.ids
 
     def describe(self, bag: int) -> str:
         has_id = bag < len(self.ids) and self.ids[bag] is not None
@@ -106,15 +114,11 @@ def join_reports(reports: list[Report]) -> Report:
                 "Pass the same classes=... to each call of bag_targets."
             )
     observed = [match_classes(report.observed, report.classes, classes)[0] for report in reports]
-    ids = np.full(sum(len(report.sizes) for report in reports), None)
-    start = 0
-    for report in reports:
-        ids[start : start + len(report.ids)] = np.fromiter(report.ids, object)
-        start += len(report.sizes)
+    ids = np.concatenate([as_objects(report.all_ids) for report in reports])
     by_bag = zip(*((each.sizes, each.weights, each.n_rows) for each in reports), strict=True)
     return Report(
         ids,
         classes if named else None,
-        Observation.concatenate(observed),
+        concatenate(observed, [report.sizes for report in reports]),
         *map(np.concatenate, by_bag),
     )

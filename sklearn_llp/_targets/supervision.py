@@ -48,7 +48,7 @@ def read_supervision(
         classes = as_column(classes, "classes")
 
     if is_bag_targets(given):
-        _refuse_extras(proportions, sample_weight)
+        refuse_extras(proportions, sample_weight)
         rows = read_targets(given, name)
         check_length(name, len(rows.index), n_rows)
         supervision = _from_rows(rows, whole_bags(rows), classes, purpose)
@@ -81,12 +81,13 @@ def check_arguments(y: Any, proportions: Any, bag_ids: Any) -> None:
 def require_counts(bags: Bags, who: str) -> None:
     if not isinstance(bags.observed, Counts):
         raise ValueError(
-            f"{who} needs each bag's counts, which these targets do not give. Fit "
-            "BagLikelihoodClassifier, and judge it by bag_log_loss or bag_likelihood_scorer."
+            f"{who} needs each bag's counts of its own rows, which these targets do not give. Fit "
+            "BagLikelihoodClassifier, and judge it by bag_log_loss or bag_likelihood_scorer. For "
+            "flipped labels, NoisyLabelClassifier takes them with noise_rates given."
         )
 
 
-def _refuse_extras(proportions: Any, sample_weight: Any) -> None:
+def refuse_extras(proportions: Any, sample_weight: Any) -> None:
     if proportions is not None:
         raise ValueError("Bag targets already hold their proportions. Leave proportions out.")
     if sample_weight is not None:
@@ -122,7 +123,7 @@ def _from_rows(
         codes = observed.counts.argmax(axis=1)[index]
         bags = Bags.from_labels(codes, len(classes), _take(weights, index))
     else:
-        bags = Bags(index, observed, sizes, multiplicity, weights)
+        bags = Bags(index, observed, sizes, multiplicity, weights, ids=report.all_ids[keep])
     return Supervision(bags, classes, kept)
 
 

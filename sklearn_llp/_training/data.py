@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags import hashing
 from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._training.batches import pick_one
+from sklearn_llp._training.features import FeatureStats
 
 Statistic = Callable[..., tuple[Any, ...]]
 #: The stored entries of X from which a rough fit on a sample pays.
@@ -24,6 +26,8 @@ class Data(ABC):
     X: Any
     #: The table of all bags. Unless the rows are in memory, only its arrays by bag hold.
     bags: Bags
+    #: Whether no row is in two bags, so that some can be held out.
+    has_disjoint_bags: ClassVar[bool] = True
 
     @abstractmethod
     def sum(self, statistic: Statistic, *args: Any) -> tuple[Any, ...]:
@@ -48,6 +52,24 @@ class Data(ABC):
     @abstractmethod
     def thinned(self, step: int) -> "Data | None":
         """Give every `step`-th bag, if the rows are so many that a rough fit on those pays."""
+
+    @cached_property
+    def sample(self) -> "Data | None":
+        """An eighth of the bags, if the rows are so many that rough work on those pays."""
+        return self.thinned(8) if self.bags.weights is None else None
+
+    @cached_property
+    def feature_stats(self) -> FeatureStats:
+        """The means and variances of the columns of a matrix."""
+        return self.sum(_measure)[0]
+
+    def in_enough_precision(self) -> Self:
+        """Convert a float32 matrix to float64, if its columns' offsets or scales need that."""
+        mean, deviation = np.abs(self.feature_stats.mean), self.feature_stats.deviation
+        is_sound = (mean < 1e3 * deviation) & (deviation > 1e-12) & (deviation < 1e12)
+        is_blank = (deviation == 0) & ((mean == 0) | (mean > 1e-12) & (mean < 1e12))
+        is_fine = getattr(self.X, "dtype", None) == np.float64 or np.all(is_sound | is_blank)
+        return self if is_fine else self.transformed(_in_double_precision)
 
     def compacted(self) -> Self:
         """Drop the bags of weight zero, where that saves later work."""
@@ -134,6 +156,15 @@ def given_rows(X: Any) -> Any:
 def take_rows(X: Any, rows: Array | None) -> Any:
     """Select rows by position. None is all of them."""
     return X if rows is None else getattr(X, "iloc", X)[rows]
+
+
+def _in_double_precision(X: Any) -> Any:
+    return X.astype(np.float64, copy=False)
+
+
+def _measure(X: Any, bags: Bags) -> tuple[FeatureStats]:
+    with np.errstate(over="ignore", invalid="ignore"):  # `in_enough_precision` sees to these
+        return (FeatureStats.of(X, bags.row_copies, ranges=False),)
 
 
 def _bag_hashes(X: Any, bags: Bags, seed: int) -> Array:

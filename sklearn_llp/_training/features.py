@@ -10,6 +10,8 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._storage import Stored
 from sklearn_llp._training import products
 
+_SAMPLE_ROWS = 256
+
 
 @dataclass(frozen=True, eq=False)
 class FeatureStats(Stored):
@@ -29,7 +31,10 @@ class FeatureStats(Stored):
         """Measure a dense or CSR matrix of floats. Skipping the ranges saves two passes."""
         weight = float(weights.sum())
         mean = products.transposed_times(X, weights) / weight
-        variance = products.squares_about(X, weights, mean) / weight
+        # Not centring halves the work, and is precise enough unless a mean dwarfs its spread.
+        variance = products.squares_about(X, weights, 0 * mean) / weight - mean**2
+        if not np.all(100 * variance >= mean**2):
+            variance = products.squares_about(X, weights, mean) / weight
         if not ranges:
             return cls(weight, mean, variance, -np.inf, np.inf)
         ends = (X.min(axis=0), X.max(axis=0))
@@ -46,6 +51,10 @@ class FeatureStats(Stored):
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
         )
+
+    def of_columns(self, columns: Array) -> "FeatureStats":
+        fields = self.mean, self.variance, self.low, self.high
+        return FeatureStats(self.weight, *(field[columns] for field in fields))
 
     @property
     def deviation(self) -> Array:
@@ -65,3 +74,27 @@ class FeatureStats(Stored):
     def unit(self) -> Array:
         """An indicator's range, lest a rare one be blown up, or else the standard deviation."""
         return np.where(self.is_two_valued, self.extent, self.deviation)
+
+
+def bulk_spread(X: Any) -> Array:
+    """Give each column's deviation without its extremes, from a sample's distinct values.
+
+    It is zero for a column that one value nearly fills, of which a sample says too little.
+    """
+    rows = np.unique(np.linspace(0, X.shape[0] - 1, _SAMPLE_ROWS).astype(np.intp))
+    sample, columns = X[rows], np.arange(X.shape[1])
+    if sparse.issparse(X):
+        columns = np.flatnonzero(np.bincount(sample.indices) >= 0.1 * len(rows))
+        sample = sample[:, columns].toarray()
+    values = np.sort(sample.T.astype(float), axis=1)
+    is_common = np.mean(values != values[:, [len(rows) // 2]], axis=1) >= 0.1
+    values[:, 1:][values[:, 1:] == values[:, :-1]] = np.inf
+    n_distinct = np.isfinite(values).sum(axis=1, keepdims=True)
+
+    def medians(table: Array) -> Array:
+        middle = np.hstack([(n_distinct - 1) // 2, n_distinct // 2])
+        return np.take_along_axis(np.sort(table, axis=1), middle, 1).mean(axis=1, keepdims=True)
+
+    spreads = np.zeros(X.shape[1])
+    spreads[columns] = is_common * 1.483 * medians(np.abs(values - medians(values)))[:, 0]
+    return spreads

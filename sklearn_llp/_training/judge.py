@@ -42,7 +42,7 @@ def judge(
             if task.free_intercept and not part.bags.are_labels:
                 offsets[number], loss = best_offset(task.judge, part, offsets[number], scale=scale)
             else:
-                (loss,) = part.sum(_scaled_loss, task.judge, scale)
+                (loss,) = part.sum(summed_loss, task.judge, scale)
             total += float(loss)
         return total
 
@@ -58,5 +58,5 @@ def judge(
     return Verdict(float(best.fun), float(np.exp(best.x)), offsets)
 
 
-def _scaled_loss(logits: Array, bags: Bags, objective: Objective, scale: float) -> tuple[float]:
+def summed_loss(logits: Array, bags: Bags, objective: Objective, scale: float) -> tuple[float]:
     return (objective(scale * logits, bags)[0],)

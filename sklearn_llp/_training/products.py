@@ -28,6 +28,15 @@ def transposed_times(X: Array, values: Array) -> Array:
     return product.astype(np.float64, copy=False)
 
 
+def used_columns(X: Array) -> Array | None:
+    """List the columns of a sparse matrix that hold entries, if most do not."""
+    if not sparse.issparse(X):
+        return None
+    is_used = np.zeros(X.shape[1], bool)
+    is_used[X.indices] = True
+    return np.flatnonzero(is_used) if 0 < is_used.mean() < 0.5 else None
+
+
 def pieces(X: Array, at_least: int = 1) -> Iterator[tuple[slice, Array]]:
     """Go through X in dense pieces."""
     for rows in gen_batches(X.shape[0], max(at_least, PIECE // X.shape[1])):
@@ -47,14 +56,14 @@ def squares_about(X: Array, weights: Array, centre: Array, scales: Array | None 
         total, own_centre = np.zeros(X.shape[1]), centre.astype(X.dtype)
         for rows, piece in pieces(X[part]):
             origin = own_centre if scales is None else np.outer(scales[part][rows], centre)
-            deviations = piece - origin
+            deviations = piece if is_centred else piece - origin
             if even:
                 total += np.einsum("ij,ij->j", deviations, deviations)
             else:
                 total += np.einsum("i,ij,ij->j", weights[part][rows], deviations, deviations)
         return total
 
-    even = bool(np.all(weights == 1))
+    even, is_centred = bool(np.all(weights == 1)), not centre.any()
     return sum(map_in_threads(sum_over, list(gen_batches(len(X), _share(X.shape[1])))))
 
 

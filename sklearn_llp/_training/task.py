@@ -23,6 +23,10 @@ class Task:
     #: How to choose a penalty: on held-out bags, with each fit going on from the last; likewise,
     #: but starting afresh, for an objective with local minima; or by a likelihood's evidence.
     penalty: Literal["path", "restarts", "evidence"] = "path"
+    #: How many times over the objective counts what the bags tell, which the evidence must undo.
+    overcounting: float = 1.0
+    #: Whether the objective's noise was measured on the fit's own residuals, and so is too low.
+    has_fitted_noise: bool = False
     #: Whether the trained logits need a scale to become log-odds.
     calibrate: bool = False
     #: Whether held-out bags refit the intercept before they judge. Some losses miss the overall

@@ -67,6 +67,23 @@ def align(values: Any, grouping: Grouping, name: str, *, allow_missing: bool = F
     return Aligned(table, *layout.class_names(values, headers, table, grouping, name))
 
 
+def number_for_each_bag(
+    values: Any, grouping: Grouping, name: str, *, allow_missing: bool = False
+) -> np.ndarray:
+    """Read one number for all bags, or one for each, in any of the forms of proportions."""
+    if np.isscalar(values) or getattr(values, "ndim", None) == 0 or values is None:
+        table = np.full((grouping.n_bags, 1), as_numbers(values, name))
+    else:
+        table = align(values, grouping, name, allow_missing=allow_missing).table
+    if (
+        table.shape[1] != 1
+        or np.isinf(table).any()
+        or (np.isnan(table).any() and not allow_missing)
+    ):
+        raise ValueError(f"{name} must be one finite number, or one for each bag.")
+    return table[:, 0]
+
+
 def _take_apart(
     values: Any, grouping: Grouping, name: str
 ) -> tuple[list[Any], np.ndarray, list[Any], np.ndarray | None]:

@@ -183,7 +183,7 @@ def plain(value: Any) -> Any:
         return value.decode(errors="surrogateescape")
     if isinstance(value, Decimal) and Decimal(repr(float(value))) == value and abs(value) < 2**53:
         return float(value)
-    if isinstance(value, float | np.floating) and abs(value) < 2**23:
+    if isinstance(value, float | np.floating) and abs(float(value)) < 2**23:
         return float(str(np.float32(value)) if float(np.float32(value)) == value else value)
     if getattr(value, "nanosecond", 0):
         return value.to_numpy()

@@ -72,7 +72,8 @@ def _warn_if_of_other_rows(
             f"Many proportions are whole counts of their bags' rows, but {words} has "
             f"{show_some(shares[bag].round(4))} of {sizes[bag]:g} rows. If rows were dropped or "
             "repeated, or the proportions are in another order than the bags, fits and metrics "
-            "are biased. Keep all of a bag's rows or none, and key the proportions by bag id.",
+            "are biased. Keep all of a bag's rows or none, and key the proportions by bag id. "
+            "If the rows are a sample of each bag, pass bag_targets(..., population=...).",
             BagWarning,
         )
 

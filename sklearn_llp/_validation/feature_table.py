@@ -58,6 +58,10 @@ class FeatureTable:
     def shape(self) -> tuple[int, int]:
         return self.values.shape
 
+    @property
+    def size(self) -> int:
+        return self.values.size
+
     def __getitem__(self, rows: Array) -> Self:
         return replace(self, values=self.values[rows])
 

@@ -10,10 +10,14 @@ from sklearn_llp._validation.frames import as_array
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 
+USE_SEARCHES = (
+    "BagGridSearchCV and BagRandomizedSearchCV, in sklearn_llp.model_selection, take "
+    "fit(X, bag_ids, proportions), keep bags whole and score them soundly."
+)
 USE_TARGETS = (
-    "If y holds bag ids, pass the proportions too, as in fit(X, bag_ids, proportions). In a "
-    "search, cross-validation or a metric, pass y = bag_targets(bag_ids, proportions), with "
-    "cv=BagKFold()."
+    "If y holds bag ids, pass the proportions too, as in fit(X, bag_ids, proportions). In "
+    "scikit-learn's own tools or a metric, pass y = bag_targets(bag_ids, proportions), with "
+    f"cv=BagKFold(). {USE_SEARCHES}"
 )
 # A table of counts with this many entries takes 8 GiB.
 _MAX_TABLE = 2**30

@@ -27,6 +27,7 @@ from sklearn_llp._validation.columns import (
 )
 from sklearn_llp._validation.frames import as_objects, columns_of, index_of, is_pandas
 from sklearn_llp._validation.ids import Grouping, id_names
+from sklearn_llp._validation.labels import USE_SEARCHES
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 
@@ -243,7 +244,8 @@ def _read_position(table: np.ndarray, grouping: Grouping, name: str) -> Matching
             f"{name} has {len(table)} entries, but there are {grouping.n_bags} bags and "
             f"{grouping.n_rows} rows. Give one entry for each bag, in the order of the sorted ids, "
             "or one for each row, or a dict keyed by bag id. If a search or a split took a subset "
-            "of the rows, pass y = bag_targets(bag_ids, proportions) to it, with cv=BagKFold()."
+            "of the rows, pass y = bag_targets(bag_ids, proportions) to it, with cv=BagKFold(). "
+            + USE_SEARCHES
         )
     if not grouping.is_sorted:
         raise ValueError(
@@ -368,7 +370,7 @@ def explaining_lists_of_bags(X: Any) -> Iterator[None]:
     except (TypeError, ValueError) as error:
         entries = list(X.values()) if isinstance(X, Mapping) else X
         is_listed = isinstance(entries, list | tuple | np.ndarray) or is_keyed(entries)
-        first = next(iter(entries), None) if is_listed and getattr(X, "ndim", 1) else None
+        first = next(iter(entries), None) if is_listed and getattr(X, "ndim", 1) > 0 else None
         is_nested = isinstance(first, list) and isinstance(next(iter(first), 0), list | np.ndarray)
         if not is_nested and len(getattr(first, "shape", ())) != 2:
             raise

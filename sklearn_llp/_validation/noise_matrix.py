@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_llp._validation.classes import is_keyed, read_by_class
-from sklearn_llp._validation.columns import as_numbers, narrow, show, show_some
+from sklearn_llp._validation.columns import as_numbers, factorize, locate, narrow, show, show_some
 from sklearn_llp._validation.counts import rounding_slack
 from sklearn_llp._validation.frames import as_objects, is_pandas
 
@@ -21,7 +21,18 @@ def noise_matrix(noise_rates: Any, classes: Any) -> np.ndarray:
     One rate holds for every class. In a dict, a class that is left out has a rate of zero.
     A class's rate spreads evenly over the other classes.
     """
-    matrix = _read_matrix(noise_rates, np.asarray(classes))
+    classes = np.asarray(classes)
+    if is_keyed(noise_rates) or is_pandas(noise_rates):
+        named = narrow(as_objects(noise_rates.keys()))
+        places = locate(classes, named)
+        if len(named) > len(classes) and places.min() >= 0:  # a fold may lack a class
+            matrix = noise_matrix(noise_rates, named)[np.ix_(places, places)]
+            return matrix / matrix.sum(axis=1, keepdims=True)
+        matrix = _read_matrix(noise_rates, classes)
+    else:
+        # A plain matrix is in sorted order, but a label that a model never saw comes last.
+        ranks = factorize(classes, "classes").codes
+        matrix = _read_matrix(noise_rates, classes[np.argsort(ranks)])[np.ix_(ranks, ranks)]
     _check_invertible(matrix)
     return matrix
 

@@ -4,13 +4,16 @@ from sklearn_llp.diagnostics._calibration import BagCalibrationDisplay
 from sklearn_llp.diagnostics._history import TrainingHistoryDisplay
 from sklearn_llp.diagnostics._proportions import ProportionDisplay
 from sklearn_llp.diagnostics._randomness import RandomBagsResult, check_random_bags
+from sklearn_llp.diagnostics._residuals import BagResiduals, bag_residuals
 from sklearn_llp.diagnostics._roc import BagRocCurveDisplay
 
 __all__ = [
     "BagCalibrationDisplay",
+    "BagResiduals",
     "BagRocCurveDisplay",
     "ProportionDisplay",
     "RandomBagsResult",
     "TrainingHistoryDisplay",
+    "bag_residuals",
     "check_random_bags",
 ]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_llp._nested import final_step
 from sklearn_llp.diagnostics._plotting import Display, style
 from sklearn_llp.models._base import Fitted
 
@@ -88,10 +88,7 @@ class TrainingHistoryDisplay(Display):
         TrainingHistoryDisplay
             The display, already drawn.
         """
-        while isinstance(estimator, Pipeline) or hasattr(estimator, "best_estimator_"):
-            estimator = (
-                estimator[-1] if isinstance(estimator, Pipeline) else estimator.best_estimator_
-            )
+        estimator = final_step(estimator)[0]
         check_is_fitted(estimator)
         if not hasattr(estimator, "history_"):
             raise ValueError(

@@ -9,6 +9,7 @@ from scipy import special
 from sklearn_llp._arrays import Array
 from sklearn_llp._objectives.count_noise import count_variance
 from sklearn_llp.diagnostics._plotting import PredictionsDisplay, Shown, draw_diagonal
+from sklearn_llp.metrics._count_metrics import effect_of
 
 
 @dataclass(eq=False, repr=False)
@@ -17,7 +18,8 @@ class ProportionDisplay(PredictionsDisplay):
 
     The band is where the model expects bags of the median size to fall. Larger bags have larger
     points. Those outside the range for their own size and rows are drawn as crosses: with a
-    right model, and the default confidence, at most about one in twenty.
+    right model, and the default confidence, at most about one in twenty. On natural bags, both
+    ranges allow for the bag effect that suits these predictions best.
 
     Build it with :meth:`from_estimator` or :meth:`from_predictions`.
 
@@ -94,17 +96,19 @@ class ProportionDisplay(PredictionsDisplay):
         sizes, scores = bags.sizes[pooled], table[:, column]
         expected, counts = bags.total(scores)[pooled], bags.observed.counts[pooled, column]
         variances = count_variance(table, bags)[pooled, column]
+        of_rows, effect = bags.total(scores * (1 - scores))[pooled], effect_of(table, bags)
+        noise = max(np.median(variances - of_rows), 0)
         factor = special.ndtri((1 + confidence) / 2)
         # Half a row allows for counts being whole.
-        is_outside = np.abs(counts - expected) > factor * np.sqrt(variances) + 0.5
+        reaches = factor * np.sqrt(variances + (effect * of_rows) ** 2) + 0.5
+        is_outside = np.abs(counts - expected) > reaches
 
         predicted, typical = expected / sizes, np.median(sizes)
-        of_rows = bags.total(scores * (1 - scores))[pooled]
         # Rows that differ make a count vary less than a binomial one.
         narrowing = of_rows.sum() / max(expected @ (1 - predicted), 1e-300)
-        noise = max(np.median(variances - of_rows), 0)
         grid = np.linspace(predicted.min(), predicted.max(), 100)
-        reach = factor * np.sqrt(narrowing * typical * grid * (1 - grid) + noise) / typical
+        of_typical = narrowing * typical * grid * (1 - grid)
+        reach = factor * np.sqrt(of_typical + (effect * of_typical) ** 2 + noise) / typical
         band = np.stack([grid, grid - reach, grid + reach])
         band = band.clip(0, 1) if bags.observed.noise is None else band
         return cls(predicted, counts / sizes, sizes, is_outside, band, confidence, label, name)

@@ -5,6 +5,7 @@ from inspect import isfunction
 from sklearn_llp._statistics.intervals import Estimate
 from sklearn_llp.metrics._estimate import estimate_metrics
 from sklearn_llp.metrics._likelihood import bag_likelihood_scorer, bag_log_loss
+from sklearn_llp.metrics._named_scorer import bag_scorer
 from sklearn_llp.metrics._noisy import noisy_accuracy_scorer, noisy_likelihood_scorer
 from sklearn_llp.metrics._report import MetricsReport
 
@@ -13,6 +14,7 @@ __all__ = [
     "MetricsReport",
     "bag_likelihood_scorer",
     "bag_log_loss",
+    "bag_scorer",
     "estimate_metrics",
     "noisy_accuracy_scorer",
     "noisy_likelihood_scorer",

@@ -5,9 +5,12 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
+from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._statistics.count_errors import dispersion
 from sklearn_llp._statistics.intervals import Estimate, Linearised, interval
+from sklearn_llp._training.data import InMemoryData
+from sklearn_llp._training.effect_size import allowing_for_effect
 from sklearn_llp.metrics._predictions import as_logits
 
 
@@ -28,8 +31,15 @@ def count_metrics(proba: Array, bags: Bags, confidence: float) -> dict[str, Esti
     }
 
 
+def effect_of(proba: Array, bags: Bags) -> float:
+    """Give the bag effect that suits some probabilities best, which is zero on random bags."""
+    return allowing_for_effect(CountLikelihood(), InMemoryData(as_logits(proba), bags))
+
+
 def _mean_loss(proba: Array, bags: Bags) -> Linearised:
-    losses = CountLikelihood().by_bag(as_logits(proba), bags)[0]
+    losses = with_effect(CountLikelihood(), effect_of(proba, bags)).by_bag(as_logits(proba), bags)[
+        0
+    ]
     return Linearised.ratio_of_sums(losses, np.ones(bags.n_bags), bags)
 
 

@@ -10,7 +10,12 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._parameters import check_number
-from sklearn_llp._statistics.intervals import FEW_BAGS, Estimate, warn_if_few
+from sklearn_llp._statistics.intervals import (
+    FEW_BAGS,
+    Estimate,
+    warn_if_few,
+    warn_of_survey_weights,
+)
 from sklearn_llp._statistics.randomness_test import (
     columns_between_bags,
     counts_between_bags,
@@ -112,14 +117,18 @@ def estimate_metrics(
     )
 
 
-def check_assumptions(proba: Array, bags: Bags, what: str) -> str | None:
+def check_assumptions(
+    proba: Array, bags: Bags, what: str, *, warn_of_few: bool = True
+) -> str | None:
     """Warn of too little data, or of bags that are not random. Give the evidence for the latter."""
-    warn_if_few(bags.total_bags, f"{what} rest")
-    if bags.are_labels:
+    if warn_of_few:
+        warn_if_few(bags.total_bags, f"{what} rest")
+        warn_of_survey_weights(bags)
+    if bags.n_rows == bags.n_bags:  # each count is that of one kind of row, so nothing is assumed
         return None
     in_class = bags.total_size * bags.prior
     rarest = in_class[in_class > 0].min()
-    if rarest < _FEW_ROWS - 1e-6 and bags.total_bags >= FEW_BAGS:
+    if warn_of_few and rarest < _FEW_ROWS - 1e-6 and bags.total_bags >= FEW_BAGS:
         warn(
             f"{what} rest on only {rarest:.2g} rows of the rarest class, so their intervals may "
             f"be too narrow. Use enough bags to hold at least {_FEW_ROWS} such rows.",

@@ -4,8 +4,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import likelihood_of
-from sklearn_llp.metrics._predictions import as_logits, read_predictions
+from sklearn_llp._parameters import check_number
+from sklearn_llp._training.effect_size import allowing_for_effect
+from sklearn_llp._training.judge import summed_loss
+from sklearn_llp.metrics._predictions import read_logits
 from sklearn_llp.metrics._scorer import NegatedLossScorer
 
 
@@ -15,6 +19,7 @@ def bag_log_loss(
     *,
     classes: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    bag_effect: float | str = "auto",
 ) -> float:
     """Give the mean negative log-likelihood of a bag's counts. Lower is better.
 
@@ -32,6 +37,10 @@ def bag_log_loss(
         The classes of `proba`'s columns, for when labels in `y` lack one of them.
     sample_weight : array-like of shape (n_rows,), default=None
         The weights of labels. Bag targets carry their own multiplicity.
+    bag_effect : float or "auto", default="auto"
+        The deviation of an unseen shift in each bag's logits. "auto" is zero on random bags, and
+        otherwise the likeliest for these probabilities. Without it, natural bags would favour a
+        model that is too flat.
 
     Returns
     -------
@@ -46,10 +55,12 @@ def bag_log_loss(
     >>> round(bag_log_loss(y, [0.9, 0.9, 0.1, 0.1]), 3)
     0.211
     """
-    (bags, _, _), table = read_predictions(
-        y, proba, classes=classes, sample_weight=sample_weight, needs_counts=None
-    )
-    return float(likelihood_of(bags.observed)(as_logits(table), bags)[0] / bags.total_bags)
+    check_number("bag_effect", bag_effect, at_least=0, also=("auto",))
+    logits = read_logits(y, proba, classes=classes, sample_weight=sample_weight)
+    plain = likelihood_of(logits.bags.observed)
+    effect = allowing_for_effect(plain, logits) if isinstance(bag_effect, str) else bag_effect
+    (loss,) = logits.sum(summed_loss, with_effect(plain, effect), 1.0)
+    return float(loss / logits.bags.total_bags)
 
 
 #: The negated :func:`bag_log_loss`, to pass as ``scoring``.

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.pipeline import Pipeline
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._nested import final_step
 from sklearn_llp._objectives.losses import LogLoss
 from sklearn_llp._objectives.noisy import unbiased
 from sklearn_llp._statistics.randomness_test import counts_between_bags
@@ -16,6 +16,7 @@ from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._validation.columns import locate
 from sklearn_llp._validation.noise_matrix import check_rates, noise_matrix
 from sklearn_llp.metrics._likelihood import bag_likelihood_scorer, bag_log_loss
+from sklearn_llp.metrics._scorer import AsksForWeights
 
 _Scorer = TypeVar("_Scorer")
 
@@ -108,9 +109,8 @@ def noisy_accuracy_scorer(noise_rates: Any) -> "_NoisyAccuracy":
     return _NoisyAccuracy(noise_rates)
 
 
-@_asks_for_weights
 @dataclass(frozen=True, eq=False)
-class _NoisyAccuracy(Stored):
+class _NoisyAccuracy(AsksForWeights, Stored):
     noise_rates: Any
 
     def __call__(
@@ -118,8 +118,8 @@ class _NoisyAccuracy(Stored):
     ) -> float:
         classes = np.asarray(estimator.classes_)
         codes = locate(np.asarray(estimator.predict(X)), classes)
-        bags, _, rows = read_supervision(
-            y, sample_weight=sample_weight, n_rows=len(codes), classes=classes
+        bags, classes, rows = read_supervision(
+            y, sample_weight=sample_weight, n_rows=len(codes), classes=classes, purpose="score"
         )
         if bags.sizes.max() >= 2:
             counts_between_bags(bags).warn_against("noisy_accuracy_scorer")
@@ -130,12 +130,9 @@ class _NoisyAccuracy(Stored):
 
 
 def _matrix_of(estimator: Any) -> Array:
+    estimator = final_step(estimator)[0]
     if hasattr(estimator, "noise_matrix_"):
         return estimator.noise_matrix_
-    if isinstance(estimator, Pipeline):
-        return _matrix_of(estimator[-1])
-    if hasattr(estimator, "best_estimator_"):
-        return _matrix_of(estimator.best_estimator_)
     if any(name.endswith("__noise_rates") for name in estimator.get_params()):
         raise ValueError(
             f"{type(estimator).__name__} hides the noise matrix of the classifier inside it. "

@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 from sklearn_llp._arrays import Array
 from sklearn_llp._objectives import link
 from sklearn_llp._targets.supervision import Supervision, read_supervision
+from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._validation.classes import class_positions
 from sklearn_llp._validation.columns import show_some
 from sklearn_llp._validation.counts import rounding_slack
@@ -64,6 +65,12 @@ def read_predictions(
     table = table if supervision.rows is None else table[supervision.rows]
     table = np.clip(table, 0, 1)
     return supervision, table / table.sum(axis=1, keepdims=True)
+
+
+def read_logits(y: Any, proba: ArrayLike, **options: Any) -> Data:
+    """Return any targets, with the logits of the probabilities as their rows."""
+    (bags, _, _), table = read_predictions(y, proba, needs_counts=None, **options)
+    return InMemoryData(as_logits(table), bags)
 
 
 def _column_names(proba: Any) -> list[Any]:

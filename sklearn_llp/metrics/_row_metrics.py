@@ -10,14 +10,14 @@ from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp.metrics._predictions import log_of
 
 
-def row_metrics(means: RowMeans, confidence: float) -> dict[str, Estimate]:
+def row_metrics(means: RowMeans, confidence: float, *, macro: bool = False) -> dict[str, Estimate]:
     """Estimate each metric as scikit-learn defines it, with macro averages over many classes."""
     proba, bags, n_rows = means.proba, means.bags, means.n_rows
     is_binary = bags.n_classes == 2
     predicted = (proba.argmax(axis=1)[:, None] == np.arange(bags.n_classes)).astype(float)
     hits, actual, called = means.of(predicted), means.shares(), means.known(predicted)
     present = actual.value > 1e-12
-    averaged = np.array([False, True]) if is_binary else present | (called.value > 0)
+    averaged = np.array([False, True]) if is_binary and not macro else present | (called.value > 0)
     ranked = averaged if is_binary else present
     rarer_side = np.clip(np.minimum(actual.value, 1 - actual.value), 0, None)
 

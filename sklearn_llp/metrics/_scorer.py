@@ -10,8 +10,21 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn_llp._storage import Stored
 
 
+class AsksForWeights:
+    """Has a search pass on its `sample_weight`, since a weighted fit should be scored with it."""
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        # Without routing, a search over several metrics asks this of each scorer.
+        return True
+
+
 @dataclass(frozen=True, repr=False)
-class NegatedLossScorer(Stored):
+class NegatedLossScorer(AsksForWeights, Stored):
     """Calls ``loss(y, proba, classes=..., sample_weight=...)``, and negates it.
 
     `make_scorer` would not pass the estimator's classes, which a fold that lacks one needs.
@@ -26,16 +39,6 @@ class NegatedLossScorer(Stored):
         proba = estimator.predict_proba(X)
         classes = getattr(estimator, "classes_", None)
         return -self.loss(y_true, proba, classes=classes, sample_weight=sample_weight)
-
-    def get_metadata_routing(self) -> MetadataRequest:
-        """Ask for `sample_weight`, since a weighted fit should be scored with its weights."""
-        request = MetadataRequest(owner=self.name)
-        request.score.add_request(param="sample_weight", alias=True)
-        return request
-
-    def _accept_sample_weight(self) -> bool:
-        # Without routing, a search over several metrics asks this of each scorer.
-        return True
 
     def __repr__(self) -> str:
         return self.name

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn_llp._targets.entries import is_bag_targets, read_targets
 from sklearn_llp._validation.columns import check_length, factorize
 from sklearn_llp._validation.ids import refuse_missing_ids
-from sklearn_llp._validation.labels import read_labels
+from sklearn_llp._validation.labels import USE_SEARCHES, read_labels
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
 
@@ -37,17 +37,26 @@ def bag_numbers(y: Any, groups: Any = None) -> tuple[np.ndarray, np.ndarray]:
         except ValueError as error:
             raise ValueError(
                 "The bags are unknown, since y holds neither bag targets nor labels. Pass "
-                "y = bag_targets(bag_ids, proportions), or groups=bag_ids."
+                f"y = bag_targets(bag_ids, proportions), or groups=bag_ids. {USE_SEARCHES}"
             ) from error
         if len(classes) > _MAX_PLAIN_CLASSES:
             warn(
                 f"y has {len(classes)} distinct values, so it looks like bag ids, but it was read "
                 "as labels and split row by row. To keep bags whole, pass groups=bag_ids or "
-                "y = bag_targets(bag_ids, proportions). For labels, use scikit-learn's splitters.",
+                "y = bag_targets(bag_ids, proportions). For labels, use scikit-learn's splitters. "
+                + USE_SEARCHES,
                 BagWarning,
             )
         index, weights = np.arange(len(codes)), None
     return index, np.bincount(index, weights)
+
+
+def count_bags(y: Any, sample_weight: Any) -> float:
+    """Count the bags or the labels, with their weights."""
+    if not is_bag_targets(y):
+        return float(len(y) if sample_weight is None else np.sum(sample_weight))
+    rows = read_targets(y)
+    return float(rows.report.weights[np.unique(rows.index)].sum())
 
 
 def _from_targets(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:

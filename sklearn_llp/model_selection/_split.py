@@ -242,6 +242,13 @@ def _assign_folds(
     level = ((sizes[rest].sum() + np.cumsum(np.sort(loads))) / np.arange(1, n_splits + 1)).min()
     limits = np.cumsum((level - loads).clip(min=0))
     folds[rest] = np.searchsorted(limits[:-1], np.cumsum(sizes[rest]) - sizes[rest] / 2)
+
+    # A bag that outweighs a fold would be alone in it, and one bag tells no accuracy.
+    for fold in range(n_splits if np.count_nonzero(sizes) >= 2 * n_splits else 0):
+        n_bags = np.bincount(folds, sizes > 0, n_splits)
+        if n_bags[fold] < 2:
+            spare = np.flatnonzero((n_bags[folds] > 2) & (sizes > 0))
+            folds[spare[sizes[spare].argmin()]] = fold
     return folds
 
 

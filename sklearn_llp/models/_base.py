@@ -21,10 +21,6 @@ class Fitted(Stored, ABC):
     exposes: ClassVar[tuple[str, ...]] = ()
     #: What the entries of an exposed ``history_`` count.
     history_step: ClassVar[str] = "Epoch"
-    #: How many coefficients the training bags determined, intercepts aside, if that is known.
-    n_determined: float | None = None
-    #: The posterior variance of a row's logit about the mean row's, averaged over rows, if known.
-    logit_variance: float | None = None
 
     @abstractmethod
     def logits(self, X: Any) -> Array:
@@ -35,10 +31,14 @@ class Model(Stored, BaseEstimator, ABC):
     """The parameters of a function and of its training. It knows no particular objective."""
 
     #: What the model takes: "any_objective", or else only fixed weights on labels; "dask", if it
-    #: reads rows only through `Data`'s methods; and "partial_fit", if it has `_partial_fit`.
+    #: reads rows only through `Data`'s methods; "partial_fit", if it has `_partial_fit`; and
+    #: "outliers", if extreme values in a column do it no harm.
     _accepts: ClassVar[frozenset[str]] = frozenset({"any_objective"})
     #: Whether the logits are linear in X. The fitted function then has ``coef_``.
     _is_linear: ClassVar[bool] = False
+    #: Whether its penalty allows for `Task.has_fitted_noise`, so that its training bags can
+    #: measure their own effect.
+    _has_evidence: ClassVar[bool] = False
     #: Whether it may fit its training labels exactly, so that other rows must calibrate it.
     _may_memorise: ClassVar[bool] = False
 

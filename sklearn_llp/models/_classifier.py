@@ -50,7 +50,7 @@ def _log_odds(proba: Array) -> Array:
 class WrappedClassifier(Model):
     """Trains a clone of `classifier`, with the objective's label weights as `sample_weight`."""
 
-    _accepts = frozenset()
+    _accepts = frozenset({"outliers"})
     _may_memorise = True
 
     def __init__(self, classifier: Any, classes: Array = None) -> None:

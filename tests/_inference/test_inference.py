@@ -179,7 +179,10 @@ def test_intervals_cover_the_true_coefficients(size, bag_effect, rate):
         if repeat == 0:  # the fit is only where the search starts
             classifier.fit(*data)
         result = classifier.coef_intervals(*data, confidence=0.8)
-        covered.append((result.coef.low < truth) & (truth < result.coef.high))
+        coef = result.coef  # one end may have been stretched to that earlier fit
+        covered.append(
+            abs(coef.value - truth) < np.minimum(coef.high - coef.value, coef.value - coef.low)
+        )
         dispersions.append(result.dispersion)
     assert 0.74 < np.mean(covered) < 0.89 and np.mean(covered, axis=0).min() > 0.7
     assert np.mean(dispersions) > 1.8 if bag_effect else abs(np.mean(dispersions) - 1) < 0.05

@@ -15,7 +15,7 @@ from bag_helpers import (
     random_bags,
 )
 from numpy.testing import assert_allclose
-from objectives import OBJECTIVES
+from objectives import OBJECTIVES, OF_OTHER_OBSERVATIONS
 from scipy.special import expit, log_softmax, logit, softmax, xlogy
 from scipy.stats import norm
 from threadpoolctl import threadpool_limits
@@ -57,7 +57,7 @@ def test_every_objective_of_the_package_is_listed():
         return {cls}.union(*map(subclasses, cls.__subclasses__()))
 
     own = {cls for cls in subclasses(Objective) if cls.__module__.startswith("sklearn_llp.")}
-    listed = {type(make(2)) for make in OBJECTIVES.values()}
+    listed = {type(make(2)) for make in OBJECTIVES.values()} | OF_OTHER_OBSERVATIONS
     assert {cls for cls in own if not inspect.isabstract(cls)} <= listed
 
 

@@ -159,10 +159,10 @@ def test_twenty_million_people_in_two_thousand_rows(estimator):
 
 def test_districts_that_differ_for_unseen_reasons():
     # The error is now that of a regression on 100 districts, which two coefficients leave
-    # no room to overfit. So the larger penalty must cost next to nothing.
+    # no room to overfit. So the penalty must cost next to nothing.
     automatic, unpenalised = BagLikelihoodClassifier(), BagLikelihoodClassifier(model=Linear(l2=0))
     assert error_on_census(automatic, 0.3) < 1.2 * error_on_census(unpenalised, 0.3)
-    assert automatic.l2_ > 100
+    assert automatic.bag_effect_ == pytest.approx(0.3, rel=0.2)
     np.testing.assert_allclose(automatic.coef_, [[0.5, -0.7]], atol=0.25)
 
 

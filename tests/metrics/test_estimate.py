@@ -16,7 +16,7 @@ from sklearn_llp import bag_targets
 from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp.datasets import flip_labels, make_bags
-from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
+from sklearn_llp.exceptions import BagWarning, NonRandomBagsWarning, UninformativeBagsWarning
 from sklearn_llp.metrics import bag_log_loss, estimate_metrics
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -66,7 +66,8 @@ def test_plain_labels_give_scikit_learns_values(n_classes, kind):
         "constant": np.full_like(proba, 1 / n_classes),
     }.get(kind, proba)
     weights = 3 * rng.random(300) * (rng.random(300) > 0.1) if kind == "weighted" else None
-    report = estimate_metrics(np.array(list("abcd"))[labels], proba, sample_weight=weights)
+    with nullcontext() if weights is None else pytest.warns(BagWarning, match="survey weights"):
+        report = estimate_metrics(np.array(list("abcd"))[labels], proba, sample_weight=weights)
     for name, expected in reference(labels, proba, weights).items():
         assert_allclose(report[name].value, expected, atol=1e-10, err_msg=name)
         assert np.all(report[name].low <= report[name].value)

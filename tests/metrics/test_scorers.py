@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
 from sklearn_llp import BagLikelihoodClassifier, bag_targets
-from sklearn_llp._statistics.count_errors import accuracy_from_counts
+from sklearn_llp._statistics.count_errors import _estimate_accuracy, accuracy_from_counts
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.metrics import bag_likelihood_scorer, bag_log_loss
 from sklearn_llp.model_selection import BagKFold
@@ -20,10 +20,12 @@ from sklearn_llp.models import Linear
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_score_is_exactly_unbiased_over_all_dealings(n_classes):
+def test_the_estimate_is_exactly_unbiased_over_all_dealings(n_classes):
     labels, predicted = np.array([0, 1, 2, 1, 0, 0]) % n_classes, np.array([0, 1, 0, 1, 1, 0])
     dealings = map(np.array, set(itertools.permutations([0, 1, 1, 2, 2, 2])))
-    scores = [accuracy_from_counts(predicted, bag_table(i, labels, n_classes)) for i in dealings]
+    errors = np.eye(n_classes)[predicted] - np.eye(n_classes)[labels]
+    tables = (bag_table(index, labels, n_classes) for index in dealings)
+    scores = [_estimate_accuracy(bags.total(errors), bags) for bags in tables]
     assert np.mean(scores) == pytest.approx(np.mean(predicted == labels))
 
 

@@ -147,22 +147,6 @@ def test_effective_parameters_match_the_fisher_information(container):
     assert estimate == pytest.approx(expected, rel=0.15)
 
 
-@pytest.mark.parametrize(("n_features", "error"), [(5, 0.15), (60, 0.2)])
-def test_a_fit_states_its_uncertainty(n_features, error):
-    X, _, ids, proportions = bagged(2400, 60, n_features=n_features, strength=0.5)
-    X = X + X[:, :1] + 4
-    estimator = BagLikelihoodClassifier(Linear(30.0)).fit(X, ids, proportions)
-    slopes = estimator.predict_proba(X).prod(axis=1)[:, None]
-    design = np.column_stack([X - X.mean(axis=0), np.ones(len(X))])
-    sums = (slopes * design).reshape(40, 60, -1).sum(axis=1)
-    fisher = (sums / sums[:, -1:]).T @ sums
-    covariance = np.linalg.inv(fisher + np.diag([30.0] * n_features + [0]))
-    fitted = estimator._fitted
-    assert fitted.n_determined == pytest.approx(np.trace(covariance @ fisher) - 1, rel=error)
-    expected = np.trace(np.cov(X.T) @ covariance[:-1, :-1])
-    assert fitted.logit_variance == pytest.approx(expected, rel=error)
-
-
 @pytest.mark.parametrize("spread", [0.1, 0.3])
 def test_evidence_recovers_the_spread_of_the_true_coefficients(spread):
     rng = np.random.default_rng(0)

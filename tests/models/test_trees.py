@@ -173,7 +173,7 @@ def test_single_precision_for_many_rows_changes_little(size, monkeypatch):
     X, labels = rings(10000)
     y = in_bags(labels, size)
     expected = fixed(3).fit(X, y).predict_proba(X)
-    monkeypatch.setattr("sklearn_llp.models._trees.boosting._MANY_ROWS", 0)
+    monkeypatch.setattr("sklearn_llp._bags.table._MANY_ROWS", 0)
     assert 0 < np.abs(fixed(3).fit(X, y).predict_proba(X) - expected).mean() < 0.005
 
 

@@ -7,10 +7,10 @@ objectives J has a row for each row of X. Terms between classes are left out.
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import gen_batches
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
@@ -18,9 +18,10 @@ from sklearn_llp._objectives.base import Likelihood, Objective
 from sklearn_llp._training import products
 from sklearn_llp.models._linear.problem import Problem, by_params, logits_at
 
+#: One number for all features, or one for each.
+Penalty: TypeAlias = float | Array
+
 _TINY = 1e-30
-#: The draws from the posterior that estimate the variance of the logits, to 25% at worst.
-_DRAWS = 32
 
 
 class Curvature(ABC):
@@ -39,7 +40,7 @@ class Curvature(ABC):
         self.stiffness = classes / (classes - 1) if self.redundant and classes > 1 else 1.0
         self.stiffness *= problem.scale
 
-    def solve(self, gradient: Array, l2: float) -> Array:
+    def solve(self, gradient: Array, l2: Penalty) -> Array:
         """Give (F + l2·I)⁻¹ @ gradient, where the intercepts have no penalty."""
         gradient = gradient / self.stiffness
         coef = self._solve(gradient[:-1] - self.centres * gradient[-1], l2 / self.stiffness)
@@ -47,23 +48,27 @@ class Curvature(ABC):
             coef -= coef.mean(axis=1, keepdims=True)
         return np.vstack([coef, gradient[-1] / self.mass - np.sum(self.centres * coef, axis=0)])
 
-    def effective_parameters(self, l2: float) -> float:
-        """Give tr F(F + l2·I)⁻¹, the number of coefficients that the data determine."""
-        return max(0.0, self._trace(l2 / self.stiffness) / self.stiffness)
+    def step(self, gradient: Array, l2: float) -> Array:
+        """Give a step against the gradient, whose length is the best under this curvature."""
+        return self.solve(gradient, l2)
 
-    def uncertainty(self, l2: float) -> tuple[float, float]:
-        """Give γ, and tr Σx(F + l2·I)⁻¹, the mean posterior variance of a centred logit."""
-        determined, variance = self._uncertainty(l2 / self.stiffness)
-        return max(0.0, determined / self.stiffness), variance / self.stiffness
+    def determined(self, l2: Penalty) -> Array:
+        """Give the diagonal of F(F + l2·I)⁻¹: how far the data determine each feature's terms."""
+        return self._determined(l2 / self.stiffness) / self.stiffness
+
+    def effective_parameters(self, l2: Penalty) -> float:
+        """Give γ, the number of coefficients that the data determine."""
+        return max(0.0, float(self.determined(l2).sum()))
+
+    def roughly_determined(self, l2: Penalty) -> float:
+        """Give γ or an upper bound on it, without a pass over the rows."""
+        return self.effective_parameters(l2)
 
     @abstractmethod
-    def _uncertainty(self, l2: float) -> tuple[float, float]: ...
+    def _solve(self, gradient: Array, l2: Penalty) -> Array: ...
 
     @abstractmethod
-    def _solve(self, gradient: Array, l2: float) -> Array: ...
-
-    @abstractmethod
-    def _trace(self, l2: float) -> float: ...
+    def _determined(self, l2: Penalty) -> Array: ...
 
 
 class FullCurvature(Curvature):
@@ -72,37 +77,32 @@ class FullCurvature(Curvature):
     is_complete = True
 
     def __init__(self, problem: Problem, params: Array) -> None:
-        grams, cross, mass = problem.data.sum(_grams, problem.objective, params, problem.mean)
+        arguments = problem.objective, params, problem.mean
+        grams, cross, mass = problem.sum_for_curvature(_grams, *arguments)
         super().__init__(problem, params, cross, mass)
         self._grams = grams - cross.T[:, :, None] * self.centres.T[:, None, :]
         self._diagonals = np.einsum("kjj->kj", grams).copy()
-        self._l2, self._inverses = np.nan, np.empty(0)
+        self._l2: Penalty = np.nan
 
-    def _solve(self, gradient: Array, l2: float) -> Array:
+    def covariance(self, l2: Penalty) -> Array:
+        """Give that of each logit's coefficients, (K, d, d)."""
+        return self._inverted(l2 / self.stiffness) / self.stiffness
+
+    def _solve(self, gradient: Array, l2: Penalty) -> Array:
         return (self._inverted(l2) @ gradient.T[:, :, None])[:, :, 0].T
 
-    def _trace(self, l2: float) -> float:
-        return float(np.sum(1 - l2 * np.einsum("kjj->kj", self._inverted(l2))))
+    def _determined(self, l2: Penalty) -> Array:
+        return np.sum(1 - l2 * np.einsum("kjj->kj", self._inverted(l2)), axis=0)
 
-    def _uncertainty(self, l2: float) -> tuple[float, float]:
-        values, vectors = np.linalg.eigh(self._inverted(l2).mean(axis=0))
-        draws = vectors * np.sqrt(np.maximum(values, 0))
-        if len(draws) > _DRAWS:
-            signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(draws), _DRAWS))
-            draws = draws @ (vectors.T @ signs) / np.sqrt(_DRAWS)
-        data = self.problem.data.thinned(64) or self.problem.data
-        (squares,) = data.sum(_squared_logits, draws, self.problem.mean)
-        return self._trace(l2), float(squares / data.bags.total_size)
-
-    def _inverted(self, l2: float) -> Array:
-        if l2 != self._l2:
+    def _inverted(self, l2: Penalty) -> Array:
+        if np.any(l2 != self._l2):
             pairs = zip(self._grams, self._diagonals, strict=True)
             self._l2, self._inverses = l2, np.stack([_inverse(*pair, l2) for pair in pairs])
         return self._inverses
 
 
 class DiagonalCurvature(Curvature):
-    """The diagonal alone, for many features. The trace is estimated from products with F."""
+    """The diagonal alone, for many features. The rest is estimated from products with F."""
 
     is_complete = False
 
@@ -110,41 +110,48 @@ class DiagonalCurvature(Curvature):
         squares, cross, mass = problem.data.sum(_diagonals, problem.objective, params, problem.mean)
         super().__init__(problem, params, cross, mass)
         self._diagonal = np.maximum(squares - cross * self.centres, 1e-10 * squares) + _TINY
-        self._last_trace: float | None = None
 
-    def _solve(self, gradient: Array, l2: float) -> Array:
-        return gradient / (self._diagonal + (l2 or 1e-10 * self._diagonal.mean()))
+    def step(self, gradient: Array, l2: float) -> Array:
+        # The diagonal alone would overshoot by as much as the features are correlated.
+        step = self.solve(gradient, l2)
+        reduced, coef = gradient[:-1] - self.centres * gradient[-1], step[:-1]
+        bend = np.vdot(coef, self.stiffness * self._times(coef) + l2 * coef)
+        change = (np.vdot(reduced, coef) / (bend + _TINY) - 1) * coef
+        return step + np.vstack([change, -np.sum(self.centres * change, axis=0)])
 
-    def _uncertainty(self, l2: float) -> tuple[float, float]:
-        variance = np.mean(self.problem.variance @ self._solve(np.ones_like(self._diagonal), l2))
-        return self._last_trace or self._rough_trace(l2), float(variance)
+    def roughly_determined(self, l2: Penalty) -> float:
+        return self._rough_trace(l2 / self.stiffness) / self.stiffness
 
-    def _rough_trace(self, l2: float) -> float:
+    def _solve(self, gradient: Array, l2: Penalty) -> Array:
+        floor = _as_column(l2) if np.all(l2) else 1e-10 * self._diagonal.mean()
+        return gradient / (self._diagonal + floor)
+
+    def _rough_trace(self, l2: Penalty) -> float:
         """Give an upper bound, which is near if the features are uncorrelated and the bags many."""
-        rough = np.sum(self._diagonal / (self._diagonal + l2))
+        rough = np.sum(self._diagonal / (self._diagonal + _as_column(l2)))
         return float(min(rough, self.problem.data.bags.total_bags * len(self.mass)))
 
-    def _trace(self, l2: float) -> float:
-        """Hutchinson's estimate, whose relative variance is at most 2 / trace for each probe."""
+    def _determined(self, l2: Penalty) -> Array:
+        """Hutchinson's estimate, whose sum's relative variance is at most 2/γ for each probe."""
         n_probes = int(np.clip(200 / max(self._rough_trace(l2), 1), 1, 8))
         probes = np.random.default_rng(0).choice([-1.0, 1.0], (n_probes, *self._diagonal.shape))
-        self._last_trace = float(np.mean([self._probe(probe, l2) for probe in probes]))
-        return self._last_trace
+        return np.mean([self._probe(probe, _as_column(l2)) for probe in probes], axis=0)
 
-    def _probe(self, residual: Array, l2: float) -> float:
-        """Give vᵀv − l2·vᵀ(F + l2·I)⁻¹v, which conjugate gradients approach from above."""
-        estimate, direction, previous = float(residual.size), np.zeros_like(residual), 1.0
+    def _probe(self, probe: Array, l2: Array) -> Array:
+        """Give v·√l2·(F + l2·I)⁻¹F(v/√l2) for each feature, by conjugate gradients."""
+        residual = self._times(probe / np.sqrt(l2))
+        solution, direction, previous = np.zeros_like(residual), np.zeros_like(residual), 1.0
         for _ in range(100):
             scaled = self._solve(residual, l2)
             alignment = float(np.vdot(residual, scaled))
             direction = scaled + alignment / previous * direction
             image = self._times(direction) + l2 * direction
             step = alignment / (np.vdot(direction, image) + _TINY)
-            residual, previous = residual - step * image, alignment
-            estimate -= l2 * step * alignment
-            if l2 * step * alignment <= 0.003 * max(estimate, 1):
+            residual, previous = residual - step * image, alignment + _TINY
+            solution += step * direction
+            if np.sum(l2 * (step * direction) ** 2) <= 0.001 * max(np.sum(l2 * solution**2), 1):
                 break
-        return estimate
+        return np.sum(probe * np.sqrt(l2) * solution, axis=1)
 
     def _times(self, coef: Array) -> Array:
         problem = self.problem
@@ -162,10 +169,14 @@ def curvature_at(problem: Problem, params: Array) -> Curvature:
     return (FullCurvature if affordable and fits else DiagonalCurvature)(problem, params)
 
 
-def _inverse(gram: Array, squares: Array, l2: float) -> Array:
+def _as_column(l2: Penalty) -> Array:
+    return np.reshape(l2, (-1, 1))
+
+
+def _inverse(gram: Array, squares: Array, l2: Penalty) -> Array:
     """Invert gram + l2·I, with as much more on the diagonal as its rounding errors need."""
     # Not SciPy's LAPACK: its threads and NumPy's spin against each other when calls alternate.
-    floor = l2 or 1e-14 * squares.mean() + _TINY
+    floor = l2 if np.all(l2) else 1e-14 * (squares + (squares == 0) * squares.mean()) + _TINY
     units = np.outer(*[1 / np.sqrt(squares + floor)] * 2)
     for jitter in (1e-12, 1e-9, 1e-6, 1e-3, 1.0) if np.isfinite(gram).all() else ():
         scaled = (gram + np.diag(floor + jitter * squares)) * units
@@ -237,13 +248,6 @@ def _product(
 ) -> tuple[Array]:
     roots, pooled = _roots(X, bags, objective, params, mean)
     return (by_params(X, roots * _pool(roots * logits_at(X, direction, mean), bags, pooled), mean),)
-
-
-def _squared_logits(X: Array, bags: Bags, coef: Array, mean: Array) -> tuple[float]:
-    copies, total = bags.row_copies, 0.0
-    for rows in gen_batches(bags.n_rows, products.PIECE // _DRAWS):
-        total += np.sum(copies[rows] @ (products.times(X[rows], coef) - mean @ coef) ** 2)
-    return (total,)
 
 
 def _pool(values: Array, bags: Bags, pooled: bool) -> Array:

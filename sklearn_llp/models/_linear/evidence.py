@@ -3,80 +3,87 @@
 import numpy as np
 
 from sklearn_llp.models._linear.problem import Problem
-from sklearn_llp.models._linear.solver import Solver
+from sklearn_llp.models._linear.solver import Solver, penalty, penalty_gradient
 
 _CLOSE = 0.05  # in log l2, where the evidence is flat
 _JUMPS = np.log([1 / 5, 30])
+#: A gain in log-likelihood that is more than chance.
+_CLEAR = 2.0
+#: The scale of that prior on the logits' variance.
+_LOGIT_VARIANCE = 4.0
 
 
-def weak_penalty(problem: Problem) -> float:
-    """Give a penalty that lets typical features move the logits by about three."""
-    varying = problem.variance[problem.varying]
-    if not len(varying):
+def strongest_sound_penalty(solver: Solver) -> float:
+    """Give the strongest penalty, in powers of ten, that shuts out nothing that clearly helps.
+
+    The evidence has a peak for each scale that the features come in, and an outlier makes a scale
+    of its own, so a local search may stop at one that ignores the rest. This goes through all
+    scales at once, by Akaike's criterion for the loss's quadratic approximation.
+    """
+    curvature, params, slope = solver.curvature, solver.params, solver.current.gradient
+    if not solver.problem.varying.any():
         return 1.0
-    return float(len(varying) * (problem.small_signal or np.median(varying)) / 10)
+
+    def fall(l2: float) -> float:
+        gradient = slope + penalty_gradient(params, l2)
+        step = curvature.step(gradient, l2)
+        return (
+            float(np.vdot(step, slope - gradient / 2) + penalty(step, l2))
+            / solver.problem.overcounting
+        )
+
+    unit = solver.problem.overcounting * solver.problem.unit_penalty
+    penalties, gains = unit / 10.0 ** np.arange(40), []
+    most = fall(0.0)
+    for l2 in penalties:
+        cost = curvature.roughly_determined(l2)
+        gains.append(fall(l2) - cost)
+        if most - cost < max(gains) + _CLEAR:
+            break
+    return float(penalties[np.argmax(np.array(gains) > max(gains) - _CLEAR)])
 
 
 def maximise_evidence(solver: Solver) -> float:
-    """Find the l2 that MacKay's update leaves alone, by the secant method on its logarithm.
-
-    The update has false fixed points below the true one, where a fit shrinks the counts' variance
-    by growing sure of wrong labels. So the search starts high, at logits of unit variance. It is
-    not so high that a few features on large scales could shut out all the others.
-    """
-    weak, floor = weak_penalty(solver.problem), _least_penalty(solver.problem)
-    highest = weak if solver.problem.small_signal else 300 * weak
-    start = max(np.clip(solver.problem.variance.sum(), weak, highest), 2 * floor)
+    """Find the l2 that MacKay's update leaves alone, by the secant method on its logarithm."""
+    start = strongest_sound_penalty(solver)
+    highest = (
+        np.inf
+        if start > solver.problem.overcounting * solver.problem.unit_penalty / 2
+        else 5 * start
+    )
     position, gap = np.log(start), 2.0
     previous: tuple[float, float] | None = None
     for _ in range(30):
         if not solver.minimise(np.exp(position), slack=np.clip(0.005 * gap**2, 2e-4, 0.02)):
             break
-        gap = np.log(max(_updated(solver, np.exp(position)), floor)) - position
+        gap = np.log(min(_updated(solver, np.exp(position)), highest)) - position
         if abs(gap) < _CLOSE:
             break
         slope = -1.0 if previous is None else (gap - previous[1]) / (position - previous[0])
         previous = position, gap
         position += np.clip(gap / np.clip(-slope, 0.4, 3), *_JUMPS)
-        position = np.log(max(np.exp(position), floor))
     return float(np.exp(position))
 
 
-def _least_penalty(problem: Problem) -> float:
-    """Give a floor for a long tail of rare features in large bags, and otherwise zero.
+def is_underdetermined(problem: Problem) -> bool:
+    """Say whether features outnumber bags, so that the evidence may be far off.
 
-    There, a weak penalty lets a few rows' own features make them certain, and so explain the
-    counts exactly. The curvature vanishes at those rows, so the update takes this for a good fit.
+    It then rests on the prior's shape, which takes all directions to be alike. Text's are not.
     """
-    bags, small_features = problem.data.bags, np.minimum(problem.variance, 0.1).sum()
-    if small_features < 5 * weak_penalty(problem):
-        return 0.0
-    return float(small_features / 2 * min(1, (bags.total_size / bags.total_bags - 1) / 200))
+    return bool(np.count_nonzero(problem.varying) > problem.data.bags.total_bags)
 
 
 def _updated(solver: Solver, l2: float) -> float:
     """Give γ/‖w‖², where γ is the number of coefficients that the data determine.
 
     One imaginary coefficient, of the size that would give logits of unit variance, keeps this
-    finite when there is no signal.
+    finite when there is no signal. A count says little of how steep the logits are, since a steeper
+    fit explains its variance too. So bags, unlike labels, also get a prior against steep ones.
     """
-    problem = solver.problem
     determined = solver.curvature.effective_parameters(l2)
-    imaginary = 1 / max(problem.variance.sum(), weak_penalty(problem))
-    dispersion = _dispersion(solver, determined)
-    return dispersion * (determined + 1) / (np.sum(solver.params[:-1] ** 2) + imaginary)
-
-
-def _dispersion(solver: Solver, determined: float) -> float:
-    """Say how many times more the counts vary than they should, beyond what chance explains.
-
-    Natural bags differ in ways that the features miss, so the likelihood overstates what their
-    counts tell, and the penalty must grow by as much.
-    """
-    bags = solver.problem.data.bags
-    counts = bags.total_bags * (bags.n_classes - 1)
-    freedom = counts - determined - (bags.n_classes - 1)
-    if bags.are_labels or freedom < 1:
-        return 1.0
-    ratio = solver.current.scatter / solver.curvature.mass.sum() * counts / freedom
-    return max(1.0, ratio / (1 + 2 * np.sqrt(2 / freedom)))
+    problem, bags = solver.problem, solver.problem.data.bags
+    # It counts twice where a fitted effect can make up for the steepness.
+    pooled = max(0.0, 1 - bags.total_bags / bags.total_size) * (1 + problem.has_fitted_noise)
+    steepness = pooled and pooled * problem.logit_variance(solver.params) / _LOGIT_VARIANCE
+    size = np.sum(solver.params[:-1] ** 2) + 1 / solver.problem.unit_penalty
+    return solver.problem.evidence_factor(determined) * (determined + 1 + steepness) / size

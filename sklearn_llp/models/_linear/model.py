@@ -1,21 +1,28 @@
 """The full-batch linear model."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._memory import check_memory
-from sklearn_llp._objectives.base import Likelihood, Objective
+from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_number
+from sklearn_llp._progress import progress
 from sklearn_llp._training import products
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
 from sklearn_llp._warn import warn
 from sklearn_llp.models._base import Fitted, Model
-from sklearn_llp.models._linear.evidence import maximise_evidence, weak_penalty
+from sklearn_llp.models._linear.evidence import (
+    is_underdetermined,
+    maximise_evidence,
+    strongest_sound_penalty,
+)
 from sklearn_llp.models._linear.penalty_path import cross_validate_penalty
 from sklearn_llp.models._linear.problem import Problem, intercept_of
 from sklearn_llp.models._linear.solver import SOLVER_COPIES, Solver
@@ -31,8 +38,6 @@ class FittedLinear(Fitted):
     intercept_: Array
     l2_: float
     n_iter_: int
-    n_determined: float | None = None
-    logit_variance: float | None = None
 
     def logits(self, X: Any) -> Array:
         logits = products.times(X, self.coef_.T)
@@ -72,6 +77,7 @@ class Linear(Model):
     """
 
     _accepts = frozenset({"any_objective", "dask"})
+    _has_evidence = True
     _is_linear = True
 
     def __init__(
@@ -81,26 +87,32 @@ class Linear(Model):
         self.max_iter = max_iter
         self.tol = tol
 
+    def _prepare(self, data: Data, *, seed: int) -> Data:
+        return data.in_enough_precision()
+
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedLinear:
         check_number("l2", self.l2, at_least=0, also=("auto",))
         check_number("max_iter", self.max_iter, at_least=1, whole=True)
         check_number("tol", self.tol, above=0)
-        _check_memory(data, n_descents=5 if self.l2 == "auto" and task.penalty != "evidence" else 1)
-        first, *sharper = task.smoothed or (task.objective,)
-        problem, l2 = Problem.of(data, first, task.judge), self.l2
-        start = partial(self._start, warm_up=task.warm_up)
-        if l2 == "auto" and task.penalty != "evidence":
-            l2 = cross_validate_penalty(problem, task, start, seed=seed, max_iter=self.max_iter)
-        if task.one_row_a_bag:
-            problem = problem.changed(data=data.picked(seed))
-
-        solver = self._begin(problem, start(problem))
-        l2 = maximise_evidence(solver) if l2 == "auto" else float(l2)
-        converged, n_iter = solver.minimise(l2), solver.n_iter
-        for objective in sharper:
-            solver = self._solver(problem.changed(objective=objective), solver.params)
-            converged = solver.minimise(l2, slack=1e-5)
-            n_iter += solver.n_iter
+        if (used := products.used_columns(data.X)) is not None:
+            fitted = self._fit(
+                data.transformed(lambda X: X[:, used]), task, seed=seed, verbose=verbose
+            )
+            coef = np.zeros((len(fitted.coef_), data.X.shape[1]))
+            coef[:, used] = fitted.coef_
+            return replace(fitted, coef_=coef)
+        _check_memory(data, n_descents=5 if self.l2 == "auto" else 1)
+        with progress("Linear", unit="pass") as advance:
+            first, *sharper = task.smoothed or (task.objective,)
+            problem = Problem.for_task(
+                data, first, task, is_rough=self.tol >= 1e-4, on_pass=advance
+            )
+            solver, l2 = self._begin_and_choose_penalty(problem, task, seed)
+            converged, n_iter = solver.minimise(l2), solver.n_iter
+            for objective in sharper:
+                solver = self._solver(solver.problem.changed(objective=objective), solver.params)
+                converged = solver.minimise(l2, slack=1e-5)
+                n_iter += solver.n_iter
 
         if verbose:
             print(f"[Linear] {n_iter} steps, l2={l2:.4g}")
@@ -113,10 +125,38 @@ class Linear(Model):
         intercept = intercept_of(solver.params, problem.mean)
         if len(intercept) > 1 and task.objective.shift_invariant:
             intercept -= intercept.mean()
-        fitted = FittedLinear(solver.params[:-1].T.copy(), intercept, l2, max(n_iter, 1))
-        if isinstance(task.objective, Likelihood):
-            fitted.n_determined, fitted.logit_variance = solver.curvature.uncertainty(l2)
-        return fitted
+        return FittedLinear(solver.params[:-1].T.copy(), intercept, l2, max(n_iter, 1))
+
+    def _begin_and_choose_penalty(
+        self, problem: Problem, task: Task, seed: int
+    ) -> tuple[Solver, float]:
+        start = partial(self._start, warm_up=task.warm_up)
+        search = partial(cross_validate_penalty, seed=seed, max_iter=self.max_iter)
+        l2 = None if self.l2 == "auto" else float(self.l2)
+        if l2 is None and task.penalty != "evidence":
+            if problem.sample is None:
+                l2 = search(
+                    problem, task, start, self._guess(problem, task, strongest_sound_penalty)
+                )
+            else:  # beside so many bags, the penalty is too slight for a search to improve on
+                l2 = self._guess(problem.changed(data=problem.sample), task, maximise_evidence)
+        if task.one_row_a_bag:
+            problem = problem.changed(data=problem.data.picked(seed))
+        solver = self._begin(problem, start, l2)
+        if l2 is None:
+            l2 = maximise_evidence(solver)
+            if is_underdetermined(problem):
+                l2 = search(problem, task, start, l2, is_trusted=True)
+        return solver, l2
+
+    def _guess(self, problem: Problem, task: Task, choose: Callable[[Solver], float]) -> float:
+        """Guess an objective's penalty from that of the likelihood."""
+        likelihood, bags = problem.changed(objective=task.judge.for_training()), problem.data.bags
+        guess = problem.scale * choose(self._solver(likelihood, likelihood.start()))
+        if task.penalty == "restarts":
+            return guess
+        # A convex loss counts each row of a bag as a measurement, though the bag is only one.
+        return guess * (bags.total_size / bags.total_bags) ** (1 + task.one_row_a_bag)
 
     def _solver(self, problem: Problem, params: Array) -> Solver:
         return Solver(problem, params, max_iter=self.max_iter, tol=self.tol)
@@ -124,21 +164,20 @@ class Linear(Model):
     def _start(self, problem: Problem, warm_up: Objective | None) -> Array:
         if warm_up is None:
             return problem.start()
-        problem = problem.changed(objective=warm_up)
-        solver = self._begin(problem, problem.start())
+        solver = self._begin(problem.changed(objective=warm_up), Problem.start, None)
         maximise_evidence(solver)
         return solver.params
 
-    def _begin(self, problem: Problem, params: Array) -> Solver:
-        """Begin on an eighth of the bags, if that is plenty, to save the first steps on all."""
-        bags = problem.data.bags
-        measurements = min(bags.n_bags, bags.total_size * bags.prior.min())
-        plenty = isinstance(problem.objective, Likelihood) and measurements > 160 * params.size
-        sample = problem.data.thinned(8) if plenty and bags.weights is None else None
-        if sample is None:
-            return self._solver(problem, params)
-        rough = Solver(problem.changed(data=sample), params, max_iter=self.max_iter, tol=5e-4)
-        rough.minimise(weak_penalty(problem))
+    def _begin(
+        self, problem: Problem, start: Callable[[Problem], Array], l2: float | None
+    ) -> Solver:
+        """Begin on the problem's sample, if it has one, to save the first steps on all the bags."""
+        if problem.sample is None:
+            return self._solver(problem, start(problem))
+        part = problem.changed(data=problem.sample)
+        rough = Solver(part, start(part), max_iter=self.max_iter, tol=5e-4)
+        share = part.data.bags.total_bags / problem.data.bags.total_bags
+        rough.minimise(share * (strongest_sound_penalty(rough) if l2 is None else l2))
         return self._solver(problem, rough.params).informed_by(rough)
 
 

@@ -9,16 +9,26 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._training.holdout import hold_out
 from sklearn_llp._training.judge import judge
 from sklearn_llp._training.task import Task
-from sklearn_llp.models._linear.evidence import weak_penalty
 from sklearn_llp.models._linear.problem import Problem, logits_at
 from sklearn_llp.models._linear.solver import Solver
 
 
 def cross_validate_penalty(
-    problem: Problem, task: Task, start: Callable[[Problem], Array], *, seed: int, max_iter: int
+    problem: Problem,
+    task: Task,
+    start: Callable[[Problem], Array],
+    guess: float,
+    *,
+    is_trusted: bool = False,
+    seed: int,
+    max_iter: int,
 ) -> float:
-    """Lower the penalty until the held-out bags get clearly less likely, and give the best."""
-    weak = problem.scale * weak_penalty(problem)
+    """Lower the penalty until the held-out bags get clearly less likely, and give the best.
+
+    If the guess `is_trusted`, each factor of e away from it must gain one in log-likelihood.
+    """
+    if not problem.data.has_disjoint_bags:
+        return guess
     data = problem.data.itemised()
     training = data.picked(seed) if task.one_row_a_bag else data
     folds = [
@@ -26,22 +36,16 @@ def cross_validate_penalty(
         for fold in hold_out(data.bags, data.content_order(seed), 1 / 5)
     ]
     if data.bags.total_bags < 5 or not folds:
-        return 10 * weak * problem.data.bags.total_size / problem.data.bags.total_bags
+        return guess
 
-    bags, spread = problem.data.bags, max(problem.scale * problem.variance.sum(), weak)
     # An objective with local minima may get worse and then better, so all of a coarser path is run.
     restarts = task.penalty == "restarts"
-    l2, lowest, ratio = (
-        (100 * spread, weak / 3, 10)
-        if restarts
-        else (bags.total_size * spread / 4, weak / 300, 10**0.5)
-    )
-    # Above this, typical features are still shut out, so a turn says nothing about them.
-    highest_turn = bags.total_size * weak if problem.small_signal else np.inf
+    ratio, lowest = (10, guess / 300) if restarts else (10**0.5, guess / 3000)
     starts = [(each, start(each)) for each, _ in folds]
+    l2 = guess * (ratio if is_trusted else 100)
     penalties: list[float] = []
     losses: list[float] = []
-    while l2 > lowest and (restarts or l2 > highest_turn or not _has_turned(losses)):
+    while l2 > lowest and (restarts or l2 > guess / 2 or not _has_turned(losses)):
         if restarts or not losses:
             fits = [Solver(*each, max_iter=0, tol=5e-4) for each in starts]
         logits = [
@@ -49,7 +53,7 @@ def cross_validate_penalty(
             for each, (_, held_out) in zip(fits, folds, strict=True)
         ]
         penalties.append(l2)
-        losses.append(judge(task, logits).loss)
+        losses.append(judge(task, logits).loss + is_trusted * abs(np.log(l2 / guess)))
         l2 /= ratio
     best = int(np.argmin(losses))
     if not 0 < best < len(losses) - 1:

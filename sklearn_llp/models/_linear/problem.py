@@ -3,9 +3,10 @@
 Parameters are a (d + 1, K) array: the coefficients, then the logits at the mean row.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Likelihood, Objective
 from sklearn_llp._training import products
-from sklearn_llp._training.data import Data
-from sklearn_llp._training.features import FeatureStats
+from sklearn_llp._training.data import Data, Statistic
+from sklearn_llp._training.task import Task
 
 
 class Evaluation(NamedTuple):
@@ -23,8 +24,6 @@ class Evaluation(NamedTuple):
 
     loss: float
     gradient: Array
-    #: For a likelihood of counts, the sum of squares of the bags' gradients by the intercepts.
-    scatter: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,21 +32,51 @@ class Problem:
 
     data: Data
     objective: Objective
-    judge: Objective
     mean: Array
     variance: Array
+    #: Some of the bags, if they are so many that these give a good start.
+    sample: Data | None = None
+    #: Whether the objective may be evaluated in single precision, where that is faster.
+    is_rough: bool = False
+    #: As in `Task`.
+    overcounting: float = 1.0
+    has_fitted_noise: bool = False
+    #: Called for each pass over the rows.
+    on_pass: Callable[[], None] = lambda: None
 
     @classmethod
-    def of(cls, data: Data, objective: Objective, judge: Objective | None = None) -> Self:
-        (features,) = data.sum(_measure)
+    def of(cls, data: Data, objective: Objective, **options: Any) -> Self:
+        bags, features = data.bags, data.feature_stats
+        measurements = min(bags.total_bags, bags.total_size * bags.prior.min())
+        is_plenty = measurements > 160 * (len(features.mean) + 1) * bags.n_outputs
+        sample = data.sample if is_plenty else None
         return cls(
-            data, objective.prepare(data.bags), judge or objective, features.mean, features.variance
+            data, objective.prepare(bags), features.mean, features.variance, sample, **options
         )
+
+    @classmethod
+    def for_task(cls, data: Data, objective: Objective, task: Task, **options: Any) -> Self:
+        facts = {"overcounting": task.overcounting, "has_fitted_noise": task.has_fitted_noise}
+        return cls.of(data, objective, **facts, **options)
+
+    def evidence_factor(self, determined: float) -> float:
+        """Give how many times the objective overstates what the bags tell, at a given γ."""
+        bags = self.data.bags
+        spent = self.has_fitted_noise * (determined / (bags.n_classes - 1) + 1) / bags.total_bags
+        return self.overcounting / (1 - min(spent, 0.95))
 
     def changed(self, *, data: Data | None = None, objective: Objective | None = None) -> Self:
         """Give a problem on the same features, whose parameters mean the same."""
+        sample = self.sample if data is None else None
         data, objective = data or self.data, objective or self.objective
-        return replace(self, data=data, objective=objective.prepare(data.bags))
+        return replace(self, data=data, objective=objective.prepare(data.bags), sample=sample)
+
+    def sum_for_curvature(self, statistic: Statistic, *args: Any) -> tuple[Array, ...]:
+        """Sum over the bags. For a statistic with a term for each row, the sample is enough."""
+        is_pooled = isinstance(self.objective, Likelihood) and not self.data.bags.are_labels
+        data = self.data if self.sample is None or is_pooled else self.sample
+        factor = self.data.bags.total_size / data.bags.total_size
+        return tuple(factor * term for term in data.sum(statistic, *args))
 
     @cached_property
     def scale(self) -> float:
@@ -59,19 +88,10 @@ class Problem:
         clearly = self.variance > 1e-12 * self.mean**2
         return clearly if clearly.any() else self.variance > 1e-24 * self.mean**2
 
-    @cached_property
-    def small_signal(self) -> float | None:
-        """The variance of the feature that the counts follow best, if most features dwarf it."""
-        variance = self.variance[self.varying]
-        if not len(variance) or variance.min() >= (small := np.median(variance) / 100):
-            return None
-        covariances, spread = self.data.sum(
-            _covariances, self.judge, self.data.bags.positive_prior, self.mean
-        )
-        z_squared = np.max(covariances[self.varying] ** 2 / (spread + 1e-30), axis=1) / variance
-        best = z_squared.argmax()
-        is_clear = z_squared[best] > 4 + 2 * np.log(len(variance))
-        return float(variance[best]) if is_clear and variance[best] < small else None
+    @property
+    def unit_penalty(self) -> float:
+        """The penalty of the prior under which the logits have a variance of one."""
+        return float(self.variance[self.varying].sum()) or 1.0
 
     def start(self) -> Array:
         """Give the parameters that predict the prior for every row."""
@@ -83,7 +103,16 @@ class Problem:
         return params
 
     def evaluate(self, params: Array) -> Evaluation:
-        return Evaluation(*self.data.sum(_evaluate, self.objective, params, self.mean))
+        self.on_pass()
+        return Evaluation(
+            *self.data.sum(_evaluate, self.objective, params, self.mean, self.is_rough)
+        )
+
+    def logit_variance(self, params: Array) -> float:
+        """Measure the variance of a row's logit, with outliers held back."""
+        data = self.sample or self.data
+        total, squares = np.divide(data.sum(_moments, params, self.mean), data.bags.total_size)
+        return float(np.mean(squares - total**2))
 
     def logit_size(self, params: Array) -> float:
         """Estimate the root mean square of the logits, without a pass over the rows."""
@@ -107,24 +136,15 @@ def by_params(X: Array, by_logits: Array, mean: Array) -> Array:
     return np.vstack([by_coef, by_intercept])
 
 
-def _evaluate(X: Array, bags: Bags, objective: Objective, params: Array, mean: Array) -> Evaluation:
-    losses, gradient = objective.by_bag(logits_at(X, params, mean), bags)
-    scatter = 0.0
-    if isinstance(objective, Likelihood) and not bags.are_labels:
-        scatter = bags.by_weight(bags.total(gradient) ** 2).sum()
-    gradient = by_params(X, bags.by_row_weight(gradient), mean)
-    return Evaluation(bags.by_weight(losses).sum(), gradient, scatter)
+def _evaluate(
+    X: Array, bags: Bags, objective: Objective, params: Array, mean: Array, is_rough: bool
+) -> Evaluation:
+    bags = bags.in_fast_precision if is_rough else bags
+    logits = logits_at(X, params, mean).astype(bags.sizes.dtype, copy=False)
+    loss, gradient = objective(logits, bags)
+    return Evaluation(loss, by_params(X, gradient, mean))
 
 
-def _covariances(
-    X: Array, bags: Bags, judge: Objective, prior: Array, mean: Array
-) -> tuple[Array, Array]:
-    """Give each feature's covariance with the surprise in the bags, and its variance by chance."""
-    logits = np.broadcast_to(link.logits_of(np.log(prior)[None]), (bags.n_rows, bags.n_outputs))
-    gradient = judge.by_bag(logits, bags)[1]
-    weighted = bags.by_row_weight(gradient)
-    return by_params(X, weighted, mean)[:-1], np.sum(weighted * gradient, axis=0)
-
-
-def _measure(X: Array, bags: Bags) -> tuple[FeatureStats]:
-    return (FeatureStats.of(X, bags.row_copies, ranges=False),)
+def _moments(X: Array, bags: Bags, params: Array, mean: Array) -> tuple[Array, Array]:
+    logits, copies = np.clip(logits_at(X, params, mean), -20, 20), bags.row_copies
+    return copies @ logits, copies @ logits**2

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp.models._linear.curvature import Curvature, curvature_at
+from sklearn_llp._objectives.base import Likelihood
+from sklearn_llp.models._linear.curvature import Curvature, Penalty, curvature_at
 from sklearn_llp.models._linear.problem import Problem
 
 _MEMORY = 12
@@ -24,6 +25,9 @@ class Solver:
         bags = problem.data.bags
         rows = min(bags.total_size, 32 * bags.total_bags)
         self._threshold = problem.scale * tol**2 * rows * min(params.size, 100) / 10
+        if not isinstance(problem.objective, Likelihood):
+            # Any other loss of bags is noisier than that of labels, by their size.
+            self._threshold *= max(1.0, rows / bags.total_bags)
         self.current = problem.evaluate(params)
         self._curvature: Curvature | None = None
         # Steps, and the changes that they made to the unpenalised gradient.
@@ -40,16 +44,16 @@ class Solver:
         self._history.append((step, change / share))
         return self
 
-    def minimise(self, l2: float, slack: float = 0.0) -> bool:
+    def minimise(self, l2: Penalty, slack: float = 0.0) -> bool:
         """Descend until little is left to gain, and say whether that point was reached.
 
         `slack` allows a rougher answer: what may be left, as a share of the penalty.
         """
         while True:
-            gradient = self.current.gradient + _penalty_gradient(self.params, l2)
+            gradient = self.current.gradient + penalty_gradient(self.params, l2)
             direction = self._direction(gradient, l2)
             gain = -np.vdot(gradient, direction) / 2
-            if gain <= max(self._threshold, slack * _penalty(self.params, l2)):
+            if gain <= max(self._threshold, slack * penalty(self.params, l2)):
                 return True
             if self.n_iter >= self.max_iter:
                 return False
@@ -74,10 +78,10 @@ class Solver:
             self._curvature = curvature_at(self.problem, self.params)
         return self._curvature
 
-    def _direction(self, gradient: Array, l2: float) -> Array:
+    def _direction(self, gradient: Array, l2: Penalty) -> Array:
         """Apply the two-loop recursion, with the curvature as its first guess."""
         curvature = self.curvature
-        pairs = [(step, change + _penalty_gradient(step, l2)) for step, change in self._history]
+        pairs = [(step, change + penalty_gradient(step, l2)) for step, change in self._history]
         triples = [(step, change, np.vdot(step, change)) for step, change in pairs]
         triples = [triple for triple in triples if triple[2] > 0]
         weights, direction = [], -gradient
@@ -97,13 +101,13 @@ class Solver:
         size = self.problem.logit_size
         return min(1.0, (4 + size(self.params)) / max(size(direction), 1e-30))
 
-    def _search_line(self, direction: Array, gain: float, l2: float) -> bool:
+    def _search_line(self, direction: Array, gain: float, l2: Penalty) -> bool:
         """Backtrack until the loss falls enough, and move there. Say whether it did."""
-        current, length = self.current.loss + _penalty(self.params, l2), self._reach(direction)
+        current, length = self.current.loss + penalty(self.params, l2), self._reach(direction)
         for _ in range(12):
             params = self.params + length * direction
             there = self.problem.evaluate(params)
-            fall = current - there.loss - _penalty(params, l2)
+            fall = current - there.loss - penalty(params, l2)
             expected = 2 * gain * length
             if fall >= 1e-4 * expected:
                 self._history.append((params - self.params, there.gradient - self.current.gradient))
@@ -114,11 +118,11 @@ class Solver:
         return False
 
 
-def _penalty(params: Array, l2: float) -> float:
-    return l2 * np.vdot(params[:-1], params[:-1]) / 2
+def penalty(params: Array, l2: Penalty) -> float:
+    return float(np.sum(l2 * params[:-1].T ** 2) / 2)
 
 
-def _penalty_gradient(params: Array, l2: float) -> Array:
-    gradient = l2 * params
-    gradient[-1] = 0
+def penalty_gradient(params: Array, l2: Penalty) -> Array:
+    gradient = np.zeros_like(params)
+    gradient[:-1] = (l2 * params[:-1].T).T
     return gradient

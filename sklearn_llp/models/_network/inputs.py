@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._training.features import FeatureStats
+from sklearn_llp._training.features import FeatureStats, bulk_spread
 
 _BLOCK = 2**19
 
@@ -53,12 +53,12 @@ def location_and_spread(X: Any, weights: Array, shape: tuple[int, ...]) -> tuple
     )
     deviation = np.sqrt(variance.mean(axis=0) + mean.var(axis=0))
     extent = high.max(axis=0) - low.min(axis=0)
-    spread = _spread_of_features(stats) if len(shape) == 1 else np.maximum(deviation, extent / 4)
+    spread = _spread_of_features(stats, X) if len(shape) == 1 else np.maximum(deviation, extent / 4)
     # Training says nothing about a constant feature, so its weights must not act on new rows.
     return mean.mean(axis=0), np.where(extent > 0, spread, np.inf)
 
 
-def _spread_of_features(stats: FeatureStats) -> Array:
+def _spread_of_features(stats: FeatureStats, X: Any) -> Array:
     """Give the standard deviation, except where it would blow up what is merely rare.
 
     An indicator goes by its range, and the many features that share one, as pixels do, by a
@@ -67,4 +67,6 @@ def _spread_of_features(stats: FeatureStats) -> Array:
     ranges, extent = stats.low + 1j * stats.high, stats.extent
     _, group, members = np.unique(ranges, return_inverse=True, return_counts=True)
     is_pixel = (members[group] >= 16) & ~stats.is_two_valued
-    return np.where(is_pixel, extent / 4, np.maximum(stats.unit, extent / 16))
+    bulk = bulk_spread(X if sparse.issparse(X) else X.reshape(len(X), -1))
+    of_rare = np.where(bulk > 0, np.minimum(extent / 16, 3 * bulk), extent / 16)
+    return np.where(is_pixel, extent / 4, np.maximum(stats.unit, of_rare))

@@ -17,6 +17,9 @@ class TensorFlow:
 
     abs = staticmethod(tf.abs)
     any = staticmethod(tf.reduce_any)
+    arctan2 = staticmethod(tf.atan2)
+    cos = staticmethod(tf.cos)
+    sin = staticmethod(tf.sin)
     cumsum = staticmethod(tf.cumsum)
     exp = staticmethod(tf.exp)
     floor = staticmethod(tf.floor)

@@ -1,7 +1,7 @@
 """The steps of projected stochastic gradient descent."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -31,6 +31,11 @@ class Descent(Stored):
     @classmethod
     def from_zero(cls, n_features: int, n_outputs: int) -> Self:
         return cls(*np.zeros((3, n_features + 1, n_outputs)))
+
+    def map(self, function: Callable[[Array], Array]) -> Self:
+        """Apply a function to each array."""
+        names = "params", "average", "squared_gradients"
+        return replace(self, **{name: function(getattr(self, name)) for name in names})
 
     def move_to(self, params: Array) -> None:
         self.params = params

@@ -19,6 +19,7 @@ from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.features import FeatureStats
 from sklearn_llp._training.holdout import MOST_BAGS, hold_out
 from sklearn_llp._training.judge import judge
+from sklearn_llp._training.stream_order import StreamOrder
 from sklearn_llp._training.task import Task
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._online.descent import Descent, StepRule, logits_of
@@ -40,6 +41,7 @@ class FittedOnline(Fitted):
     descent: Descent
     features: FeatureStats
     bag_summary: BagSummary
+    order: StreamOrder | None = None
 
     @property
     def coef_(self) -> Array:
@@ -207,7 +209,7 @@ class OnlineLinear(Model):
             )
         n_steps, n_passes = (previous.n_steps_, previous.n_iter_) if previous else (0, 0)
         trainer = _Trainer(self, data, task, previous, np.random.default_rng([seed, n_steps]))
-        descent = copy.deepcopy(previous.descent) if previous else trainer.new_descent()
+        descent = trainer.new_descent(previous)
         stage = task.stages[0 if n_steps < _WARM_UP_STEPS else -1]
         trainer.make_pass(descent, stage, trainer.stream)
         return trainer.fitted(descent, n_passes + 1, verbose)
@@ -233,7 +235,7 @@ class _Trainer:
         previous: FittedOnline | None,
         rng: np.random.Generator,
     ) -> None:
-        X, bags, schedule = data.X, data.bags, model.schedule
+        X, bags, schedule = data.in_enough_precision().X, data.bags, model.schedule
         self._model, self._X, self._task, self._rng = model, X, task, rng
         self.stream = (
             batches.in_content_order(X, bags, 0) if model.shuffle else batches.in_given_order(bags)
@@ -242,10 +244,18 @@ class _Trainer:
         if previous is not None:
             self._features = previous.features + self._features
         self._bag_summary = BagSummary.of(bags, previous.bag_summary if previous else None)
+        self._order = StreamOrder(self.stream.bags, previous.order if previous else None)
+        self._order.warn_if_sorted()
         if schedule == "auto":
             schedule = "inverse_sqrt" if task.one_row_a_bag else "adaptive"
+        # A column that has never held an entry has no gradient, so steps leave it out.
+        self._used: Any = slice(None)
+        is_used = (self._features.low != 0) | (self._features.high != 0)
+        if 0 < is_used.mean() < 0.5:
+            self._used, self._X = np.append(is_used, True), X[:, is_used]
+        features = self._features.of_columns(is_used) if self._X is not X else self._features
         self._rule = StepRule(
-            self._features, schedule, model.learning_rate, model.radius, model.fit_intercept
+            features, schedule, model.learning_rate, model.radius, model.fit_intercept
         )
         self._batch_rows, self._batch_bags = (256, 8) if schedule == "adaptive" else (1, 1)
         if model.batch_size != "auto":
@@ -254,14 +264,24 @@ class _Trainer:
     def result(self, descent: Descent) -> Array:
         return descent.average if self._model.average else descent.params
 
-    def new_descent(self) -> Descent:
-        return Descent.from_zero(self._X.shape[1], self.stream.bags.n_outputs)
+    def new_descent(self, previous: FittedOnline | None = None) -> Descent:
+        if previous is None:
+            return Descent.from_zero(self._X.shape[1], self.stream.bags.n_outputs)
+        return previous.descent.map(lambda values: values[self._used].copy())
+
+    def _with_unused(self, values: Array) -> Array:
+        whole = np.zeros((len(self._features.mean) + 1, values.shape[1]))
+        whole[self._used] = values
+        return whole
 
     def fitted(self, descent: Descent, n_passes: int, verbose: int) -> FittedOnline:
         if verbose:
             print(f"[OnlineLinear] {n_passes} passes, {descent.n_steps} steps")
+        descent = descent.map(self._with_unused)
         params = self.result(descent)
-        return FittedOnline(params, n_passes, descent, self._features, self._bag_summary)
+        return FittedOnline(
+            params, n_passes, descent, self._features, self._bag_summary, self._order
+        )
 
     def make_pass(self, descent: Descent, objective: Objective, stream: Subset) -> None:
         n_batches = -(-stream.bags.n_bags // self._bags_per_batch(stream.bags))

@@ -22,8 +22,6 @@ from sklearn_llp._training.task import Task
 
 _TINY = 1e-30
 _LEAST_STIFFNESS = 0.2
-#: From this many rows, the objective is worth evaluating in single precision.
-_MANY_ROWS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +52,7 @@ class Boosting:
         hashes: Array,
     ) -> None:
         self._booster = booster
-        self._all_bags = self._bags = _in_fast_precision(bags)
+        self._all_bags = self._bags = bags.in_fast_precision
         self._objective, self._learning_rate = task.objective.prepare(bags), learning_rate
         self._one_row_a_bag = task.one_row_a_bag
         self._hashes, self._n_rounds, self._total_size = hashes, 0, bags.total_size
@@ -142,13 +140,6 @@ def raw_scores(evaluate: Any) -> Array:
 
     evaluate(metric)
     return seen[0]
-
-
-def _in_fast_precision(bags: Bags) -> Bags:
-    """Give a large two-class table in float32, as LightGBM's gradients are, if its counts allow."""
-    if bags.n_rows < _MANY_ROWS or bags.n_classes > 2 or bags.sizes.max() > 10_000:
-        return bags
-    return bags.in_single_precision()
 
 
 def _dots(left: Array, right: Array) -> Array:

@@ -75,6 +75,8 @@ class BoostedTrees(Model):
     BagLikelihoodClassifier(model=BoostedTrees(num_leaves=8))
     """
 
+    _accepts = frozenset({"any_objective", "outliers"})
+
     def __init__(
         self,
         n_estimators: int = 1000,

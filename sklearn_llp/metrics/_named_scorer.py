@@ -1,0 +1,107 @@
+"""Scorers for the metrics that `estimate_metrics` gives."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sklearn_llp._parameters import check_choice
+from sklearn_llp._statistics.row_means import RowMeans
+from sklearn_llp._storage import Stored
+from sklearn_llp._validation.noise_matrix import check_rates, noise_matrix
+from sklearn_llp._warn import warn
+from sklearn_llp.exceptions import UninformativeBagsWarning
+from sklearn_llp.metrics._count_metrics import count_metrics
+from sklearn_llp.metrics._estimate import check_assumptions
+from sklearn_llp.metrics._likelihood import bag_log_loss
+from sklearn_llp.metrics._predictions import read_predictions
+from sklearn_llp.metrics._row_metrics import row_metrics
+from sklearn_llp.metrics._scorer import AsksForWeights
+
+_OF_ROWS = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc")
+_ROW_LOSSES = ("log_loss", "brier_score")
+#: The best value of each metric for which higher is not better.
+_IDEALS = dict.fromkeys([*_ROW_LOSSES, "bag_log_loss", "prior_bag_log_loss", "count_bias"], 0) | {
+    "count_slope": 1,
+    "count_dispersion": 1,
+}
+#: Each name that a scorer takes, with its metric. scikit-learn's own spellings are among them.
+_METRIC_OF = {name: name for name in (*_OF_ROWS, *_IDEALS, "likelihood_gain")}
+_METRIC_OF |= {f"neg_{name}": name for name in (*_ROW_LOSSES, "bag_log_loss")}
+_METRIC_OF |= {f"{name}_macro": name for name in ("precision", "recall", "f1")}
+_METRIC_OF |= {"roc_auc_ovr": "roc_auc"}
+
+
+def bag_scorer(name: str, *, noise_rates: Any = None) -> "_NamedScorer":
+    """Make a scorer that estimates a metric from bags, for scikit-learn's own tools.
+
+    Parameters
+    ----------
+    name : str
+        Any number that :func:`estimate_metrics` gives, such as "accuracy", "roc_auc" or "f1", or
+        one of "neg_log_loss", "neg_brier_score", "precision_macro", "recall_macro", "f1_macro"
+        and "roc_auc_ovr". The metrics of rows need random bags, and warn of others.
+    noise_rates : float, dict or array-like of shape (n_classes, n_classes), default=None
+        As in :func:`estimate_metrics`.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X, y)``, to pass as ``scoring``. Higher is better: a loss is negated,
+        and a metric with an ideal value gives the negated distance from it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from sklearn_llp import BagLikelihoodClassifier, bag_targets
+    >>> from sklearn_llp.datasets import make_bags
+    >>> from sklearn_llp.metrics import bag_scorer
+    >>> from sklearn_llp.model_selection import BagKFold
+    >>> X, labels = make_classification(4000, class_sep=2, random_state=0)
+    >>> y = bag_targets(*make_bags(labels, 4, random_state=0))
+    >>> scorer, classifier = bag_scorer("roc_auc"), BagLikelihoodClassifier()
+    >>> bool(cross_val_score(classifier, X, y, cv=BagKFold(), scoring=scorer).mean() > 0.95)
+    True
+    """
+    check_choice("The metric's name", name, _METRIC_OF)
+    if noise_rates is not None:
+        check_rates(noise_rates)
+    return _NamedScorer(name, noise_rates)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _NamedScorer(AsksForWeights, Stored):
+    name: str
+    noise_rates: Any = None
+
+    def __call__(
+        self, estimator: Any, X: Any, y_true: Any, sample_weight: ArrayLike | None = None
+    ) -> float:
+        metric, proba = _METRIC_OF[self.name], estimator.predict_proba(X)
+        options: Any = {"classes": estimator.classes_, "sample_weight": sample_weight}
+        if metric == "bag_log_loss" and self.noise_rates is None:  # it takes any targets
+            return -bag_log_loss(y_true, proba, **options)
+        (bags, classes, _), table = read_predictions(y_true, proba, **options)
+        matrix = None if self.noise_rates is None else noise_matrix(self.noise_rates, classes)
+        if metric in (*_OF_ROWS, *_ROW_LOSSES):
+            means = RowMeans(table, bags, matrix)
+            estimates = row_metrics(means, 0.95, macro=self.name.endswith("_macro"))
+            check_assumptions(table, bags, f"The scores of {self.name!r}", warn_of_few=False)
+        else:
+            estimates = count_metrics(table if matrix is None else table @ matrix, bags, 0.95)
+        value = estimates[metric].value
+        if np.isnan(value).any():
+            # A search would rank NaN last for every candidate, and then take the first.
+            value = _IDEALS.get(metric, 0.5)
+            warn(
+                f"{self.name!r} is undefined on these bags, as when they hold one class, so it "
+                f"was taken as {value}. Use fewer folds.",
+                UninformativeBagsWarning,
+            )
+        return float(-np.abs(value - _IDEALS[metric]).sum() if metric in _IDEALS else value)
+
+    def __repr__(self) -> str:
+        rates = "" if self.noise_rates is None else f", noise_rates={self.noise_rates!r}"
+        return f"bag_scorer({self.name!r}{rates})"

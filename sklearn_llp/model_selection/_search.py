@@ -1,0 +1,204 @@
+"""scikit-learn's searches, with a splitter and a score that suit bags and noisy labels."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any, Self
+
+from sklearn.model_selection import (
+    GridSearchCV,
+    ParameterGrid,
+    ParameterSampler,
+    RandomizedSearchCV,
+)
+
+from sklearn_llp._storage import Stored
+from sklearn_llp._targets.counts import bag_targets
+from sklearn_llp._targets.entries import is_bag_targets
+from sklearn_llp._targets.supervision import check_arguments, refuse_extras
+from sklearn_llp.model_selection._search_scoring import SearchScoring
+from sklearn_llp.model_selection._split import BagKFold
+
+
+class _BagSearch(Stored):
+    """What the two searches add to scikit-learn's."""
+
+    estimator: Any
+    cv: Any
+    scoring: Any
+
+    def fit(
+        self, X: Any, y: Any = None, proportions: Any = None, *, bag_ids: Any = None, **params: Any
+    ) -> Self:
+        """Run the search.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows.
+        y, proportions, bag_ids
+            As in an estimator's ``fit``: bag ids and proportions, any targets, or labels.
+        **params : dict
+            As in scikit-learn's search, such as ``groups``. Beside proportions,
+            ``sample_weight`` is the rows' multiplicity.
+
+        Returns
+        -------
+        self
+            The fitted search.
+        """
+        y = _as_targets(y, proportions, bag_ids, params)
+        given = cv, scoring = self.cv, self.scoring
+        keeps_groups = is_bag_targets(y) or params.get("groups") is not None
+        if keeps_groups and (cv is None or isinstance(cv, Integral)):
+            cv = BagKFold(5 if cv is None else int(cv))
+        context = self.estimator, list(self._candidates()), X, y, params.get("sample_weight")
+        # scikit-learn reads both from the parameters, which must end as they were given.
+        self.cv, self.scoring = cv, SearchScoring(*context).resolve(scoring)
+        try:
+            return super().fit(X, y, **params)  # type: ignore[misc]
+        finally:
+            self.cv, self.scoring = given
+
+    def score(
+        self, X: Any, y: Any = None, proportions: Any = None, *, bag_ids: Any = None, **params: Any
+    ) -> float:
+        """Score the best estimator as the search scored its candidates.
+
+        Parameters
+        ----------
+        X, y, proportions, bag_ids, **params
+            As in :meth:`fit`.
+
+        Returns
+        -------
+        float
+            Higher is better. By default it is a log-likelihood. For the accuracy, call
+            ``best_estimator_.score``.
+        """
+        y = _as_targets(y, proportions, bag_ids, params)
+        return super().score(X, y, **params)  # type: ignore[misc]
+
+    def _candidates(self) -> Iterable[Mapping[str, Any]]:
+        raise NotImplementedError
+
+
+def _as_targets(y: Any, proportions: Any, bag_ids: Any, params: dict[str, Any]) -> Any:
+    """Pack a direct call, taking its weights out of `params`."""
+    check_arguments(y, proportions, bag_ids)
+    given = y if bag_ids is None else bag_ids
+    if is_bag_targets(given):
+        refuse_extras(proportions, params.get("sample_weight"))
+    elif proportions is not None:
+        return bag_targets(given, proportions, multiplicity=params.pop("sample_weight", None))
+    return given
+
+
+class BagGridSearchCV(_BagSearch, GridSearchCV):
+    """Search a grid of parameters, without any row's true label.
+
+    It is scikit-learn's ``GridSearchCV``, with the same attributes. It also takes
+    ``fit(X, bag_ids, proportions)``, keeps bags whole, and raises errors.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        What to tune.
+    param_grid : dict or list of dict
+        The values to try.
+    scoring : str, callable, list or dict, default=None
+        A name such as "accuracy", "roc_auc" or "f1" means its estimate from the bags, as in
+        :func:`~sklearn_llp.metrics.bag_scorer`, and for noisy labels that of the true classes.
+        None is the held-out likelihood. Where noise rates are searched, each distinct rate must
+        gain 2 in log-likelihood over all the data. Where ``alpha`` of ``NoisyLabelClassifier`` is
+        set, None is the accuracy, under rates that are estimated once.
+    n_jobs, refit
+        As in scikit-learn.
+    cv : int or splitter, default=None
+        A number of folds, five by default, which keep bags and ``groups`` whole.
+    verbose, pre_dispatch
+        As in scikit-learn.
+    error_score : "raise" or float, default="raise"
+        The score of a candidate that fails.
+    return_train_score : bool, default=False
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn_llp import EasyLLPClassifier
+    >>> from sklearn_llp.datasets import make_bags
+    >>> from sklearn_llp.model_selection import BagGridSearchCV
+    >>> X, labels = make_classification(2000, random_state=0)
+    >>> search = BagGridSearchCV(EasyLLPClassifier(), {"model__l2": [1e6, 100]})
+    >>> search.fit(X, *make_bags(labels, 8, random_state=0)).best_params_
+    {'model__l2': 100}
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any,
+        *,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        error_score: Any = "raise",
+        return_train_score: bool = False,
+    ) -> None:
+        super().__init__(**_arguments(locals()))
+
+    def _candidates(self) -> Iterable[Mapping[str, Any]]:
+        return ParameterGrid(self.param_grid)
+
+
+class BagRandomizedSearchCV(_BagSearch, RandomizedSearchCV):
+    """Search random draws of parameters, without any row's true label.
+
+    It is to scikit-learn's ``RandomizedSearchCV`` what :class:`BagGridSearchCV` is to its grid.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        What to tune.
+    param_distributions : dict or list of dict
+        Lists or distributions to draw from.
+    n_iter : int, default=10
+        The number of draws.
+    scoring, n_jobs, refit, cv, verbose, pre_dispatch
+        As in :class:`BagGridSearchCV`.
+    random_state : int, RandomState instance or None, default=None
+        The seed of the draws.
+    error_score, return_train_score
+        As in :class:`BagGridSearchCV`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_distributions: Any,
+        *,
+        n_iter: int = 10,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        random_state: Any = None,
+        error_score: Any = "raise",
+        return_train_score: bool = False,
+    ) -> None:
+        super().__init__(**_arguments(locals()))
+
+    def _candidates(self) -> Iterable[Mapping[str, Any]]:
+        # Other draws than the search's own, which show just as well what is searched.
+        with warnings.catch_warnings(action="ignore"):  # a small grid has fewer
+            return list(ParameterSampler(self.param_distributions, 50, random_state=0))
+
+
+def _arguments(variables: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in variables.items() if name not in ("self", "__class__")}

@@ -1,0 +1,207 @@
+"""Bounds, pools, samples and bag effects, against enumeration, quadrature and differences."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from bag_helpers import count_table, finite_differences, one_bag, random_bags
+from numpy.testing import assert_allclose
+from objectives import OF_OTHER_OBSERVATIONS
+from scipy import stats
+from scipy.special import expit, logsumexp, softmax
+
+from sklearn_llp import bag_targets, pool_targets
+from sklearn_llp._bags import table
+from sklearn_llp._bags.observation import Counts
+from sklearn_llp._objectives.bag_effect import with_effect
+from sklearn_llp._objectives.base import likelihood_of
+from sklearn_llp._objectives.count_range import Ranges
+from sklearn_llp._objectives.likelihood import CountLikelihood
+from sklearn_llp._targets.supervision import read_supervision
+
+IDS = np.random.default_rng(0).permutation(np.repeat(np.arange(4), [2, 3, 5, 8]))
+LOW, HIGH = np.array([0, 1, 2, 0]), np.array([1, 3, 4, 2])
+KINDS = {
+    "ranges": lambda **more: bag_targets(IDS, min_counts=LOW, max_counts=HIGH, **more),
+    "noisy ranges": lambda **more: bag_targets(IDS, max_counts=HIGH, count_noise=1.5, **more),
+    "withheld": lambda **more: bag_targets(
+        IDS, counts=[1, np.nan, 4, np.nan], max_counts=2, **more
+    ),
+    "pools": lambda **more: pool_targets(IDS, [1, 0, 0, 1], 0.9, 0.95, **more),
+    "sure pools": lambda **more: pool_targets(IDS, [1, 0, 0, 1], **more),
+    "sample": lambda **more: bag_targets(IDS, [0.5, 0.1, 0.3, 0.9], population=100, **more),
+    "sample of three classes": lambda **more: bag_targets(
+        IDS, counts=[[20, 30, 50], [5, 5, 90], [40, 40, 20], [0, 50, 50]], population=100, **more
+    ),
+}
+
+
+def bags_of(y):
+    return read_supervision(y, n_rows=len(y), needs_counts=None).bags
+
+
+def logits_for(bags, scale=1.5):
+    return scale * np.random.default_rng(1).normal(size=(bags.n_rows, bags.n_outputs))
+
+
+def test_every_such_likelihood_is_here():
+    assert {type(likelihood_of(bags_of(make()).observed)) for make in KINDS.values()} == (
+        OF_OTHER_OBSERVATIONS
+    )
+
+
+@pytest.mark.parametrize("effect", [0, 0.4])
+@pytest.mark.parametrize("kind", KINDS)
+class TestEveryKind:
+    def test_gradient_matches_finite_differences(self, kind, effect):
+        bags = bags_of(KINDS[kind]())
+        likelihood, logits = with_effect(likelihood_of(bags.observed), effect), logits_for(bags)
+        expected = finite_differences(lambda z: likelihood(z, bags)[0], logits, step=1e-3)
+        assert_allclose(likelihood(logits, bags)[1], expected, atol=2e-4)
+
+    def test_finite_at_huge_logits(self, kind, effect):
+        bags = bags_of(KINDS[kind]())
+        likelihood = with_effect(likelihood_of(bags.observed), effect)
+        for logits in (1000 * np.sign(logits_for(bags)), 1000 + 0 * logits_for(bags)):
+            for sign in (1, -1):
+                value, gradient = likelihood(sign * logits, bags)
+                assert np.isfinite(value) and np.isfinite(gradient).all()
+                assert_allclose(likelihood.posterior(sign * logits, bags).sum(axis=1), 1)
+
+    def test_multiplicity_blocks_and_weights_are_copies(self, kind, effect, monkeypatch):
+        copies = 1 + np.arange(len(IDS)) % 3
+        bags = replace(bags_of(KINDS[kind](multiplicity=copies)), weights=np.full(4, 2.0))
+        likelihood, logits = with_effect(likelihood_of(bags.observed), effect), logits_for(bags)
+        expanded = replace(bags, index=IDS.repeat(copies), multiplicity=None, weights=None)
+        value, gradient = likelihood(logits.repeat(copies, axis=0), expanded)
+        monkeypatch.setattr(table, "_BLOCK_LOGITS", 4)
+        assert len(bags.blocks) > 2
+        collapsed = likelihood(logits, bags)
+        assert collapsed[0] == pytest.approx(2 * value, abs=1e-4)
+        assert_allclose(
+            collapsed[1], 2 * np.add.reduceat(gradient, np.cumsum(copies) - copies), atol=1e-4
+        )
+
+    def test_tensorflow_agrees(self, kind, effect):
+        tf = pytest.importorskip("tensorflow")
+        from sklearn_llp.models._network.namespace import TensorFlow
+
+        bags = bags_of(KINDS[kind]())
+        likelihood, logits = with_effect(likelihood_of(bags.observed), effect), logits_for(bags)
+        tensors = bags.with_arrays(
+            {k: tf.constant(v) for k, v in bags.arrays().items()}, TensorFlow
+        )
+        for ours, theirs in zip(
+            likelihood(logits, bags), likelihood(tf.constant(logits), tensors), strict=True
+        ):
+            assert_allclose(theirs, ours, atol=1e-5)
+
+
+def enumerated(proba, chance_given_count):
+    labels = np.array(list(itertools.product([0, 1], repeat=len(proba))))
+    chances = np.prod(np.where(labels, proba, 1 - proba), axis=1) * chance_given_count(
+        labels.sum(1)
+    )
+    return -np.log(chances.sum()), chances @ labels / chances.sum()
+
+
+@pytest.mark.parametrize("scale", [0.1, 1.5, 6])
+@pytest.mark.parametrize(
+    ("kind", "chance", "tolerance"),
+    [
+        ("ranges", lambda bag, c: (LOW[bag] <= c) & (c <= HIGH[bag]), 1e-6),
+        ("noisy ranges", lambda bag, c: stats.norm.cdf(HIGH[bag] + 0.5, c, 1.5), 0.1),
+        (
+            "pools",
+            lambda bag, c: (
+                np.abs(bag % 3 > 0) * 1.0 + (1 - 2 * (bag % 3 > 0)) * np.where(c, 0.9, 0.05)
+            ),
+            1e-9,
+        ),
+        ("sure pools", lambda bag, c: (c > 0) == (bag % 3 == 0), 1e-9),
+    ],
+)
+def test_likelihood_and_posterior_match_enumeration(kind, chance, tolerance, scale):
+    bags = bags_of(KINDS[kind]())
+    likelihood, logits = likelihood_of(bags.observed), logits_for(bags, scale)
+    losses, posterior = likelihood.evaluate(logits, bags)[0], likelihood.posterior(logits, bags)
+    for bag in range(4):
+        loss, expected = enumerated(expit(logits[bag == IDS, 0]), lambda c, bag=bag: chance(bag, c))
+        assert losses[bag] == pytest.approx(loss, abs=tolerance)
+        assert_allclose(posterior[bag == IDS, 1], expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("size", [60, 5000, 1_000_000])
+@pytest.mark.parametrize(
+    "ends", [(0, 0.0001), (0.1, 0.19), (0.19, 0.21), (0.2, 1), (0.7, 1), (0, 1)]
+)
+def test_a_range_of_a_large_bag_matches_the_binomial(size, ends):
+    low, high = np.floor(size * np.array(ends))
+    bags = count_table(np.zeros(1, int), None, np.full(1, 1.0 * size), np.full(1, 1.0 * size))
+    bags = replace(bags, observed=Ranges(np.array([low]), np.array([high])))
+    expected = -logsumexp(stats.binom.logpmf(np.arange(low, high + 1), size, 0.2))
+    loss = likelihood_of(bags.observed)(np.log([[0.25]]), bags)[0]
+    assert loss == pytest.approx(expected, abs=1e-5, rel=1e-8)
+
+
+def test_the_loss_of_a_sample_is_on_average_that_of_its_population():
+    logits, losses = np.random.default_rng(0).normal(size=(7, 1)), []
+    y = bag_targets([0] * 3, counts=[5], population=7)
+    bags = bags_of(y)
+    likelihood = likelihood_of(bags.observed)
+    for shift in (0, 1):
+        samples = itertools.combinations(logits + shift, 3)
+        losses.append(np.mean([likelihood(np.array(each), bags)[0] for each in samples]))
+    whole = [(5 / 7 - expit(logits + shift).mean()) ** 2 for shift in (0, 1)]
+    variance = likelihood.sensitivity(logits[:3], bags)[1][0, 0] / 9
+    assert np.diff(losses) == pytest.approx(np.diff(whole) / (2 * variance))
+
+
+NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(60)
+WEIGHTS /= WEIGHTS.sum()
+
+
+@pytest.mark.parametrize("effect", [0.3, 1.0])
+@pytest.mark.parametrize("logit", [-8, -3, 0, 1.5])
+def test_logits_are_those_of_a_row_in_a_new_bag(effect, logit):
+    likelihood = with_effect(CountLikelihood(), effect)
+    inside = likelihood._inside_bag(np.full((2, 1), 1.0 * logit), one_bag([1, 1]))[0][0, 0]
+    assert WEIGHTS @ expit(inside + effect * NODES) == pytest.approx(expit(logit), rel=0.03)
+
+
+@pytest.mark.parametrize("effect", [0.2, 1.0])
+@pytest.mark.parametrize("counts", [(8, 0), (5, 3), (1, 7), (20, 10)])
+@pytest.mark.parametrize("noise", [None, np.array([1.0])])
+def test_an_effect_on_two_classes_matches_dense_quadrature(effect, counts, noise):
+    bags = one_bag(counts, noise=noise)
+    logits, likelihood = logits_for(bags), with_effect(CountLikelihood(), effect)
+    inside = likelihood._inside_bag(logits, bags)[0]
+    chances = np.exp([-CountLikelihood()(inside + effect * node, bags)[0] for node in NODES])
+    assert likelihood(logits, bags)[0] == pytest.approx(-np.log(WEIGHTS @ chances), abs=2e-3)
+    each = [CountLikelihood().posterior(inside + effect * node, bags) for node in NODES]
+    expected = np.average(each, axis=0, weights=WEIGHTS * chances)
+    assert_allclose(likelihood.posterior(logits, bags), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("counts", [(10, 10, 10), (25, 5, 0)])
+def test_an_effect_on_three_classes_matches_simulation(counts):
+    bags, likelihood = one_bag(counts), with_effect(CountLikelihood(), 0.7)
+    logits, rng = logits_for(bags, 1), np.random.default_rng(0)
+    inside = likelihood._inside_bag(logits, bags)[0]
+    shifted = inside + 0.7 / np.sqrt(2) * rng.normal(size=(3000, 1, 3))
+    assert_allclose(softmax(shifted, axis=2).mean(axis=0), softmax(logits, axis=1), atol=0.015)
+    many = count_table(
+        np.arange(3000).repeat(30), np.tile(1.0 * np.array(counts), (3000, 1)), np.full(3000, 30.0)
+    )
+    losses = CountLikelihood().by_bag(shifted.reshape(-1, 3), many)[0]
+    assert likelihood(logits, bags)[0] == pytest.approx(np.log(3000) - logsumexp(-losses), abs=0.2)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_gradient_with_an_effect_and_noisy_counts(n_classes):
+    logits, bags = random_bags(np.random.default_rng(0), n_classes, (1, 4, 6))
+    bags = replace(bags, observed=Counts(bags.observed.counts, np.array([0, 2.0, 0])))
+    likelihood = with_effect(CountLikelihood(), 0.5).for_training()
+    expected = finite_differences(lambda z: likelihood(z, bags)[0], logits)
+    assert_allclose(likelihood(logits, bags)[1], expected, atol=2e-4)
