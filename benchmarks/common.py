@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +28,16 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     result = argparse.ArgumentParser(description=description)
     result.add_argument("data", type=Path, help="the folder that holds the data sets")
     return result
+
+
+def run_parts(description: str | None, *parts: Callable[[Path], None]) -> None:
+    """Run the parts of a benchmark that the command line names, or all."""
+    named, command = {part.__name__: part for part in parts}, parser(description)
+    command.add_argument("--only", nargs="+", choices=named, default=list(named))
+    options = command.parse_args()
+    warnings.simplefilter("ignore")
+    for name in options.only:
+        named[name](options.data)
 
 
 def standard_split(X: Any, y: Any, is_train: np.ndarray) -> Split:

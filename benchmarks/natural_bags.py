@@ -1,6 +1,5 @@
 """Real groups: the likelihood beside all labels, and beside each bag's share as a soft label."""
 
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.common import chem97, parser, print_table
+from benchmarks.common import chem97, print_table, run_parts
 from sklearn_llp import BagLikelihoodClassifier, PropMatchClassifier, bag_targets
 from sklearn_llp.metrics import bag_log_loss
 
@@ -137,12 +136,5 @@ def coverage(_: Path, n_draws: int = 100) -> None:
     print_table(["Effect", "Coverage, 30 bags", "100", "1,000"], rows)
 
 
-PARTS = {each.__name__: each for each in (accuracy, surveys, samples, coverage)}
-
 if __name__ == "__main__":
-    command = parser(__doc__)
-    command.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    arguments = command.parse_args()
-    warnings.simplefilter("ignore")
-    for part in arguments.only:
-        PARTS[part](arguments.data)
+    run_parts(__doc__, accuracy, surveys, samples, coverage)

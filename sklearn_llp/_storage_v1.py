@@ -14,6 +14,9 @@ from sklearn_llp._training.bag_summary import BagSummary
 from sklearn_llp._training.features import FeatureStats
 from sklearn_llp._validation.classes import name_proportions
 from sklearn_llp.models._online.model import FittedOnline
+from sklearn_llp.models._smooth.basis import Basis
+from sklearn_llp.models._smooth.model import FittedSmooth
+from sklearn_llp.models._trees.fitted import FittedTrees
 
 _PATHS = {
     "_bags.classes": "NamedProportions name_proportions",
@@ -65,6 +68,12 @@ def _gather_counts(state: State) -> None:
     state["observed"] = Counts(state.pop("counts"), state.pop("noise"))
 
 
+def _wrap_linear_start(state: State) -> None:
+    basis, start = Basis(state.pop("levels"), state.pop("design")), state["start"]
+    state["start"] = FittedSmooth(basis, start.coef_.T, start.intercept_)
+
+
+MIGRATIONS[1, FittedTrees] = _wrap_linear_start
 MIGRATIONS[1, FittedOnline] = _split_stream_summary
 MIGRATIONS[1, Report] = _gather_counts
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.observation import Observation
+from sklearn_llp._bags.observation import Counts, Observation
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +40,10 @@ class Mixed(Observation):
         parts = (pair[0].filled(self.kind != number, sizes) for number, pair in enumerate(pairs))
         return self._with(parts), wrong
 
+    def with_more_noise(self, variances: Array) -> Self:
+        named = enumerate(self.parts)
+        return self._with(part.with_more_noise(variances * (self.kind == j)) for j, part in named)
+
     def arrays(self) -> dict[str, Array]:
         named = enumerate(part.arrays() for part in self.parts)
         own = {f"{number}.{name}": array for number, each in named for name, array in each.items()}
@@ -67,6 +71,16 @@ def either(is_second: Array, first: Observation, second: Observation, sizes: Arr
         return second if is_second.any() else first
     parts = first.filled(is_second, sizes), second.filled(~is_second, sizes)
     return Mixed(parts, is_second.astype(float))
+
+
+def counted_part(observed: Observation) -> tuple[Array, Any]:
+    """Mark the bags that have counts, and give the observation that holds those, or None."""
+    parts = getattr(observed, "parts", [observed])
+    kind = getattr(observed, "kind", np.zeros(len(next(iter(observed.arrays().values())))))
+    for number, part in enumerate(parts):
+        if isinstance(part, Counts):
+            return kind == number, part
+    return np.zeros(len(kind), bool), None
 
 
 def concatenate(observations: Sequence[Observation], sizes: Sequence[Array]) -> Any:

@@ -57,6 +57,12 @@ class Observation(Stored, ABC):
         noise = getattr(self, "noise", None)
         return self if noise is None or noise.any() else self.with_arrays({"noise": None})
 
+    def with_more_noise(self, variances: Array) -> Self:
+        """Add to the noise on each count. A kind that has no such noise stays as it is."""
+        if not hasattr(self, "noise") or not variances.any():
+            return self
+        return self.with_arrays({"noise": variances + (0 if self.noise is None else self.noise)})
+
     def filled(self, unused: Array, sizes: Array) -> Self:
         """Give the marked bags entries that the likelihood can evaluate without harm."""
         return self.map(lambda values: np.where(unused, 0.0, values.T).T)

@@ -50,6 +50,8 @@ class Bags:
     xp: Namespace = NumPy
     #: What the user calls each bag, for messages.
     ids: Array | None = None
+    #: The number of each bag's report, if reports overlap. A row is then here once for each bag.
+    reports: Array | None = None
 
     @classmethod
     def from_labels(cls, codes: Array, n_classes: int, weights: Array | None = None) -> Self:
@@ -98,6 +100,11 @@ class Bags:
     def proportions(self) -> Array:
         """Each bag's shares of the classes, as far as the observation tells them."""
         return self.observed.estimated_counts(self.sizes) / self.sizes[:, None]
+
+    @property
+    def soft_labels(self) -> Array:
+        """Each row's class probabilities, if the bags `are_labels`."""
+        return self.observed.counts
 
     def by_multiplicity(self, rows: Array) -> Array:
         """Multiply a value or a vector for each row by the row's multiplicity."""
@@ -253,6 +260,7 @@ class Bags:
             None if self.weights is None else self.weights[bags],
             self.are_labels,
             ids=None if self.ids is None else self.ids[bags],
+            reports=None if self.reports is None else self.reports[bags],
         )
         return Subset(rows, table)
 

@@ -24,7 +24,12 @@ from sklearn_llp._dask.data import DaskData, send
 from sklearn_llp._dask.partitions import in_whole_rows, lengths, meta, side_by_side, task
 from sklearn_llp._dask.shuffle import join_ids, shuffle
 from sklearn_llp._dask.store import Store
-from sklearn_llp._targets.supervision import check_arguments, number_classes, read_supervision
+from sklearn_llp._targets.supervision import (
+    check_arguments,
+    number_classes,
+    read_supervision,
+    require_one_report,
+)
 from sklearn_llp._validation.alignment import align
 from sklearn_llp._validation.classes import name_proportions
 from sklearn_llp._validation.columns import factorize, locate, show
@@ -135,6 +140,7 @@ def _from_memory(
     bags, found, rows = read_supervision(
         *given, n_rows=n_rows, classes=classes, purpose=_purpose(classes), needs_counts=None
     )
+    require_one_report(bags, "A fit on Dask")
     # Rows that were left out get a weight of zero.
     kept = slice(None) if rows is None else rows
     numbers, weights = np.zeros(n_rows, np.intp), np.zeros(n_rows)

@@ -8,6 +8,8 @@ from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._estimators.natural_bags import HasBagEffect
 from sklearn_llp._training.task import Task
+from sklearn_llp.models._base import Model
+from sklearn_llp.models._classifier import WrappedClassifier
 
 
 @with_shared_docs
@@ -22,6 +24,8 @@ class BagLikelihoodClassifier(HasBagEffect, BagClassifier):
     Parameters
     ----------
     {model}
+        It may also be any classifier that has ``sample_weight`` and ``predict_proba``, or a
+        pipeline that ends in one. Its fitted clone is ``estimator_``.
     {bag_effect}
     {common}
 
@@ -30,6 +34,8 @@ class BagLikelihoodClassifier(HasBagEffect, BagClassifier):
 
     {example}
     """
+
+    _takes_overlaps = True
 
     def __init__(
         self,
@@ -50,3 +56,11 @@ class BagLikelihoodClassifier(HasBagEffect, BagClassifier):
     def _task(self, bags: Bags) -> Task:
         likelihood = self._likelihood(bags)
         return Task.of_likelihood(likelihood.for_training(), likelihood)
+
+    def _model(self) -> Model:
+        is_ours = self.model is None or isinstance(self.model, Model)
+        return (
+            super()._model()
+            if is_ours
+            else WrappedClassifier(self.model, getattr(self, "classes_", None))
+        )

@@ -21,11 +21,14 @@ from sklearn_llp._bags.observation import Counts, Observation
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.inference import InferenceMixin
 from sklearn_llp._estimators.natural_bags import (
+    HasBagEffect,
     effect_in_stream,
     fit_with_effect,
+    fit_with_report_effects,
     labels_if_contradicted,
     warn_of_wild_bags,
 )
+from sklearn_llp._estimators.soft_labels import fit_to_posterior, fit_to_soft_labels
 from sklearn_llp._memory import check_coefficients, check_memory
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.bag_effect import with_effect
@@ -38,11 +41,12 @@ from sklearn_llp._statistics.outliers import warn_of_outliers
 from sklearn_llp._statistics.random_bags import warn_if_not_random
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.class_order import check_class_order, stated_classes
-from sklearn_llp._targets.supervision import read_supervision, require_counts
-from sklearn_llp._training.data import Data, InMemoryData, take_rows
+from sklearn_llp._targets.supervision import read_supervision, require_counts, require_one_report
+from sklearn_llp._training.data import Data
 from sklearn_llp._training.effect_size import effect_without_features
 from sklearn_llp._training.holdout import cross_predict
 from sklearn_llp._training.judge import judge
+from sklearn_llp._training.overlapping import rows_in_bags
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.classes import unless_sorted
 from sklearn_llp._validation.layout import explaining_lists_of_bags
@@ -74,6 +78,8 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
     _stated_classes: Array | None = None
     #: The deviation of the bags' unseen effects, which `_likelihood` allows for.
     _effect: float = 0.0
+    #: Whether its method holds for reports that overlap.
+    _takes_overlaps: ClassVar[bool] = False
 
     model: Any
     random_state: Any
@@ -126,10 +132,7 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
             self._stated_classes = stated_classes(y, bag_ids)
             self._check_data(data)
             warn_if_uninformative(data.bags)
-            data = self._model()._prepare(data, seed=self._seed())
-            fitted, task = self._train(data)
-            self._keep(fitted, task, data)
-            warn_if_rate_is_missed(task, data, fitted.logits)
+            self._fit_data(data)
         return self
 
     @available_if(_learns_in_batches)
@@ -173,6 +176,7 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
             data, self.classes_ = self._read(
                 X, y, proportions, bag_ids, sample_weight, reset=first, classes=known
             )
+            require_one_report(data.bags, "partial_fit")
             self._check_stated_classes(unless_sorted(classes), y, proportions, bag_ids)
             self._check_data(data)
             self._keep(*self._train_further(data, getattr(self, "_fitted", None)), data)
@@ -300,8 +304,8 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
             *supervision, n_rows=X.shape[0], classes=classes, needs_counts=None
         )
         # The least that any model needs, checked before the diagnostics go through the features.
-        check_coefficients(X.shape[1], bags.n_classes, copies=10)
-        return InMemoryData(take_rows(X, rows), bags), classes
+        check_coefficients(max(X.shape[1:], default=1), bags.n_classes, copies=10)
+        return rows_in_bags(X, bags, rows)[0], classes
 
     def _check_X(self, X: Any, *, reset: bool) -> Any:
         with explaining_lists_of_bags(X):
@@ -320,12 +324,14 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
         """Refuse, or warn of, bags that the estimator's method does not suit."""
         if not isinstance(self.verbose, bool):
             check_number("verbose", self.verbose, at_least=0, whole=True)
+        if not self._takes_overlaps:
+            require_one_report(data.bags, type(self).__name__)
         if not self._takes(data.bags.observed):
             require_counts(data.bags, type(self).__name__)
         if method := self._needs_random_bags():
             warn_if_not_random(data.X, data.bags, method)
         if "outliers" not in self._model()._accepts:
-            warn_of_outliers(data, getattr(self, "feature_names_in_", None))
+            warn_of_outliers(data.once, getattr(self, "feature_names_in_", None))
 
     def _takes(self, observed: Observation) -> bool:
         """Tell whether the estimator's formula covers a kind of observation."""
@@ -346,18 +352,44 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
     def _likelihood(self, bags: Bags) -> Likelihood:
         return with_effect(self._plain_likelihood(bags), self._effect)
 
+    def _fit_data(self, data: Data) -> None:
+        if self._needs_soft_labels(data):
+            self._fitted = fit_to_soft_labels(self, data)
+            self._logit_scale, self._bags_seen = 1.0, data.bags.total_bags
+            return
+        data = self._model()._prepare(data, seed=self._seed())
+        fitted, task = self._train(data)
+        if self._effect and not data.has_disjoint_bags:
+            fitted = fit_to_posterior(self, data, fitted)
+        self._keep(fitted, task, data)
+        warn_if_rate_is_missed(task, data, fitted.logits)
+
+    def _sees_true_labels(self, bags: Bags) -> bool:
+        return bags.are_labels
+
+    def _needs_soft_labels(self, data: Data) -> bool:
+        """Tell whether the model cannot train on these bags itself."""
+        accepts = self._model()._accepts
+        return "any_objective" not in accepts or not (
+            data.has_disjoint_bags or "overlaps" in accepts
+        )
+
     def _train(self, data: Data) -> tuple[Fitted, Task]:
         """Fit the model, with the extra care that natural bags need."""
         plain, given, seed = self._plain_likelihood(data.bags), self._given_effect(), self._seed()
-        most = 0.0 if self._needs_random_bags() else effect_without_features(plain, data.bags)
-        if not most:
-            self._effect = given or 0.0
-            return self._train_objective(data)
 
         def train(part: Data, effect: float) -> Fitted:
             self._effect = effect
             return self._train_objective(part)[0]
 
+        if given is None and not data.has_disjoint_bags and isinstance(self, HasBagEffect):
+            fitted, self._effect = fit_with_report_effects(partial(train, effect=0.0), data, plain)
+            return fitted, self._task(data.bags)
+        is_natural = data.has_disjoint_bags and not self._needs_random_bags()
+        most = effect_without_features(plain, data.bags) if is_natural else 0.0
+        if not most:
+            self._effect = given or 0.0
+            return self._train_objective(data)
         if given is None:
             in_sample = self._model()._has_evidence
             fitted, effect = fit_with_effect(

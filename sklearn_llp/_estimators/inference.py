@@ -29,7 +29,8 @@ from sklearn_llp._statistics.intervals import (
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.class_order import check_class_order
-from sklearn_llp._targets.supervision import read_supervision, require_counts
+from sklearn_llp._targets.supervision import read_supervision, require_counts, require_one_report
+from sklearn_llp._training.overlapping import rows_in_bags
 from sklearn_llp._validation.columns import show_some
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
@@ -100,7 +101,7 @@ class InferenceMixin:
         bag_ids: Any = None,
         sample_weight: ArrayLike | None = None,
     ) -> Array:
-        """Give each row's probability of each class, given its own bag's counts.
+        """Give each row's probability of each class, given what was observed of its bags.
 
         Use it to label rows whose bags' counts are known, such as the training rows. It is
         sharper than :meth:`predict_proba`, most of all in small bags. The bags need not be random.
@@ -121,12 +122,17 @@ class InferenceMixin:
         Notes
         -----
         It is exact for two classes and whole counts, and a saddlepoint approximation otherwise.
+        Given several reports, it is the least change to the probabilities that meets them all,
+        after the finest exact one's own posterior.
         """
         logits = self._logits(X) * self._logit_scale
         bags, rows = self._bags_of(len(logits), y, proportions, bag_ids, sample_weight)
+        if not self._takes_overlaps:
+            require_one_report(bags, type(self).__name__)
+        data, rows = rows_in_bags(logits, bags, rows)
         result = link.probabilities(NumPy, logits)
         with showing_progress(self.verbose):
-            result[rows] = self._likelihood(bags).posterior(logits[rows], bags)
+            result[rows] = data.posterior(self._likelihood(bags))
         return result
 
     @_dask.dispatch
@@ -167,6 +173,7 @@ class InferenceMixin:
             raise ValueError("coef_intervals needs coefficients. Fit with model=Linear().")
         X = self._check_X(X, reset=False)
         bags, rows = self._bags_of(X.shape[0], y, proportions, bag_ids, sample_weight)
+        require_one_report(bags, "coef_intervals")
         if not self._takes(bags.observed):
             require_counts(bags, type(self).__name__)
         if not isinstance(self._task(bags).objective, Likelihood):
@@ -204,7 +211,7 @@ def _coef_intervals(
             "finite coefficients fit them. Fit without that class, or use bags that have it."
         )
     X = X.astype(float) if sparse.issparse(X) else np.ascontiguousarray(X, dtype=float)
-    basis = coefficients.Basis.of(X, bags)
+    basis = coefficients.Directions.of(X, bags)
     with_rates = estimator._estimates_rates()
     unknowns = basis.features.shape[1] + with_rates * bags.n_classes
     if bags.total_bags < unknowns + 1:

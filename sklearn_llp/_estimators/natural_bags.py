@@ -1,11 +1,13 @@
 """Training on bags that were not formed at random."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from sklearn_llp._objectives import link
 from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._parameters import check_number
@@ -14,7 +16,9 @@ from sklearn_llp._training.effect_size import (
     LARGEST_EFFECT,
     Surprises,
     effect_without_features,
+    effects_by_report,
     estimate_effect,
+    with_effects_as_noise,
 )
 from sklearn_llp._training.holdout import cross_predict, hold_out
 from sklearn_llp._training.intercept import best_offset
@@ -26,7 +30,7 @@ from sklearn_llp.models._base import Fitted
 #: Fits the model to some data, given the effect.
 Train = Callable[[Data, float], Fitted]
 
-_MOST_FITS = 8
+_MOST_FITS, _MOST_FITS_TO_REPORTS = 8, 4
 #: A change in the effect's logarithm that is not worth another fit.
 _SETTLED = 0.04
 #: The standard deviations from which a count is taken for a mistake.
@@ -83,6 +87,23 @@ def fit_with_effect(
     return fitted, effect
 
 
+def fit_with_report_effects(
+    train: Callable[[Data], Fitted], data: Any, likelihood: Likelihood
+) -> tuple[Fitted, float]:
+    """Fit the model and an effect for each report in turn, from above. Give their typical size."""
+    prior = link.logits_of(np.log(data.bags.positive_prior)[None])
+    logits = data.transformed(lambda X: np.tile(prior, (X.shape[0], 1)))
+    effects = effects_by_report(likelihood, logits)
+    for remaining in reversed(range(_MOST_FITS_TO_REPORTS)):
+        fitted = train(replace(data, bags=with_effects_as_noise(logits, effects)))
+        logits = data.transformed(fitted.logits)
+        found = effects_by_report(likelihood, logits)
+        if not remaining or np.allclose(found, effects, rtol=0.2, atol=0.02):
+            break
+        effects = found
+    return fitted, float(np.sqrt(np.mean(effects**2)))
+
+
 def effect_in_stream(
     likelihood: Likelihood, batch: Data, previous: Fitted | None, effect: float, n_seen: float
 ) -> float:
@@ -101,7 +122,7 @@ def labels_if_contradicted(
     """Give the labelled rows alone, and warn, if totals make held-out ones less likely."""
     is_label = data.bags.sizes <= 1
     labels = data.reweighted(data.bags.bag_copies * is_label)
-    if labels.bags.total_bags < _FEWEST_LABELS or not data.has_disjoint_bags:
+    if labels.bags.total_bags < _FEWEST_LABELS:
         return None
     harm = 0.0
     for fold in hold_out(labels.bags, data.content_order(seed), 1 / 3):

@@ -41,9 +41,9 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     Parameters
     ----------
     {model}
-        With the weighted method and plain labels, it may also be any scikit-learn classifier
-        that takes ``sample_weight`` and has no ``class_weight`` set. Its fitted clone is
-        ``estimator_``.
+        It may also be any classifier that takes ``sample_weight`` and has no ``class_weight``
+        set, or a pipeline that ends in one. Its fitted clone is ``estimator_``. The forward
+        method trains it by EM, and needs its ``predict_proba``.
     noise_rates : "auto", float, dict or array-like of shape (n_classes, n_classes), default="auto"
         One rate for all classes, a dict ``{true class: chance that it was flipped}``, or a matrix
         with true classes in rows. With more than two classes, a rate spreads evenly over the
@@ -53,8 +53,9 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     method : {"auto", "unbiased", "weighted", "forward"}, default="auto"
         "forward" maximises the likelihood of the noisy labels (Patrini et al. 2017). "unbiased"
         and "weighted" are those of Natarajan et al. (2013); they need any bags to be random, and
-        "weighted" needs two classes. "auto" is "weighted" if `alpha` or a scikit-learn
-        classifier is given, "forward" for log loss, and "unbiased" otherwise.
+        "weighted" needs two classes. "auto" is "weighted" if `alpha` is given, or a scikit-learn
+        classifier and labels of two classes. Otherwise it is "forward" for log loss, and
+        "unbiased" for other losses.
     alpha : float, default=None
         In place of `noise_rates`, the weighted method's weight on negative labels; positive ones
         get ``1 - alpha``. Both are doubled, so that 0.5 is ordinary training. None takes the
@@ -87,6 +88,8 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     """
 
     noise_matrix_: Array
+    #: Whether `fit` got labels of two classes, which is all that a classifier can be weighted for.
+    _has_binary_labels: bool = True
 
     def __init__(
         self,
@@ -141,6 +144,18 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
 
         return pd.Series(chances, index=X.index, name="label_error_proba")
 
+    def _check_data(self, data: Data) -> None:
+        if not self._takes_any_method() and hasattr(self.model, "predict_proba"):
+            self._has_binary_labels = data.bags.are_labels and data.bags.n_classes == 2
+        self._check_parameters(data.bags)
+        super()._check_data(data)
+
+    def _needs_soft_labels(self, data: Data) -> bool:
+        return self._method() == "forward" and super()._needs_soft_labels(data)
+
+    def _sees_true_labels(self, bags: Bags) -> bool:
+        return False
+
     def _task(self, bags: Bags) -> Task:
         return self._corrected(self._method(), self.noise_matrix_, bags)
 
@@ -165,7 +180,6 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         return None if method == "forward" else f"NoisyLabelClassifier(method={method!r})"
 
     def _train(self, data: Data) -> tuple[Fitted, Task]:
-        self._check_parameters(data.bags)
         fitted = None
         if self._estimates_rates():
             fitted = self._estimate_rates(data)
@@ -177,7 +191,6 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         return super()._train(data)
 
     def _train_further(self, data: Data, previous: Fitted | None) -> tuple[Fitted, Task]:
-        self._check_parameters(data.bags)
         if not self._estimates_rates():
             self.noise_matrix_ = self._given_matrix()
         elif previous is None:
@@ -229,10 +242,10 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
             raise ValueError("Give alpha or noise_rates, not both: the rates determine alpha.")
         if self.alpha is not None and method != "weighted":
             raise ValueError(f"alpha belongs to method='weighted'; {method!r} would ignore it.")
-        if method != "weighted" and not self._takes_any_method():
+        if method == "unbiased" and not self._takes_any_method():
             raise ValueError(
-                f"{type(self.model).__name__} can only reweight its own loss, so it needs "
-                f"method='weighted'. For method={self.method!r}, use a model from "
+                f"{type(self.model).__name__} takes no negative weights, so it needs "
+                "method='weighted' or 'forward'. For 'unbiased', use a model from "
                 "sklearn_llp.models; for a kernel, put Nystroem before it in a Pipeline."
             )
         self._model()._check_loss(self.loss)
@@ -244,14 +257,13 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         if method == "weighted" and bags.n_classes > 2:
             raise ValueError(
                 "Only binary classification is supported by method='weighted', but there are "
-                f"{bags.n_classes} classes. Use 'forward' or 'unbiased', with a model from "
-                "sklearn_llp.models."
+                f"{bags.n_classes} classes. Use 'forward' or 'unbiased'."
             )
 
     def _method(self) -> str:
         if self.method != "auto":
             return self.method
-        if self.alpha is not None or not self._takes_any_method():
+        if self.alpha is not None or (self._has_binary_labels and not self._takes_any_method()):
             return "weighted"
         return "forward" if self.loss == "log" else "unbiased"
 
@@ -274,5 +286,7 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = str(self._method()) != "weighted"
+        is_weighted = self.alpha is not None or str(self.method) == "weighted"
+        has_proba = self._takes_any_method() or hasattr(self.model, "predict_proba")
+        tags.classifier_tags.multi_class = has_proba and not is_weighted
         return tags

@@ -33,6 +33,8 @@ class PropMatchClassifier(BagClassifier):
     {example}
     """
 
+    _takes_overlaps = True
+
     def __init__(
         self, model: Any = None, *, loss: str = "log", random_state: Any = None, verbose: int = 0
     ) -> None:

@@ -32,7 +32,7 @@ _BLOCK = 2**22
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class Directions:
     """Well-scaled coordinates for the coefficients that the rows can tell apart.
 
     A matrix of coordinates θ gives ``features @ θ @ classes.T``: (d + 1, K) coefficients, of
@@ -82,7 +82,7 @@ class Equations(ABC):
 
     X: Array
     bags: Bags
-    basis: Basis
+    basis: Directions
 
     def logits(self, point: Array) -> Array:
         classes = self.basis.classes

@@ -14,7 +14,16 @@ from sklearn_llp.exceptions import NoiseRatesWarning
 
 def warn_of_doubts(estimate: NoiseEstimate, note: str = "") -> None:
     """Say so if the data do not settle the estimated rates."""
-    if not estimate.is_reliable:
+    if estimate.row_dependent_rate is not None:
+        warn(
+            f"About {estimate.row_dependent_rate:.0%} of the labels may be wrong, which is more "
+            f"than the noise rates explain.{note} The errors seem to depend on the row, as "
+            "people's do, or else the model is too simple for the classes. "
+            "sklearn_llp.diagnostics.find_label_issues ranks the rows to check. If you know the "
+            "rates, even roughly, pass noise_rates.",
+            NoiseRatesWarning,
+        )
+    elif not estimate.is_reliable:
         rates = 1 - np.diag(estimate.matrix)
         taken = f"rates of up to {rates.max():.2f}" if rates.any() else "no noise"
         warn(

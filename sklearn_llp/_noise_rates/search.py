@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.table import Bags
-from sklearn_llp._noise_rates.fit_matrix import MatrixFit, fit_matrix, pins_rates
+from sklearn_llp._noise_rates.fit_matrix import CLEAR_GAIN, TELLING, NoiseFit, fit_noise, pins_rates
+from sklearn_llp._noise_rates.scored import Scored
 from sklearn_llp._noise_rates.upper_bounds import UpperBounds
 from sklearn_llp._objectives.noisy import is_clean
 from sklearn_llp._training.data import InMemoryData
@@ -22,6 +22,8 @@ _FEWEST_BAGS = 40
 _BAGS_PER_COEFFICIENT = 20
 #: A change in the rates that is not worth another fit.
 _SETTLED = 0.015
+#: The resemblance of simulated labellers who see rows through noise, and an excess worth telling.
+_RESEMBLANCE, _MUCH_MORE = 0.25, 0.05
 
 
 class NoiseEstimate(NamedTuple):
@@ -30,6 +32,8 @@ class NoiseEstimate(NamedTuple):
     matrix: Array
     is_reliable: bool
     fitted: Fitted | None = None
+    #: The share of wrong labels under noise that depends on the row, if that is clearly more.
+    row_dependent_rate: float | None = None
 
 
 class _Round(NamedTuple):
@@ -37,15 +41,29 @@ class _Round(NamedTuple):
 
     matrix: Array
     fitted: Fitted | None
-    fit: MatrixFit
-    hint: Array | None
-    scored: tuple[Array, Bags]
+    scored: Scored
+    fit: NoiseFit
+    whole: NoiseFit
 
-    def estimate(self, matrix: Array) -> NoiseEstimate:
-        fitted = self.fitted if matrix is self.matrix else None
-        # A cross-validated model is flexible enough to draw plateaus, which hides the true gain.
-        is_doubtful = self.fitted is not None and self.fit.is_doubtful
-        return NoiseEstimate(matrix, not is_doubtful and pins_rates(self.fit, *self.scored), fitted)
+    def estimate(self, matrix: Array, *, in_sample: bool) -> NoiseEstimate:
+        # Unequal rates move the boundary. A cross-validated model can draw the levels itself,
+        # which hides the true gain.
+        is_unequal = np.ptp(np.diag(self.fit.matrix)) > 0.1
+        is_doubtful = in_sample and is_unequal and self.fit.gain < CLEAR_GAIN
+        return NoiseEstimate(
+            matrix,
+            not is_doubtful and pins_rates(self.fit, self.scored),
+            self.fitted if matrix is self.matrix else None,
+        )
+
+    def row_dependent_rate(self, matrix: Array) -> float | None:
+        if self.scored.members is not None:
+            return None
+        rival = fit_noise(self.scored, _RESEMBLANCE)[0]
+        rate, shares = rival.error_rate(self.scored), self.scored.counts.sum(axis=1)
+        modelled = 1 - np.average(np.diag(matrix), weights=shares)
+        is_shown = rival.gain > CLEAR_GAIN and rival.cost < self.fit.cost + TELLING
+        return rate if is_shown and rate > modelled + _MUCH_MORE else None
 
 
 def estimate_noise(
@@ -58,9 +76,10 @@ def estimate_noise(
     current = search.round(clean) if is_possible else None
     if current is None:
         return NoiseEstimate(clean, False)
-    if current.hint is not None:
-        # A flexible model can draw the plateaus itself, which hides them. So start again there.
-        rival = search.round(current.hint)
+    first, whole = current, current.whole
+    if is_clean(current.fit.matrix) and whole.gain > 0 and np.diag(whole.matrix).min() < 0.9:
+        # A flexible model can draw the levels itself, which hides them. So start again there.
+        rival = search.round(whole.matrix)
         if rival is not None and rival.fit.cost < current.fit.cost:
             current = current if is_clean(rival.fit.matrix) else rival
 
@@ -70,7 +89,9 @@ def estimate_noise(
             break
         current = search.round(found) or current
         found = search.checked(current.fit.matrix)
-    return current.estimate(current.matrix if _has_settled(current.matrix, found) else found)
+    matrix = current.matrix if _has_settled(current.matrix, found) else found
+    estimate = current.estimate(matrix, in_sample=search.in_sample)
+    return estimate._replace(row_dependent_rate=first.row_dependent_rate(matrix))
 
 
 def _has_settled(before: Array, after: Array) -> bool:
@@ -85,9 +106,12 @@ class _Search:
         self._train, self._data, self._seed = train, data, seed
         X, bags = data.X, data.bags
         self._is_linear = is_linear
-        needed = _BAGS_PER_COEFFICIENT * X.shape[1] * bags.n_outputs
-        self._in_sample = is_linear and bags.total_bags >= needed
-        self.most_refits = 3 if self._in_sample else 1 if is_linear else 0
+        needed = _BAGS_PER_COEFFICIENT * max(X.shape[1:], default=1) * bags.n_outputs
+        self.in_sample = is_linear and bags.total_bags >= needed
+        # Many rows are all scored, but the models that score them are fitted to a sample.
+        is_plenty = self.in_sample and bags.total_bags >= 8 * needed
+        self._training: Any = (data.sample if is_plenty else None) or data
+        self.most_refits = 3 if self.in_sample else 1 if is_linear else 0
         self._upper_bounds: UpperBounds | None = None
 
     def round(self, matrix: Array) -> _Round | None:
@@ -96,7 +120,7 @@ class _Search:
             return self._latest
 
         data, n_folds = self._data, 5 if self._is_linear else 3
-        fitted = train(data) if self._in_sample else None
+        fitted = train(self._training) if self.in_sample else None
         logits = (
             data.transformed(fitted.logits)
             if fitted
@@ -104,7 +128,10 @@ class _Search:
         )
         if logits is None:
             return None
-        return _Round(matrix, fitted, *fit_matrix(logits.X, logits.bags), (logits.X, logits.bags))
+        scored = Scored.of(logits.X, logits.bags)
+        return _Round(
+            matrix, fitted if self._training is data else None, scored, *fit_noise(scored)
+        )
 
     def checked(self, matrix: Array) -> Array:
         """Lower any rates of a linear model that exceed their upper bounds."""
@@ -114,6 +141,6 @@ class _Search:
             return matrix
         if self._upper_bounds is None:
             self._upper_bounds = UpperBounds.find(
-                self._data.X, self._data.bags, self._latest.coef_, self._seed
+                self._training.X, self._training.bags, self._latest.coef_, self._seed
             )
         return self._upper_bounds.applied(matrix)

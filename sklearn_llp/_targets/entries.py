@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sklearn_llp._storage import Stored
-from sklearn_llp._targets.report import Report, ReportRows, join_reports
+from sklearn_llp._targets.report import CombinedReports, Report, ReportRows, join_reports, join_rows
 from sklearn_llp._validation.columns import as_column, factorize
 from sklearn_llp._validation.labels import USE_SEARCHES
 
@@ -17,7 +17,7 @@ class Bag(Stored):
     """A row's entry in bag targets. It is opaque, so that no step can take it for a label."""
 
     __slots__ = ("_number", "_report")
-    _report: Report
+    _report: Report | CombinedReports
     _number: int
     _multiplicity = 1.0
 
@@ -87,6 +87,12 @@ def as_targets(rows: ReportRows) -> np.ndarray:
     return _make_many(_CollapsedRow, len(first), reports, *columns)[entry_of_row]
 
 
+def as_combined_targets(combined: CombinedReports) -> np.ndarray:
+    """Pack combined reports into a `y`, with an entry for each row."""
+    n_rows = combined.bags.shape[1]
+    return _make_many(Bag, n_rows, repeat(combined), range(n_rows))
+
+
 def _first_of_each(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the rows where a key first occurs, in order, and each row's place among those."""
     values, codes, _ = factorize(keys, "keys")
@@ -121,13 +127,16 @@ def read_targets(y: Any, name: str = "y") -> ReportRows:
         row = next(row for row in first if not isinstance(column[row], Bag))
         raise ValueError(
             f"{name} mixes bag targets with other values, such as {column[row]!r} at position "
-            f"{row}. To add labelled rows, use bag_targets(..., labels=...)."
+            f"{row}. To add labelled rows, use bag_targets(..., labels=...). A report of "
+            "only some rows goes through combine_targets."
         ) from None
     index = np.fromiter(map(attrgetter("_number"), entries), np.intp, len(entries))
     multiplicity = None
     if _CollapsedRow in set(map(type, entries)):
         multiplicity = np.fromiter(map(attrgetter("_multiplicity"), entries), float, len(entries))
         multiplicity = multiplicity[entry_of_row]
+    if CombinedReports in set(map(type, reports)):
+        return _read_combined(entries, entry_of_row, index[entry_of_row], multiplicity)
     if len(reports) == 1:
         return ReportRows(next(iter(reports)), index[entry_of_row], multiplicity)
     starts = np.cumsum([0, *(len(report.sizes) for report in reports)]).tolist()
@@ -135,3 +144,19 @@ def read_targets(y: Any, name: str = "y") -> ReportRows:
     offsets = map(reports.__getitem__, map(attrgetter("_report"), entries))
     index += np.fromiter(offsets, np.intp, len(entries))
     return ReportRows(join_reports(list(reports)), index[entry_of_row], multiplicity)
+
+
+def _read_combined(
+    entries: np.ndarray, entry_of_row: np.ndarray, numbers: np.ndarray, multiplicity: Any
+) -> ReportRows:
+    sources: dict[Any, int] = {}
+    codes = (sources.setdefault(each, len(sources)) for each in map(attrgetter("_report"), entries))
+    source_of_row = np.fromiter(codes, np.intp, len(entries))[entry_of_row]
+    positions = [np.flatnonzero(source_of_row == code) for code in sources.values()]
+    parts = [
+        source.of_rows(numbers[rows])
+        if isinstance(source, CombinedReports)
+        else ReportRows(source, numbers[rows], None if multiplicity is None else multiplicity[rows])
+        for source, rows in zip(sources, positions, strict=True)
+    ]
+    return parts[0] if len(parts) == 1 else join_rows(parts, positions)

@@ -47,6 +47,10 @@ class ReportRows:
     report: Report
     index: np.ndarray
     multiplicity: np.ndarray | None
+    #: For combined reports, which have an entry for each row *and* report: the entry's row, and
+    #: the number of each bag's report.
+    rows: np.ndarray | None = None
+    reports: np.ndarray | None = None
 
     @classmethod
     def of(cls, grouping: Grouping, observed: Observation, classes: Any = None) -> Self:
@@ -55,6 +59,32 @@ class ReportRows:
         n_rows = count_rows(index, multiplicity, n_bags)
         report = Report(grouping.ids, classes, observed, grouping.sizes, np.ones(n_bags), n_rows)
         return cls(report, index, multiplicity)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CombinedReports(Stored):
+    """The bags of several reports on the same n rows."""
+
+    #: Its weights are ones. A labelled row with copies is a pure bag of that size.
+    report: Report
+    #: Each row's bag in each report, (R, n), or -1 if that does not cover it.
+    bags: np.ndarray
+    #: How many identical rows each row stands for, or None for ones.
+    copies: np.ndarray | None
+
+    def describe(self, row: int) -> str:
+        count = int(np.count_nonzero(self.bags[:, row] >= 0))
+        return f"a row in {count} report{'s' * (count != 1)}"
+
+    def of_rows(self, rows: np.ndarray) -> ReportRows:
+        """Give the entries of some rows, report by report."""
+        table = self.bags[:, rows]
+        numbers, positions = np.nonzero(table >= 0)
+        index = table[numbers, positions].astype(np.intp)
+        multiplicity = None if self.copies is None else self.copies[rows][positions]
+        reports = np.zeros(len(self.report.sizes), np.intp)
+        reports[index] = numbers
+        return ReportRows(self.report, index, multiplicity, positions, reports)
 
 
 def read_grouping(
@@ -99,6 +129,24 @@ def match_classes(
     occurs = observed.estimated_counts(np.ones(n_bags)).any(axis=0)
     positions, classes = place_classes(own, occurs, classes, extend=extend)
     return observed.with_classes(positions, len(classes)), classes
+
+
+def join_rows(parts: list[ReportRows], positions: list[np.ndarray]) -> ReportRows:
+    """Put the entries of several calls one after another, given the positions of their rows."""
+    starts = np.cumsum([0, *(len(part.report.sizes) for part in parts)])
+    pairs = list(zip(parts, positions, strict=True))
+    multiplicity = None
+    if any(part.multiplicity is not None for part in parts):
+        each = (np.ones(len(p.index)) if p.multiplicity is None else p.multiplicity for p in parts)
+        multiplicity = np.concatenate(list(each))
+    reports = (np.zeros(len(p.report.sizes), int) if p.rows is None else p.reports for p in parts)
+    return ReportRows(
+        join_reports([part.report for part in parts]),
+        np.concatenate([part.index + start for part, start in zip(parts, starts, strict=False)]),
+        multiplicity,
+        np.concatenate([own if part.rows is None else own[part.rows] for part, own in pairs]),
+        np.concatenate(list(reports)),
+    )
 
 
 def join_reports(reports: list[Report]) -> Report:

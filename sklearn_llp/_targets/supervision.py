@@ -1,11 +1,13 @@
 """The one entry for supervision, in every form that `fit`, `score` and the metrics take."""
 
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives.overlap import discounted
 from sklearn_llp._targets.counts import read_counts
 from sklearn_llp._targets.cut_bags import whole_bags
 from sklearn_llp._targets.entries import is_bag_targets, read_targets
@@ -16,7 +18,10 @@ from sklearn_llp._validation.labels import USE_TARGETS, read_labels, refuse_ids,
 
 
 class Supervision(NamedTuple):
-    """The bags, the class of each column of their counts, and the rows kept (None for all)."""
+    """The bags, the class of each column of their counts, and the rows kept (None for all).
+
+    Where reports overlap, a row is kept once for each of its bags.
+    """
 
     bags: Bags
     classes: np.ndarray
@@ -50,7 +55,7 @@ def read_supervision(
     if is_bag_targets(given):
         refuse_extras(proportions, sample_weight)
         rows = read_targets(given, name)
-        check_length(name, len(rows.index), n_rows)
+        check_length(name, len(given), n_rows)
         supervision = _from_rows(rows, whole_bags(rows), classes, purpose)
         if needs_counts is not None:
             require_counts(supervision.bags, needs_counts)
@@ -78,7 +83,17 @@ def check_arguments(y: Any, proportions: Any, bag_ids: Any) -> None:
         raise ValueError(f"bag_ids was given without proportions. {USE_TARGETS}")
 
 
+def require_one_report(bags: Bags, who: str) -> None:
+    if bags.reports is not None:
+        raise ValueError(
+            f"{who} needs each row to be in one bag, but these targets combine reports that "
+            "overlap. Pass one of the reports. BagLikelihoodClassifier, PropMatchClassifier and "
+            "bag_log_loss take them all."
+        )
+
+
 def require_counts(bags: Bags, who: str) -> None:
+    require_one_report(bags, who)
     if not isinstance(bags.observed, Counts):
         raise ValueError(
             f"{who} needs each bag's counts of its own rows, which these targets do not give. Fit "
@@ -119,11 +134,17 @@ def _from_rows(
         observed, classes = match_classes(observed, report.classes, classes, extend=extend)
     else:
         classes = np.arange(observed.n_classes) if report.classes is None else report.classes.copy()
-    if are_labels:
+    overlaps = False
+    if rows.rows is not None:
+        kept = _take(rows.rows, kept)
+        overlaps = np.bincount(kept).max() > 1
+    if are_labels and not overlaps:
         codes = observed.counts.argmax(axis=1)[index]
         bags = Bags.from_labels(codes, len(classes), _take(weights, index))
     else:
         bags = Bags(index, observed, sizes, multiplicity, weights, ids=report.all_ids[keep])
+    if overlaps:
+        bags = discounted(replace(bags, reports=_take(rows.reports, keep)), kept)
     return Supervision(bags, classes, kept)
 
 

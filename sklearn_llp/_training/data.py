@@ -11,6 +11,7 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags import hashing
 from sklearn_llp._bags.table import Bags, Subset
+from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._training.batches import pick_one
 from sklearn_llp._training.features import FeatureStats
 
@@ -58,10 +59,20 @@ class Data(ABC):
         """An eighth of the bags, if the rows are so many that rough work on those pays."""
         return self.thinned(8) if self.bags.weights is None else None
 
+    @property
+    def once(self) -> "Data":
+        """Each row a single time, however many bags it is in."""
+        return self
+
+    @property
+    def fewer_reports(self) -> "Data":
+        """Some of the reports, if they are so many that rough work on those pays."""
+        return self
+
     @cached_property
     def feature_stats(self) -> FeatureStats:
         """The means and variances of the columns of a matrix."""
-        return self.sum(_measure)[0]
+        return self.once.sum(_measure)[0]
 
     def in_enough_precision(self) -> Self:
         """Convert a float32 matrix to float64, if its columns' offsets or scales need that."""
@@ -74,6 +85,10 @@ class Data(ABC):
     def compacted(self) -> Self:
         """Drop the bags of weight zero, where that saves later work."""
         return self
+
+    def posterior(self, likelihood: Likelihood) -> Array:
+        """Give each row's probabilities given its bags, where X holds logits in memory."""
+        return likelihood.posterior(self.X, self.bags)
 
     def itemised(self) -> Self:
         """Give the same rows with an entry in `bags` for each bag, where like ones were merged."""

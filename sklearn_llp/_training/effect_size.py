@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from sklearn_llp._arrays import Array
+from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.bag_effect import with_effect
@@ -38,6 +38,13 @@ class Surprises(NamedTuple):
         """How far each observation is from its prediction, in standard deviations."""
         return self.scores / np.sqrt(np.maximum(self.information, 1e-300))
 
+    def rough_gains(self, effect: float, n_classes: int) -> Array:
+        """Give what an effect adds to each bag's log-likelihood, to second order."""
+        # The classes' shifts have a direction fewer than there are logits, and are each smaller.
+        ratios = effect**2 * self.information * (n_classes / (2 * n_classes - 2))
+        gains = ratios / (1 + ratios) * self.z**2 - np.log1p(ratios)
+        return (n_classes - 1) * gains.mean(axis=1) / 2
+
 
 def _surprises(logits: Array, bags: Bags, likelihood: Likelihood) -> Array:
     losses, gradient = likelihood.by_bag(logits, bags)
@@ -63,16 +70,12 @@ def effect_without_features(likelihood: Likelihood, bags: Bags) -> float:
 
 def estimate_effect(likelihood: Likelihood, logits: Data, *, clear: float = _CLEAR) -> float:
     """Give the likeliest effect, or zero unless it gains `clear` in log-likelihood."""
-    bags, (losses, scores, information) = logits.bags, Surprises.of(likelihood, logits)
+    bags, surprises = logits.bags, Surprises.of(likelihood, logits)
     weights = bags.bag_copies * (bags.sizes > 1)
-    # The classes' shifts have a direction fewer than there are logits, and are each smaller.
-    share = (bags.n_classes - 1) / bags.n_outputs
-    stiffness = information * (bags.n_classes / (2 * bags.n_classes - 2))
+    stiffness = surprises.information * (bags.n_classes / (2 * bags.n_classes - 2))
 
     def rough_gain(effect: float) -> float:
-        ratios = effect**2 * stiffness
-        squares = ratios / (1 + ratios) * scores**2 / np.maximum(information, 1e-300)
-        return share * weights @ (squares - np.log1p(ratios)).sum(axis=1) / 2
+        return weights @ surprises.rough_gains(effect, bags.n_classes)
 
     def loss(log_effect: float) -> float:
         return logits.sum(summed_loss, with_effect(likelihood, float(np.exp(log_effect))), 1.0)[0]
@@ -82,7 +85,27 @@ def estimate_effect(likelihood: Likelihood, logits: Data, *, clear: float = _CLE
         return 0.0
     bounds = np.log([smallest, LARGEST_EFFECT])
     best = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 0.005})
-    return float(np.exp(best.x)) if bags.by_weight(losses).sum() - best.fun > clear else 0.0
+    gain = bags.by_weight(surprises.losses).sum() - best.fun
+    return float(np.exp(best.x)) if gain > clear else 0.0
+
+
+def effects_by_report(likelihood: Likelihood, logits: Data) -> Array:
+    """Give each bag the effect of its own report. Districts may have one where days have none."""
+    bags, surprises = logits.bags, Surprises.of(likelihood, logits)
+    reports, is_pooled = np.asarray(bags.reports), bags.sizes > 1
+    effects = np.append(0, np.geomspace(0.01, LARGEST_EFFECT, 40))
+    by_bag = (is_pooled * surprises.rough_gains(each, bags.n_classes) for each in effects)
+    gains = np.array([np.bincount(reports, each) for each in by_bag])
+    gains[0] = _CLEAR
+    return effects[gains.argmax(axis=0)][reports] * is_pooled
+
+
+def with_effects_as_noise(logits: Data, effects: Array) -> Bags:
+    """Give the bags with the variance that effects add to their counts, as more noise."""
+    bags = logits.bags
+    slopes = logits.for_each_bag(lambda values, own: own.total(link.slopes(NumPy, values)))
+    added = effects**2 * np.mean(slopes**2, axis=1) * (1 if bags.n_classes == 2 else 0.5)
+    return replace(bags, observed=bags.observed.with_more_noise(added))
 
 
 def allowing_for_effect(likelihood: Likelihood, logits: Data) -> float:

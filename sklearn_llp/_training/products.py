@@ -1,12 +1,13 @@
 """Products with a dense or CSR matrix of features, which never copy or convert all of it."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import gen_batches, gen_even_slices
 
-from sklearn_llp._arrays import Array
+from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._threads import map_in_threads
 
@@ -14,8 +15,21 @@ from sklearn_llp._threads import map_in_threads
 PIECE = 2**17
 
 
+class RepeatedRows(NamedTuple):
+    """Stands for ``X[rows]`` in the products below, without the copy."""
+
+    X: Array
+    rows: Array
+
+    def collected(self, values: Array) -> Array:
+        """Sum values over each row's repeats."""
+        return NumPy.segment_sum(values, self.rows, self.X.shape[0])
+
+
 def times(X: Array, coef: Array) -> Array:
     """Give X @ coef in float64, column-major."""
+    if isinstance(X, RepeatedRows):
+        return NumPy.take(times(X.X, coef), X.rows)
     coef = coef.astype(X.dtype, copy=False)
     product = X @ coef if sparse.issparse(X) else (coef.T @ X.T).T
     return np.asfortranarray(product, dtype=np.float64)
@@ -23,6 +37,8 @@ def times(X: Array, coef: Array) -> Array:
 
 def transposed_times(X: Array, values: Array) -> Array:
     """Give Xᵀ @ values in float64."""
+    if isinstance(X, RepeatedRows):
+        return transposed_times(X.X, X.collected(values))
     values = values.astype(X.dtype, copy=False)
     product = X.T @ values if sparse.issparse(X) else (values.T @ X).T
     return product.astype(np.float64, copy=False)
@@ -69,6 +85,9 @@ def squares_about(X: Array, weights: Array, centre: Array, scales: Array | None 
 
 def pooled(X: Array, weights: Array, bags: Bags) -> Array:
     """Give the weighted sum of each bag's rows, (B, d), sparse if X is."""
+    if isinstance(X, RepeatedRows):
+        entries = weights.astype(X.X.dtype), (bags.index, X.rows)
+        return sparse.coo_array(entries, (bags.n_bags, X.X.shape[0])).tocsr() @ X.X
     # In X's own type, or SciPy would convert all of X.
     columns = (weights.astype(X.dtype), bags.index, np.arange(bags.n_rows + 1))
     pooling = sparse.csc_array(columns, (bags.n_bags, bags.n_rows))

@@ -55,7 +55,8 @@ def refuse_missing_ids(missing: np.ndarray, name: str) -> None:
         raise ValueError(
             f"{name} is missing (None or NaN) in {missing.sum()} of {len(missing)} rows, first at "
             f"position {missing.argmax()}. Give these rows a bag id, or drop them. If their labels "
-            "are known, pass bag_targets(..., labels=...)."
+            "are known, pass bag_targets(..., labels=...). For a report of only some rows, see "
+            "combine_targets."
         )
 
 

@@ -1,6 +1,7 @@
 """Checks of the bags, and plots of a model, that need no row's label."""
 
 from sklearn_llp.diagnostics._calibration import BagCalibrationDisplay
+from sklearn_llp.diagnostics._effects import EffectsDisplay
 from sklearn_llp.diagnostics._history import TrainingHistoryDisplay
 from sklearn_llp.diagnostics._proportions import ProportionDisplay
 from sklearn_llp.diagnostics._randomness import RandomBagsResult, check_random_bags
@@ -11,6 +12,7 @@ __all__ = [
     "BagCalibrationDisplay",
     "BagResiduals",
     "BagRocCurveDisplay",
+    "EffectsDisplay",
     "ProportionDisplay",
     "RandomBagsResult",
     "TrainingHistoryDisplay",

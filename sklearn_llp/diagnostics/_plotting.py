@@ -48,10 +48,13 @@ class Display(Stored):
             The display.
         """
         pyplot = require("matplotlib.pyplot", extra="plot", purpose="Plotting")
-        self.ax_ = pyplot.subplots()[1] if ax is None else ax
+        self.ax_ = pyplot.subplots(**self._figure_options())[1] if ax is None else ax
         self.figure_ = self.ax_.figure
         self._draw(self.ax_, self.name if name is None else name, kwargs)
         return self
+
+    def _figure_options(self) -> dict[str, Any]:
+        return {}
 
     def _draw(self, ax: Any, name: str | None, kwargs: dict[str, Any]) -> None:
         raise NotImplementedError
@@ -155,12 +158,12 @@ def read_shown(
     (bags, names, _), table = read_predictions(
         y, proba, classes=classes, sample_weight=sample_weight, pos_label=pos_label
     )
-    column = _class_column(names, pos_label)
+    column = class_column(names, pos_label)
     matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
     return Shown(bags, table, matrix, column, names[column])
 
 
-def _class_column(classes: Array, pos_label: Any) -> int:
+def class_column(classes: Array, pos_label: Any) -> int:
     """Find the class to show, which for two classes is by default the second."""
     if pos_label is None and len(classes) == 2:
         return 1

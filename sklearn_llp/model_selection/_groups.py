@@ -3,8 +3,11 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from sklearn_llp._targets.entries import is_bag_targets, read_targets
+from sklearn_llp._targets.report import ReportRows
 from sklearn_llp._validation.columns import check_length, factorize
 from sklearn_llp._validation.ids import refuse_missing_ids
 from sklearn_llp._validation.labels import USE_SEARCHES, read_labels
@@ -61,10 +64,29 @@ def count_bags(y: Any, sample_weight: Any) -> float:
 
 def _from_targets(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     rows = read_targets(y, name)
+    if rows.rows is not None:
+        return _linked_sets(rows, len(y))
     weights = rows.report.weights[rows.index]
     if rows.multiplicity is not None:
         weights *= rows.multiplicity
     return factorize(rows.index, name).codes, weights
+
+
+def _linked_sets(rows: ReportRows, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Number the sets of rows that no bag of any combined report joins to another."""
+    size = n_rows + len(rows.report.sizes)
+    links = np.ones(len(rows.index), bool), (rows.rows, n_rows + rows.index)
+    sets = connected_components(sparse.coo_array(links, (size, size)), directed=False)[1][:n_rows]
+    weights = np.zeros(n_rows)
+    weights[rows.rows] = 1 if rows.multiplicity is None else rows.multiplicity
+    if np.bincount(sets, weights).max() > weights.sum() / 2:
+        raise ValueError(
+            "These reports are crossed: their bags link most rows together, so none can be held "
+            "out. The models choose their own penalties without that. To compare models, fit on "
+            "all but one report, and score on that one with bag_likelihood_scorer. Better still, "
+            "score on the reports of other rows, such as a later week's."
+        )
+    return factorize(sets, "y").codes, weights
 
 
 def _check_nested(bags: np.ndarray, groups: np.ndarray) -> None:

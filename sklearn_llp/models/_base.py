@@ -31,8 +31,10 @@ class Model(Stored, BaseEstimator, ABC):
     """The parameters of a function and of its training. It knows no particular objective."""
 
     #: What the model takes: "any_objective", or else only fixed weights on labels; "dask", if it
-    #: reads rows only through `Data`'s methods; "partial_fit", if it has `_partial_fit`; and
-    #: "outliers", if extreme values in a column do it no harm.
+    #: reads rows only through `Data`'s methods; "partial_fit", if it has `_partial_fit`;
+    #: "outliers", if extreme values in a column do it no harm; and "overlaps", if it reads rows
+    #: only through `products`, and holds none out. What a model cannot take, it learns from soft
+    #: labels.
     _accepts: ClassVar[frozenset[str]] = frozenset({"any_objective"})
     #: Whether the logits are linear in X. The fitted function then has ``coef_``.
     _is_linear: ClassVar[bool] = False
@@ -59,6 +61,14 @@ class Model(Stored, BaseEstimator, ABC):
     ) -> Fitted:
         """Go on from an earlier fit, with one pass over new bags."""
         raise NotImplementedError
+
+    def _with_penalty_of(self, fitted: Any) -> "Model":
+        """Give a model that keeps a fit's penalty, where it can be told one."""
+        return self
+
+    def _rows_for_start(self, X: Any) -> Any:
+        """Give checked rows in a form that `Smooth` takes."""
+        return X
 
     def _check_loss(self, loss: str) -> None:
         """Refuse a row loss that the model would ignore."""

@@ -1,23 +1,30 @@
-"""A scikit-learn classifier in the role of a model, for the weighted method on labels."""
+"""A scikit-learn classifier in the role of a model. It takes only weights on rows' labels."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, NuSVC
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import SoftLabelObjective
-from sklearn_llp._training.data import Data
+from sklearn_llp._training.data import Data, take_rows
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.columns import comes_from
+from sklearn_llp._validation.feature_table import read_rows
+from sklearn_llp._validation.frames import columns_of
 from sklearn_llp.models._base import Fitted, Model
 
 #: Log-odds beyond these are not believed, since a tree gives probabilities of 0 and 1.
 _SUREST = np.log(999)
+#: A chance of a class that is not worth a copy of its row.
+_NEGLIGIBLE = 1e-4
 
 
 @dataclass(eq=False)
@@ -37,6 +44,19 @@ class FittedClassifier(Fitted):
         else:
             scores = np.where(estimator.predict(X) == estimator.classes_[1], 1.0, -1.0)
         return np.asarray(scores, dtype=float).reshape(-1, 1)
+
+
+class FittedSoftClassifier(FittedClassifier):
+    """The logits of a classifier's own probabilities, over all the estimator's classes."""
+
+    def __init__(self, estimator_: Any, positions: Array, n_classes: int) -> None:
+        self.estimator_, self.positions, self.n_classes = estimator_, positions, n_classes
+
+    def logits(self, X: Any) -> Array:
+        own = self.estimator_.predict_proba(X)
+        proba = np.zeros((len(own), self.n_classes))
+        proba[:, self.positions] = own
+        return link.logits_of(np.log(np.maximum(proba, 1e-12)))
 
 
 def _log_odds(proba: Array) -> Array:
@@ -65,15 +85,16 @@ class WrappedClassifier(Model):
                 "model must be an instance of a class in sklearn_llp.models, such as Linear(), or "
                 f"a scikit-learn classifier that takes sample_weight; got {classifier!r}."
             )
+        classifier = _last_step(classifier)[1]
         if not has_fit_parameter(classifier, "sample_weight"):
             raise ValueError(
-                f"{type(classifier).__name__}.fit does not take sample_weight, which is how the "
-                "weighted method corrects for noise. Use a classifier that does, and put any "
-                "Pipeline or search around NoisyLabelClassifier."
+                f"{type(classifier).__name__}.fit does not take sample_weight, which is how it "
+                "would learn from uncertain labels. Use a classifier that does, and put any "
+                "search around this estimator."
             )
         if getattr(classifier, "class_weight", None) is not None:
             raise ValueError(
-                "The weighted method sets the classes' weights itself, and the model's "
+                "This estimator sets the labels' weights itself, and the model's "
                 "class_weight would undo or distort them. Leave it at None. To favour a class, "
                 "move the threshold on predict_proba, or give alpha in place of noise_rates."
             )
@@ -81,7 +102,7 @@ class WrappedClassifier(Model):
             raise ValueError("model cannot take a precomputed kernel. Give it the kernel itself.")
 
     def _check_loss(self, loss: str) -> None:
-        inner = self.classifier
+        inner = _last_step(self.classifier)[1]
         is_hinge = isinstance(inner, SVC | NuSVC) or getattr(inner, "loss", None) == "hinge"
         if loss != "log" and not (loss == "hinge" and is_hinge):
             raise ValueError(f"{self._name} has its own loss, and would ignore loss={loss!r}.")
@@ -92,11 +113,33 @@ class WrappedClassifier(Model):
 
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedClassifier:
         bags, objective = data.bags, task.objective
-        if not isinstance(objective, SoftLabelObjective) or not bags.are_labels:
+        if isinstance(objective, SoftLabelObjective):
+            if not bags.are_labels:
+                raise ValueError(
+                    f"{self._name} takes labels only with this method: bags would give some rows "
+                    "negative weights. Use method='forward', and a classifier with predict_proba."
+                )
+            soft = objective.soft_labels(bags)
+            weights = bags.by_weight(soft.sum(axis=1))
+            labels = self.classes[soft.argmax(axis=1)]
+            return FittedClassifier(self._trained(data.X, labels, weights, seed, verbose))
+        if not hasattr(self.classifier, "predict_proba"):
             raise ValueError(
-                f"{self._name} takes labels only: bags would give some rows negative weights, "
-                "which scikit-learn's classifiers mishandle. Use a model from sklearn_llp.models."
+                f"{self._name} has no predict_proba, which these targets need. Use a classifier "
+                "that has, or wrap it in CalibratedClassifierCV."
             )
+        # Each row is shown once for each class that it may have.
+        soft = bags.soft_labels
+        rows, codes = np.nonzero(soft > _NEGLIGIBLE)
+        weights = soft[rows, codes] * bags.bag_copies[rows]
+        # XGBoost takes nothing but 0, 1, ...; other classifiers get the classes themselves.
+        positions, numbers = np.unique(codes, return_inverse=True)
+        is_numbered = comes_from(_last_step(self.classifier)[1], "xgboost")
+        labels = numbers if is_numbered else self.classes[codes]
+        estimator = self._trained(take_rows(data.X, rows), labels, weights, seed, verbose)
+        return FittedSoftClassifier(estimator, positions, bags.n_classes)
+
+    def _trained(self, X: Any, labels: Array, weights: Array, seed: int, verbose: int) -> Any:
         estimator = clone(self.classifier)
         unseeded = [
             name
@@ -104,25 +147,54 @@ class WrappedClassifier(Model):
             if name.rpartition("__")[2] == "random_state" and value is None
         ]
         estimator.set_params(**{name: seed ^ place for place, name in enumerate(unseeded)})
-        soft_labels = objective.soft_labels(bags)
-        weights = bags.by_weight(soft_labels.sum(axis=1))
-        estimator.fit(data.X, self.classes[soft_labels.argmax(axis=1)], sample_weight=weights)
+        with config_context(enable_metadata_routing=False):
+            estimator.fit(X, labels, **{f"{_last_step(estimator)[0]}sample_weight": weights})
         if verbose:
-            print(f"[{type(estimator).__name__}] fitted to {bags.n_rows} weighted rows")
-        return FittedClassifier(estimator)
+            print(f"[{self._name}] fitted to {len(labels)} weighted rows")
+        return estimator
+
+    def _rows_for_start(self, X: Any) -> Any:
+        steps = self.classifier[:-1] if isinstance(self.classifier, Pipeline) else []
+        estimators = (each for _, each in getattr(steps, "steps", []) if hasattr(each, "fit"))
+        if len(steps) and not any(map(_needs_labels, estimators)):
+            X = clone(steps).fit_transform(X)
+        return read_rows(BaseEstimator(), X, reset=True)
 
     def _check_X(self, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
-        # A DataFrame goes through as it is, since the classifier may read its dtypes.
+        # A data frame goes through as it is, since the classifier may read its dtypes.
+        is_raw = bool(columns_of(X)) and (comes_from(X, "pandas") or self._is_pipeline)
+        if self._is_pipeline and not is_raw and isinstance(next(iter(X), None), str):
+            return np.asarray(X, dtype=object)  # texts, for a vectoriser
         return validate_data(
             estimator,
             X,
             reset=reset,
-            skip_check_array=comes_from(X, "pandas") and X.ndim == 2,
+            skip_check_array=is_raw,
             accept_sparse="csr",
             ensure_all_finite=False,
+            dtype=None if self._is_pipeline else "numeric",
         )
+
+    @property
+    def _is_pipeline(self) -> bool:
+        return isinstance(self.classifier, Pipeline)
 
     def _update_tags(self, tags: Tags) -> None:
         own = get_tags(self.classifier).input_tags
         for name in ("sparse", "allow_nan", "positive_only"):
             setattr(tags.input_tags, name, getattr(own, name))
+
+
+def _last_step(classifier: Any) -> tuple[str, Any]:
+    """Give the prefix of the parameters of a pipeline's classifier, and that classifier."""
+    if not isinstance(classifier, Pipeline):
+        return "", classifier
+    prefix, inner = _last_step(classifier[-1])
+    return f"{classifier.steps[-1][0]}__{prefix}", inner
+
+
+def _needs_labels(step: Any) -> bool:
+    parts = (
+        each for each in (step, *step.get_params().values()) if isinstance(each, BaseEstimator)
+    )
+    return any(get_tags(each).target_tags.required for each in parts)

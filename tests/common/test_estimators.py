@@ -25,7 +25,7 @@ CLASSES = [
     sklearn_llp.NoisyLabelClassifier,
 ]
 # Small settings, since each is fitted about a hundred times. A missing package drops its model.
-MODELS = [None, models.OnlineLinear()]
+MODELS = [None, models.OnlineLinear(), models.Smooth()]
 if find_spec("lightgbm"):
     MODELS.append(models.BoostedTrees(20, n_iter_no_change=3))
 if find_spec("tensorflow"):
@@ -40,7 +40,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn_llp.exceptions.NoiseRat
 
 
 def is_stochastic(estimator):
-    return estimator.model is not None
+    return not isinstance(estimator.model, models.Smooth | None)
 
 
 def expected_failures(estimator):

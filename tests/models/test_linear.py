@@ -274,7 +274,7 @@ def test_stopping_early_warns():
         (BagLikelihoodClassifier(Linear("best")), "l2 must be"),
         (BagLikelihoodClassifier(Linear(max_iter=2.5)), "max_iter must be a whole number"),
         (BagLikelihoodClassifier(Linear), "instance"),
-        (BagLikelihoodClassifier(LogisticRegression()), "sklearn_llp.models"),
+        (PropMatchClassifier(LogisticRegression()), "sklearn_llp.models"),
         (PropMatchClassifier(loss="hinge"), "'log', 'squared'"),
         (DAClassifier(alpha=1), "alpha must be a number above 0 and below 1"),
         (EasyLLPClassifier(class_prior=24), "class_prior"),

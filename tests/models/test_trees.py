@@ -1,6 +1,5 @@
 import datetime
 import pickle
-from functools import partial
 
 import numpy as np
 import pytest
@@ -18,8 +17,7 @@ from sklearn_llp import (
     PropMatchClassifier,
     bag_targets,
 )
-from sklearn_llp.models import BoostedTrees
-from sklearn_llp.models._trees import training
+from sklearn_llp.models import BoostedTrees, Smooth
 
 lightgbm = pytest.importorskip("lightgbm")
 pd = pytest.importorskip("pandas")
@@ -37,6 +35,12 @@ def rings(n_rows=2000, n_classes=2, seed=0):
     X = rng.uniform(-1, 1, size=(n_rows, 3))
     logits = np.column_stack([np.zeros(n_rows), 10 * (np.abs(X[:, :2]) - 0.5)])
     return X, draw_labels(rng, softmax(logits[:, :n_classes] + [0, 0, 1][:n_classes], axis=1))
+
+
+@pytest.fixture
+def linear_start(monkeypatch):
+    """Leave all that is not linear to the trees."""
+    monkeypatch.setattr(BoostedTrees, "_prepare", Smooth(["linear"])._prepare)
 
 
 def in_bags(labels, size):
@@ -86,10 +90,8 @@ def on_people():
     ],
     ids=repr,
 )
-def test_every_objective_learns_what_no_line_can(estimator, n_classes, monkeypatch):
-    if isinstance(estimator, DAClassifier) and n_classes > 2:
-        # No line helps here, and searching for its penalty would take nine tenths of the time.
-        monkeypatch.setattr(training, "fit_start", partial(training.fit_start, l2=100.0))
+@pytest.mark.usefixtures("linear_start")
+def test_every_objective_learns_what_no_line_can(estimator, n_classes):
     X, labels = rings(1500, n_classes)
     X_new, new_labels = rings(1000, n_classes, seed=1)
     estimator = clone(estimator).set_params(model=fixed(25).model).fit(X, in_bags(labels, 4))
@@ -99,6 +101,7 @@ def test_every_objective_learns_what_no_line_can(estimator, n_classes, monkeypat
 
 
 @pytest.mark.parametrize("size", [1, 16])
+@pytest.mark.usefixtures("linear_start")
 def test_rounds_are_chosen_on_held_out_bags_and_then_all_bags_are_used(size):
     X, labels = rings(3000)
     y = in_bags(labels, size)
@@ -113,6 +116,7 @@ def test_rounds_are_chosen_on_held_out_bags_and_then_all_bags_are_used(size):
     np.testing.assert_array_equal(stopped.decision_function(X), on_all.decision_function(X))
 
 
+@pytest.mark.usefixtures("linear_start")
 def test_a_loss_that_misses_the_overall_rate_does_not_stop_the_trees():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, size=(24000, 2))
@@ -139,10 +143,9 @@ def test_the_stored_trees_give_the_logits_that_were_trained(n_classes):
     history = estimator.history_["objective"]
     assert history[-1] == pytest.approx(log_loss(labels, estimator.predict_proba(X)), rel=1e-9)
     assert np.all(np.diff(history) < 0)
-    # What the booster leaves over is linear.
     start = estimator.decision_function(X) - estimator.booster_.predict(X, raw_score=True)
-    design = np.column_stack([X, np.ones(len(X))])
-    np.testing.assert_allclose(design @ np.linalg.lstsq(design, start)[0], start, atol=1e-9)
+    smooth = BagLikelihoodClassifier(Smooth()).fit(X, labels)
+    np.testing.assert_allclose(smooth.decision_function(X), start, atol=1e-9)
 
 
 def test_with_labels_it_is_as_good_as_lightgbm():
@@ -157,6 +160,7 @@ def test_with_labels_it_is_as_good_as_lightgbm():
 
 
 @pytest.mark.parametrize("natural", [False, True])
+@pytest.mark.usefixtures("linear_start")
 def test_large_bags_descend_steadily(natural):
     X, labels = rings(10240)
     if natural:
@@ -169,6 +173,7 @@ def test_large_bags_descend_steadily(natural):
 
 
 @pytest.mark.parametrize("size", [1, 8, 500])
+@pytest.mark.usefixtures("linear_start")
 def test_single_precision_for_many_rows_changes_little(size, monkeypatch):
     X, labels = rings(10000)
     y = in_bags(labels, size)
@@ -339,6 +344,7 @@ def test_many_categories():
     assert np.corrcoef(estimator.decision_function(frame), effects[shop])[0, 1] > 0.8
 
 
+@pytest.mark.usefixtures("linear_start")
 def test_sparse_rows_with_an_interaction():
     rng = np.random.default_rng(0)
     common = rng.random((2000, 2)) < 0.5
@@ -417,6 +423,7 @@ def test_a_pickle_holds_plain_data(on_people):
     ],
     ids=str,
 )
+@pytest.mark.usefixtures("linear_start")
 def test_restraints_restrain(params):
     X, labels = rings(500)
     free, restrained = (fixed(5, **each).fit(X, labels) for each in ({}, params))

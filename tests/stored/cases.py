@@ -22,12 +22,16 @@ MODELS = {
     "OnlineLinear": lambda: models.OnlineLinear(epochs=3),
     "Network": lambda: models.Network(hidden=4, epochs=3, batch_size=200, learning_rate=0.1),
     "BoostedTrees": lambda: models.BoostedTrees(3, num_leaves=3, validation_fraction=None),
+    "Smooth": models.Smooth,
     "GaussianNB": GaussianNB,
 }
 #: What a model needs, beyond the core.
-NEEDS = {"Network": ["tensorflow"], "BoostedTrees": ["lightgbm", "pandas"]}
+NEEDS = {"Network": ["tensorflow"], "BoostedTrees": ["lightgbm", "pandas"], "Smooth": ["pandas"]}
 CASES = [
     *map("-".join, product(ESTIMATORS, ["Linear", "OnlineLinear", "Network", "BoostedTrees"])),
+    "BagLikelihoodClassifier-Smooth",
+    "PropMatchClassifier-Smooth",
+    "BagLikelihoodClassifier-GaussianNB",
     "NoisyLabelClassifier-GaussianNB",
 ]
 N_ROWS, BAG_SIZE = 412, 4
@@ -42,9 +46,9 @@ def training_rows():
 
 
 def as_input(case, rows):
-    """Give trees a table with names, text and gaps, and the other models the array."""
+    """Give trees and Smooth a table with names, text and gaps, and the other models the array."""
     rows = np.array(rows)
-    if model_of(case) != "BoostedTrees":
+    if model_of(case) not in ("BoostedTrees", "Smooth"):
         return rows
     import pandas as pd
 

@@ -14,12 +14,14 @@ from sklearn_llp import (
     EasyLLPClassifier,
     NoisyLabelClassifier,
     bag_targets,
+    combine_targets,
     diagnostics,
     metrics,
     models,
+    pool_targets,
 )
 from sklearn_llp.datasets import make_bags
-from sklearn_llp.model_selection import BagKFold, BagShuffleSplit
+from sklearn_llp.model_selection import BagGridSearchCV, BagKFold, BagShuffleSplit
 
 X = np.random.default_rng(0).normal(size=(400, 3))
 LABELS = (X @ [2, -2, 2] + np.random.default_rng(1).logistic(size=400) > 0).astype(int)
@@ -43,6 +45,12 @@ OBJECTS = {
     "targets-concatenated": lambda: np.concatenate(
         [OBJECTS[f"targets-{kind}"]() for kind in ("plain", "noise", "multiplicity")]
     ),
+    "targets-withheld": lambda: bag_targets(IDS, counts=[np.nan, 2, 2], max_counts=1),
+    "targets-sampled": lambda: bag_targets(IDS, counts=[10, 20, 20], population=40),
+    "targets-pools": lambda: pool_targets(IDS, [False, True, True], sensitivity=0.9),
+    "targets-combined": lambda: combine_targets(
+        OBJECTS["targets-labels"](), bag_targets(np.arange(9) // 3, counts=[2, 1, 2], count_noise=1)
+    ),
     "make_bags": lambda: make_bags(np.array(["ham", "spam"])[LABELS[:20]], 4, random_state=0),
     "search-BagKFold": lambda: search(
         BagKFold(2, shuffle=True, random_state=1), metrics.bag_likelihood_scorer
@@ -53,6 +61,12 @@ OBJECTS = {
     "search-noisy": lambda: search(
         BagKFold(2), metrics.noisy_likelihood_scorer, NoisyLabelClassifier(noise_rates=0.1)
     ),
+    "search-BagGridSearchCV": lambda: BagGridSearchCV(BagLikelihoodClassifier(), GRID, cv=2).fit(
+        X, targets()
+    ),
+    "bag_scorer": lambda: metrics.bag_scorer("accuracy"),
+    "BagResiduals": lambda: diagnostics.bag_residuals(linear(), X[:20], targets()[:20]),
+    "bare-Smooth": lambda: models.Smooth(("linear", "curves")),
     "make_scorer": lambda: make_scorer(metrics.bag_log_loss, response_method="predict_proba"),
     "unfitted-estimator": lambda: EasyLLPClassifier(models.OnlineLinear(), class_prior=0.3),
     "bare-Linear": lambda: models.Linear(l2=2.0),
@@ -95,7 +109,7 @@ def undrawn(display, n_rows=None):
 
 def outputs(value):
     """What a user can read from a value, as JSON data."""
-    if isinstance(value, GridSearchCV):
+    if isinstance(value, GridSearchCV | BagGridSearchCV):
         names = ("best_params_", "estimator", "cv", "scoring", "scorer_")
         proba = value.predict_proba(X[:3])
         return outputs({"proba": proba} | {name: getattr(value, name) for name in names})

@@ -108,7 +108,7 @@ def test_no_training_rows_are_stored(case):
     estimator, rows = fitted(case), cases.training_rows()
     assert cells_within(pickle.dumps((estimator, rows[:5])), rows) >= 15
     # These models keep the two ends of each numeric column's range.
-    ends = {"OnlineLinear": 6, "BoostedTrees": 4}.get(cases.model_of(case), 0)
+    ends = {"OnlineLinear": 6, "BoostedTrees": 4, "Smooth": 4}.get(cases.model_of(case), 0)
     assert cells_within(pickle.dumps(estimator), rows) <= ends
     recorder = ShapeRecorder()
     recorder.dump(estimator)

@@ -201,6 +201,8 @@ def _roots(
 def _jacobian(X: Array, bags: Bags, roots: Array, pooled: bool) -> tuple[Array, Array, Array]:
     """Give one logit's J as (M, s, r): its row g is r_g·M_g, and r_g·s_g for the intercept."""
     if not pooled:
+        if isinstance(X, products.RepeatedRows):
+            X, roots = X.X, np.sqrt(X.collected(roots**2))
         return X, np.ones_like(roots), roots
     return products.pooled(X, roots, bags), _sum_by_bag(roots, bags), np.ones(bags.n_bags)
 

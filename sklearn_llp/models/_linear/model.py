@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_llp._arrays import Array
@@ -76,7 +77,7 @@ class Linear(Model):
     BagLikelihoodClassifier(model=Linear(l2=10.0))
     """
 
-    _accepts = frozenset({"any_objective", "dask"})
+    _accepts = frozenset({"any_objective", "dask", "overlaps"})
     _has_evidence = True
     _is_linear = True
 
@@ -89,6 +90,9 @@ class Linear(Model):
 
     def _prepare(self, data: Data, *, seed: int) -> Data:
         return data.in_enough_precision()
+
+    def _with_penalty_of(self, fitted: FittedLinear) -> Model:
+        return clone(self).set_params(l2=fitted.l2_)
 
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedLinear:
         check_number("l2", self.l2, at_least=0, also=("auto",))

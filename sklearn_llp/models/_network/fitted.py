@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._validation.images import check_rows
 from sklearn_llp.models._base import Fitted
 from sklearn_llp.models._network.blueprint import Blueprint
-from sklearn_llp.models._network.inputs import check_rows, dense_rows
+from sklearn_llp.models._network.inputs import dense_rows
 from sklearn_llp.models._network.pickling import portable, restored
 from sklearn_llp.models._network.runtime import find_device, load_tensorflow
 
@@ -39,7 +40,7 @@ class FittedNetwork(Fitted):
             return self.blueprint.calibrated(network, self.scale, self.offset)
 
     def logits(self, X: Any) -> Array:
-        check_rows(X, self.blueprint.input_shape)
+        check_rows(X, self.blueprint.input_shape, "the network's input_shape")
         with load_tensorflow().device(find_device(self.device, or_any=True)):
             rows = np.arange(X.shape[0])
             logits = forward(self.network_, self.blueprint, X, rows, self.chunk_size)

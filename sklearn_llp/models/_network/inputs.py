@@ -12,6 +12,7 @@ from sklearn.utils import gen_batches
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._training.features import FeatureStats, bulk_spread
+from sklearn_llp._validation.images import check_rows
 
 _BLOCK = 2**19
 
@@ -19,19 +20,8 @@ _BLOCK = 2**19
 def row_shape(X: Any, input_shape: tuple[int, ...] | None) -> tuple[int, ...]:
     """Give the shape in which the network sees a row."""
     if input_shape is not None:
-        check_rows(X, input_shape)
+        check_rows(X, input_shape, "the network's input_shape")
     return tuple(X.shape[1:]) if input_shape is None else input_shape
-
-
-def check_rows(X: Any, shape: tuple[int, ...]) -> None:
-    """Require rows of this shape, or flat ones. Any other reshaping would scramble an image."""
-    given = tuple(X.shape[1:])
-    lengths, wanted = ([size for size in sizes if size != 1] for sizes in (given, shape))
-    if lengths != wanted and not (len(given) == 1 and given[0] == math.prod(shape)):
-        raise ValueError(
-            f"X has rows of shape {given}, but the network's input_shape is {shape}. Give rows of "
-            f"that shape, or flat rows of {math.prod(shape)} features."
-        )
 
 
 def dense_rows(X: Any, rows: Any, dtype: str) -> Array:

@@ -14,6 +14,7 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._parameters import check_choice, check_flag, check_number
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
+from sklearn_llp._validation.images import count_values
 from sklearn_llp._warn import warn
 from sklearn_llp.models._base import Model
 from sklearn_llp.models._network.blueprint import Blueprint
@@ -212,9 +213,7 @@ class Network(Model):
         if getattr(X, "ndim", 2) == 2 and not isinstance(X, list | tuple):
             return validate_data(estimator, X, reset=reset, **options)
         X = check_array(X, allow_nd=True, input_name="X", estimator=estimator, **options)
-        # An image's features are its values, however they are laid out.
-        flat = np.broadcast_to(0, (len(X), X[0].size))
-        validate_data(estimator, flat, reset=reset, skip_check_array=True)
+        count_values(estimator, X, reset=reset)
         return X
 
     def _update_tags(self, tags: Tags) -> None:

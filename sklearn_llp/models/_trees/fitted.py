@@ -1,4 +1,4 @@
-"""Trained trees, with their linear start."""
+"""Trained trees, with their smooth start."""
 
 import re
 from dataclasses import dataclass, replace
@@ -12,10 +12,11 @@ from scipy import sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._optional import require
-from sklearn_llp._validation.feature_table import FeatureTable
+from sklearn_llp._training.data import given_rows
 from sklearn_llp.models._base import Fitted
-from sklearn_llp.models._linear.model import FittedLinear
-from sklearn_llp.models._trees.start import Design
+from sklearn_llp.models._smooth.design import Design
+from sklearn_llp.models._smooth.model import FittedSmooth
+from sklearn_llp.models._smooth.shapley import contributions
 
 #: The cells of a table below which threads cost more than they save.
 _WORTH_THREADS = 500_000
@@ -35,14 +36,12 @@ def threads_for(values: Array, n_jobs: int | None, passes: float = 1) -> int:
 
 @dataclass(eq=False)
 class FittedTrees(Fitted):
-    """Logits that are a linear start plus the raw score of LightGBM's trees."""
+    """Logits that are a smooth start plus the raw score of LightGBM's trees."""
 
     exposes = ("booster_", "categories_", "feature_importances_", "history_", "n_estimators_")
     history_step = "Round"
 
-    levels: dict[int, list[str]]
-    design: Design
-    start: FittedLinear
+    start: FittedSmooth
     model_string: str
     n_jobs: int | None
     n_estimators_: int
@@ -55,28 +54,22 @@ class FittedTrees(Fitted):
 
     @property
     def categories_(self) -> list[list[str] | None]:
-        return [self.levels.get(column) for column in range(len(self.feature_importances_))]
+        levels = self.start.basis.levels
+        return [levels.get(column) for column in range(len(self.feature_importances_))]
 
     def logits(self, X: Any) -> Array:
-        values = FeatureTable.of(X).coded(self.levels)
-        logits = self.start.logits(self.design.features(values))
+        logits, basis = self.start.logits(X), self.start.basis
         if self.n_estimators_:
-            logits += self._predict(self.design.filled(values), raw_score=True).reshape(
-                logits.shape
-            )
+            assert isinstance(basis.design, Design)
+            values = basis.design.filled(basis.coded(given_rows(X)))
+            logits += self._predict(values, raw_score=True).reshape(logits.shape)
         return logits
 
     def importances(self, values: Array, weights: Array) -> Array:
         """Give each column's share of the mean absolute Shapley value, over some coded rows."""
-        n_columns, sources = values.shape[1], self.design.sources
-        features = self.design.features(values)
-        by_trees = self._contributions(values)
+        n_columns, by_trees = values.shape[1], self._contributions(values)
         totals = np.zeros(n_columns)
-        for output, coef in enumerate(self.start.coef_):
-            gather = sparse.csr_matrix(
-                (coef, sources, np.arange(len(sources) + 1)), (len(sources), n_columns)
-            )
-            effects = sparse.csr_matrix(features @ gather)
+        for output, effects in enumerate(contributions(self.start, values, weights)):
             if by_trees:
                 effects = effects + by_trees[output][:, :n_columns]
             totals += _mean_deviations(effects, weights / weights.sum())
@@ -89,7 +82,7 @@ class FittedTrees(Fitted):
         text = _NODE_SIZES.sub(_counted_by_weight, self.model_string)
         parts = replace(self, model_string=text)._predict(values, pred_contrib=True)
         if isinstance(parts, np.ndarray):
-            parts = np.hsplit(parts, len(self.start.coef_))
+            parts = np.hsplit(parts, len(self.start.intercept))
         return [sparse.csr_matrix(part) for part in (parts if isinstance(parts, list) else [parts])]
 
     def _predict(self, values: Array, **what: bool) -> Any:

@@ -9,15 +9,16 @@ from sklearn_llp._parameters import check_flag, check_number
 from sklearn_llp._progress import progress
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
-from sklearn_llp._validation.feature_table import FeatureTable, read_rows
+from sklearn_llp._validation.feature_table import read_rows
 from sklearn_llp.models._base import Model
+from sklearn_llp.models._smooth.model import Smooth
 from sklearn_llp.models._trees import stopping
 from sklearn_llp.models._trees.fitted import FittedTrees
 from sklearn_llp.models._trees.training import BinnedData
 
 
 class BoostedTrees(Model):
-    """Gradient-boosted trees on top of a linear fit. It needs the ``trees`` extra.
+    """Gradient-boosted trees on top of a :class:`Smooth` fit. It needs the ``trees`` extra.
 
     It takes a pandas or polars DataFrame as it is, with text, categories, booleans, dates and
     missing values, and also arrays with NaN and sparse matrices. A category that training saw
@@ -28,10 +29,10 @@ class BoostedTrees(Model):
 
     - ``n_estimators_``, the number of rounds, which is zero if trees did not help;
     - ``feature_importances_``, each column's share of the mean absolute Shapley value, for the
-      linear start and the trees together;
+      start and the trees together;
     - ``history_``, a dict of two lists whose entry r holds the value after r rounds: "objective",
       for each training row, and "validation_loss", for each held-out bag;
-    - ``booster_``, the ``lightgbm.Booster``, whose raw score is added to the linear start;
+    - ``booster_``, the ``lightgbm.Booster``, whose raw score is added to the start;
     - ``categories_``, for each column None, or the categories whose positions ``booster_`` takes.
 
     Parameters
@@ -113,9 +114,12 @@ class BoostedTrees(Model):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = True
 
-    def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedTrees:
+    def _prepare(self, data: Data, *, seed: int) -> Data:
         self._check_parameters()
-        training = BinnedData(self, FeatureTable.of(data.X), data.bags, task, seed)
+        return Smooth()._prepare(data, seed=seed)
+
+    def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedTrees:
+        training = BinnedData(self, self._prepare(data, seed=seed).X, data.bags, task, seed)
         n_rounds, held_out_losses = self._choose_rounds(training, task)
         run = training.whole()
         losses = [run.loss]
@@ -127,8 +131,6 @@ class BoostedTrees(Model):
         if verbose:
             print(f"[BoostedTrees] {len(losses) - 1} rounds, objective {losses[-1]:.5g}")
         fitted = FittedTrees(
-            training.levels,
-            training.design,
             training.start,
             run.model_string(),
             self.n_jobs,

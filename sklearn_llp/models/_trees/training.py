@@ -9,12 +9,14 @@ from scipy import sparse
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.hashing import bag_hashes, content_order, row_hashes
 from sklearn_llp._bags.table import Bags, Subset
+from sklearn_llp._training.data import InMemoryData, PreparedRows
 from sklearn_llp._training.holdout import hold_out
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.feature_table import FeatureTable
+from sklearn_llp.models._smooth.model import FittedSmooth
+from sklearn_llp.models._smooth.penalties import fit_terms, refit_terms
 from sklearn_llp.models._trees.boosting import Boosting
 from sklearn_llp.models._trees.fitted import import_lightgbm, threads_for
-from sklearn_llp.models._trees.start import Design, fit_start
 from sklearn_llp.models._trees.stopping import ValidatedRun
 
 _SAMPLE_SIZE = 500
@@ -23,20 +25,19 @@ _SPARSE_COLUMNS = (256, 2048)
 
 
 class BinnedData:
-    """The coded rows, their bins and their linear start, which all runs share."""
+    """The coded rows, their bins and their smooth start, which all runs share."""
 
-    def __init__(self, model: Any, table: FeatureTable, bags: Bags, task: Task, seed: int) -> None:
+    def __init__(self, model: Any, rows: PreparedRows, bags: Bags, task: Task, seed: int) -> None:
         self._lightgbm = import_lightgbm()
         self._bags, self._task, self._seed, self._rate = bags, task, seed, model.learning_rate
         self._weights = bags.row_copies
-        self.levels = table.common_levels(self._weights)
-        self._values = values = table.coded(self.levels)
+        table, basis = FeatureTable.of(rows.rows), rows.basis
+        self._rows, self._values = rows, (values := basis.coded(table))
         self.hashes = row_hashes(values, seed)
 
-        self.design = Design.of(values, self.levels, self._weights)
-        self._features = self.design.features(values)
-        self.start = fit_start(self._features, bags, task, seed)
-        self._logits = self.start.logits(self._features)
+        self._posterior = fit_terms(InMemoryData(rows, bags), task, seed=seed, may_drop_graph=True)
+        self.start = FittedSmooth.of(basis, self._posterior)
+        self._logits = self.start.logits(rows)
 
         is_tall = not sparse.issparse(values) and values.shape[0] > 2000 * values.shape[1]
         auto_leaves = int(np.clip(np.sqrt(bags.total_bags) / 4, 6, 63))
@@ -66,7 +67,7 @@ class BinnedData:
         self._dataset = self._lightgbm.Dataset(
             self._without_rare_columns(model.min_child_samples),
             feature_name=_plain_names(table.names),
-            categorical_feature=sorted(self.levels),
+            categorical_feature=sorted(basis.levels),
             params=self._params,
         ).construct()
 
@@ -87,10 +88,11 @@ class BinnedData:
         return [self._validated_run(*map(bags.select_weighted, fold)) for fold in folds]
 
     def _validated_run(self, training: Subset, held_out: Subset) -> ValidatedRun:
-        """Start a run on some bags, from a linear fit that has not seen the others either."""
+        """Start a run on some bags, from a smooth fit that has not seen the others either."""
         (rows, bags), (other_rows, other_bags) = training, held_out
-        start = fit_start(self._features[rows], bags, self._task, self._seed, self.start.l2_)
-        logits = start.logits(self._features)
+        terms = InMemoryData(self._rows.features[rows], bags)
+        start = refit_terms(self._posterior, terms, self._task, seed=self._seed)
+        logits = FittedSmooth.of(self._rows.basis, start).logits(self._rows)
         subset = self._dataset.subset(rows)
         booster = self._lightgbm.Booster(self._params, subset)
         booster.add_valid(self._dataset.subset(other_rows), "held out")
@@ -107,7 +109,7 @@ class BinnedData:
         return self._values[rows], hits
 
     def _without_rare_columns(self, least: float) -> Array:
-        """Leave rare sparse columns to the linear start. Each costs LightGBM a pass over rows."""
+        """Leave rare sparse columns to the start. Each costs LightGBM a pass over rows."""
         if not sparse.issparse(self._values):
             return self._values
         values = self._values.copy()

@@ -1,0 +1,142 @@
+"""Several reports on the same rows, withheld counts and pooled tests, with default settings."""
+
+import time
+import tracemalloc
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import OneHotEncoder
+
+from benchmarks.common import Split, adult, print_table, run_parts, standard_split
+from sklearn_llp import BagLikelihoodClassifier, bag_targets, combine_targets, pool_targets
+from sklearn_llp.models import BoostedTrees, Smooth
+
+
+def cells(column: pd.Series) -> np.ndarray:
+    """Number a column's values, or its deciles if it has 20 or more numbers."""
+    if column.dtype.kind in "if" and column.nunique() >= 20:
+        is_mostly_zero = (column == 0).mean() > 0.5
+        values = column[column > 0] if is_mostly_zero else column
+        edges = np.unique([*values.quantile(np.arange(1, 10) / 10), *[0] * int(is_mostly_zero)])
+        column = np.searchsorted(edges, column)
+    return pd.factorize(column, use_na_sentinel=False)[0]
+
+
+def report(ids: np.ndarray, labels: np.ndarray, noise: float = 0.0, seed: int = 0) -> np.ndarray:
+    ids = pd.factorize(ids)[0]
+    counts = np.bincount(ids, labels)
+    counts += noise * np.random.default_rng(seed).normal(size=len(counts))
+    return bag_targets(ids, counts=counts, count_noise=noise)
+
+
+def auc_and_seconds(model: Any, data: Split, reports: list[np.ndarray]) -> list[str]:
+    start = time.process_time()
+    fitted = BagLikelihoodClassifier(model).fit(data.X, combine_targets(*reports))
+    seconds = time.process_time() - start
+    return [
+        f"{roc_auc_score(data.y_test, fitted.decision_function(data.X_test)):.4f}",
+        f"{seconds:.0f}",
+    ]
+
+
+def adult_tables(folder: Path) -> None:
+    raw, encoded = adult(folder, encoded=False), adult(folder)
+    columns = [cells(raw.X[name]) for name in raw.X]
+    pairs = [1000 * first + second for first, second in combinations(columns, 2)]
+    models = {
+        "Linear": (None, encoded),
+        "Smooth": (Smooth(), raw),
+        "BoostedTrees": (BoostedTrees(), raw),
+    }
+    rows = []
+    for name, groupings, noise in ("one-way", columns, 0), ("two-way", pairs, 10):
+        reports = [report(ids, raw.y, noise, seed) for seed, ids in enumerate(groupings)]
+        for model, arguments in models.items():
+            rows.append(
+                [f"{len(reports)} {name}", noise, model, *auc_and_seconds(*arguments, reports)]
+            )
+    print_table(["Adult's tables", "Noise", "Model", "Test AUC", "Processor seconds"], rows)
+
+
+def criteo(folder: Path) -> None:
+    table = pd.read_csv(folder / "criteo_10k.csv.gz")
+    words, numbers = table.filter(regex="^C").astype(str), table.filter(regex="^I")
+    blocks = [OneHotEncoder().fit_transform(words), np.log1p(numbers.fillna(0).clip(lower=0))]
+    X, scores = sparse.hstack(blocks, format="csr"), []
+    for seed in range(3):
+        is_train = np.random.default_rng(seed).random(len(table)) < 0.7
+        data, keys = standard_split(X, table["label"], is_train), words[is_train].fillna("")
+        groupings = [
+            *(keys[name] for name in ("C2", "C14", "C17", "C23")),
+            keys.C6 + "/" + keys.C20,
+        ]
+        reports = [report(ids, data.y) for ids in groupings]
+        found = [
+            auc_and_seconds(None, data, each)[0] for each in (*([r] for r in reports), reports)
+        ]
+        labelled = BagLikelihoodClassifier().fit(data.X, data.y).decision_function(data.X_test)
+        scores.append([*map(float, found), roc_auc_score(data.y_test, labelled)])
+    *single, together, labels = np.mean(scores, axis=0)
+    cells = [f"{each:.4f}" for each in (max(single), together, labels)]
+    print_table(
+        ["Criteo", "Best single report", "Five reports", "All labels"], [["Test AUC", *cells]]
+    )
+
+
+def scaling(_: Path) -> None:
+    rows = []
+    for n_rows, n_reports in (100_000, 4), (1_000_000, 4), (1_000_000, 16):
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(n_rows, 20))
+        labels = X[:, :4].sum(axis=1) > rng.logistic(size=n_rows)
+        ids = [
+            np.floor(4 * X[:, j]) * 100 + rng.integers(50, size=n_rows) for j in range(n_reports)
+        ]
+        reports = [report(each, labels) for each in ids]
+        tracemalloc.start()
+        start = time.process_time()
+        BagLikelihoodClassifier().fit(X, combine_targets(*reports))
+        costs = 1e6 * (time.process_time() - start), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        rows.append([f"{n_rows:,}", n_reports, *(f"{c / n_rows / n_reports:.3g}" for c in costs)])
+    print_table(["Rows", "Reports", "µs for each row and report", "Bytes for each"], rows)
+
+
+def withheld_and_pooled(_: Path) -> None:
+    truth, ratios, withheld, errors, covered = np.array([1.0, -0.5, 0.0]), [], [], [], []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        X, ids = rng.normal(size=(20_000, 3)), np.arange(20_000) // 50
+        labels = rng.random(20_000) < expit(X @ truth - 2.9)
+        pools = np.arange(20_000) // 5
+        flags = (np.bincount(pools, labels) > 0) & (rng.random(4000) < 0.9)
+        y = pool_targets(pools, flags, sensitivity=0.9)
+        fitted = BagLikelihoodClassifier().fit(X, y)
+        intervals = fitted.coef_intervals(X, y).coef
+        errors.append(fitted.coef_[0] - truth)
+        covered.append((intervals.low < truth) & (truth < intervals.high))
+        if seed < 10:
+            counts = np.bincount(ids, labels)
+            y = bag_targets(ids, counts=np.where(counts < 5, np.nan, counts), max_counts=4)
+            rate = BagLikelihoodClassifier().fit(X, y).predict_proba(X)[:, 1].mean()
+            ratios.append(rate / labels.mean())
+            withheld.append(np.mean(counts < 5))
+    rows = [
+        [
+            f"{np.mean(withheld):.0%} of counts withheld: fitted over true rate",
+            f"{min(ratios):.3f} to {max(ratios):.3f}",
+        ],
+        ["Pools of five: largest bias of a coefficient", f"{np.abs(np.mean(errors, 0)).max():.3f}"],
+        ["Pools of five: coverage of 95% intervals", f"{np.mean(covered):.1%}"],
+    ]
+    print_table(["Simulation", "Result"], rows)
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, adult_tables, criteo, scaling, withheld_and_pooled)

@@ -1,0 +1,75 @@
+"""Rows that are in a bag of each of several reports. They are never copied for each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from sklearn_llp._arrays import Array, NumPy
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives.base import Likelihood
+from sklearn_llp._objectives.overlap import copies_of_rows, discounted, joint_posterior
+from sklearn_llp._training.data import Data, InMemoryData, Statistic, take_rows
+from sklearn_llp._training.products import RepeatedRows
+
+#: Up to this many entries, or reports, all are used even for rough work.
+_FEW_ENTRIES, _FEW_REPORTS = 2**19, 16
+
+
+@dataclass(frozen=True, eq=False)
+class OverlappingData(InMemoryData):
+    """X holds each row once, and the bags have an entry for each row and report."""
+
+    #: Each entry's row, and how many rows each row stands for.
+    rows: Array
+    copies: Array
+    has_disjoint_bags = False
+
+    def sum(self, statistic: Statistic, *args: Any) -> tuple[Any, ...]:
+        return statistic(self._entries, self.bags, *args)
+
+    def for_each_bag(self, function: Callable[..., Array], *args: Any) -> Array:
+        return function(self._entries, self.bags, *args)
+
+    def thinned(self, step: int) -> None:
+        return None
+
+    def compacted(self) -> Self:
+        return self
+
+    def posterior(self, likelihood: Likelihood) -> Array:
+        return joint_posterior(self.X, self.bags, self.rows, self.copies)
+
+    @cached_property
+    def once(self) -> Data:
+        prior = np.tile(self.bags.positive_prior, (len(self.copies), 1))
+        return InMemoryData(self.X, Bags.from_soft_labels(prior, self.copies))
+
+    @cached_property
+    def fewer_reports(self) -> Data:
+        numbers = np.unique(np.asarray(self.bags.reports))
+        step = int(np.ceil(min(len(self.rows) / _FEW_ENTRIES, len(numbers) / _FEW_REPORTS)))
+        if step <= 1:
+            return self
+        chosen = np.random.default_rng(0).permutation(numbers)[::step]
+        entries, bags = self.bags.select(np.isin(np.asarray(self.bags.reports), chosen))
+        rows = self.rows[entries]
+        return replace(self, bags=discounted(bags, rows), rows=rows)
+
+    @cached_property
+    def _entries(self) -> Any:
+        is_like_logits = isinstance(self.X, np.ndarray) and self.X.shape[1] <= self.bags.n_outputs
+        return NumPy.take(self.X, self.rows) if is_like_logits else RepeatedRows(self.X, self.rows)
+
+
+def rows_in_bags(X: Any, bags: Bags, rows: Any) -> tuple[InMemoryData, Any]:
+    """Join rows to what `read_supervision` gave. Also give the positions of the rows kept."""
+    if bags.reports is None:
+        return InMemoryData(take_rows(X, rows), bags), slice(None) if rows is None else rows
+    copies = copies_of_rows(bags, rows, X.shape[0])
+    is_kept = copies > 0
+    kept = np.flatnonzero(is_kept)
+    X = X if is_kept.all() else take_rows(X, kept)
+    return OverlappingData(X, bags, (np.cumsum(is_kept) - 1)[rows], copies[kept]), kept

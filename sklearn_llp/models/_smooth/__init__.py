@@ -1,0 +1,1 @@
+"""A sum of linear terms, curves and graph terms, each family with a penalty of its own."""

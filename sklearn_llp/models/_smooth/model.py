@@ -1,0 +1,123 @@
+"""The smooth model."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._training import products
+from sklearn_llp._training.data import Data, PreparedRows, given_rows
+from sklearn_llp._training.task import Task
+from sklearn_llp._validation.feature_table import read_rows
+from sklearn_llp._validation.images import are_images, read_images
+from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._smooth.basis import FAMILIES, Basis, prepare
+from sklearn_llp.models._smooth.effects import ColumnEffect, column_effects, family_shares
+from sklearn_llp.models._smooth.penalties import Posterior, fit_terms
+
+
+@dataclass(eq=False)
+class FittedSmooth(Fitted):
+    """Logits that are linear in the terms of a basis."""
+
+    exposes = ("effects_", "term_shares_")
+
+    basis: Basis
+    #: (n_terms, K) and (K,).
+    coef: Array
+    intercept: Array
+    effects_: dict[str | int, ColumnEffect] = field(default_factory=dict)
+    term_shares_: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, basis: Basis, posterior: Posterior) -> "FittedSmooth":
+        """Keep a fit, without its graph if that has no part in it."""
+        if basis.graph and not posterior.coef[basis.families == FAMILIES.index("graph")].any():
+            basis = basis.without_graph()
+        coef = posterior.coef[: len(basis.families)]
+        return cls(basis, coef, posterior.intercept)
+
+    def logits(self, X: Any) -> Array:
+        if isinstance(X, PreparedRows) and X.basis.design is self.basis.design:
+            unused = X.features.shape[1] - len(self.coef)
+            coef = np.pad(self.coef, [(0, unused), (0, 0)])
+            return products.times(X.features, coef) + self.intercept
+        return self.logits_of_coded(self.basis.coded(given_rows(X)))
+
+    def logits_of_coded(self, values: Array) -> Array:
+        terms = (self.basis.features(values[rows]) for rows in self.basis.batches(values))
+        return np.asfortranarray(np.vstack([each @ self.coef for each in terms]) + self.intercept)
+
+
+class Smooth(Model):
+    """Linear terms, curves and graph terms, which the rows shape. It learns from few bags.
+
+    It takes raw data frames as :class:`BoostedTrees` does, arrays with NaN, sparse matrices, and
+    images of shape (n, h, w) or (n, h, w, c). None needs scaling. The penalty of each family of
+    terms, and of each column of a table, is chosen by the evidence of the bags.
+
+    The fitted estimator has
+
+    - ``term_shares_``, a dict of each family's share of the variance of the logits;
+    - ``effects_``, a dict with an entry for each column of a table. Its ``values`` are numbers or
+      categories, at which ``effect`` and ``standard_error`` have a row, with an entry for each
+      logit. :class:`~sklearn_llp.diagnostics.EffectsDisplay` draws them.
+
+    Parameters
+    ----------
+    terms : "auto", or some of ("linear", "curves", "graph"), default="auto"
+        "linear" is a slope for each number and an effect for each category, "curves" a smooth
+        function of each number, and "graph" the functions that vary least between neighbouring
+        rows. "auto" leaves out the curves for images, wide sparse rows, and over 128 columns of
+        numbers. For tables and sparse rows it keeps the graph only if the bags speak for it.
+
+    Examples
+    --------
+    >>> from sklearn_llp import BagLikelihoodClassifier
+    >>> from sklearn_llp.models import Smooth
+    >>> BagLikelihoodClassifier(model=Smooth(terms=("linear", "curves")))
+    BagLikelihoodClassifier(model=Smooth(terms=('linear', 'curves')))
+    """
+
+    _accepts = frozenset({"any_objective", "outliers", "overlaps"})
+    _has_evidence = True
+
+    def __init__(self, terms: Literal["auto"] | Collection[str] = "auto") -> None:
+        self.terms = terms
+
+    def _check_X(self, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
+        return (read_images if are_images(X) else read_rows)(estimator, X, reset=reset)
+
+    def _update_tags(self, tags: Tags) -> None:
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+
+    def _prepare(self, data: Data, *, seed: int) -> Data:
+        if isinstance(data.X, PreparedRows):
+            return data
+        weights = data.once.bags.row_copies
+        return data.transformed(lambda X: prepare(X, weights, self._terms(), seed))
+
+    def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedSmooth:
+        data = self._prepare(data, seed=seed)
+        rows, weights = data.X, data.once.bags.row_copies
+        may_drop_graph = self._terms() is None
+        posterior = fit_terms(data, task, seed=seed, may_drop_graph=may_drop_graph)
+        return replace(
+            FittedSmooth.of(rows.basis, posterior),
+            effects_=column_effects(rows, posterior, weights),
+            term_shares_=family_shares(rows.basis, rows.features, posterior.coef, weights),
+        )
+
+    def _terms(self) -> tuple[str, ...] | None:
+        """Check `terms`, and give None for "auto"."""
+        terms = (self.terms,) if isinstance(self.terms, str) else self.terms
+        terms = tuple(terms) if isinstance(terms, Collection) else ()
+        if terms == ("auto",):
+            return None
+        if not terms or not all(isinstance(each, str) and each in FAMILIES for each in terms):
+            raise ValueError(f"terms must be 'auto', or some of {FAMILIES}; got {self.terms!r}.")
+        return terms

@@ -1,0 +1,159 @@
+"""Every tool, on every kind of target: it is right, or it refuses and names what to use."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+import sklearn_llp
+from sklearn_llp import (
+    BagLikelihoodClassifier,
+    bag_targets,
+    combine_targets,
+    diagnostics,
+    metrics,
+    pool_targets,
+)
+from sklearn_llp.model_selection import BagGridSearchCV
+from sklearn_llp.models import OnlineLinear, Smooth
+
+RNG = np.random.default_rng(0)
+X, ROWS = RNG.normal(size=(9000, 2)), np.arange(9000)
+TRUTH = expit(X @ [1.5, -1.5] - 2.5)
+LABELS = (RNG.random(9000) < TRUTH).astype(int)
+IDS, COUNTS = ROWS // 6, np.bincount(ROWS // 6, LABELS)
+WITHHELD = np.where(COUNTS < 2, np.nan, COUNTS)
+KNOWN = np.where(ROWS % 97 == 0, LABELS, None)
+OTHER_IDS = ROWS // 60 * 6 + ROWS % 6
+
+TARGETS = {
+    "counts": lambda: bag_targets(IDS, counts=COUNTS),
+    "withheld": lambda: bag_targets(IDS, counts=WITHHELD, max_counts=1),
+    "withheld and labels": lambda: bag_targets(IDS, counts=WITHHELD, max_counts=1, labels=KNOWN),
+    "ranges": lambda: bag_targets(IDS, min_counts=COUNTS // 2 * 2, max_counts=COUNTS // 2 * 2 + 1),
+    "pools": lambda: pool_targets(IDS, (COUNTS > 0) & (ROWS[:1500] % 10 > 0), sensitivity=0.9),
+    "combined": lambda: combine_targets(
+        TARGETS["counts"](), bag_targets(OTHER_IDS, counts=np.bincount(OTHER_IDS, LABELS))
+    ),
+    "combined kinds": lambda: combine_targets(
+        TARGETS["withheld and labels"](),
+        pool_targets(OTHER_IDS, np.bincount(OTHER_IDS, LABELS) > 0),
+    ),
+}
+SUPERVISED = LogisticRegression().fit(X, LABELS)
+ACCURACY = SUPERVISED.score(X, LABELS)
+
+
+def is_right(estimator, tolerance=0.03):
+    return np.abs(estimator.predict_proba(X)[:, 1] - TRUTH).mean() < tolerance
+
+
+def fits(name, *arguments, **options):
+    return lambda y, _: is_right(getattr(sklearn_llp, name)(*arguments, **options).fit(X, y))
+
+
+def streams(y, fitted):
+    estimator = BagLikelihoodClassifier(OnlineLinear())
+    for _ in range(10):
+        estimator.partial_fit(X, y)
+    return is_right(estimator)
+
+
+def fits_on_dask(y, _):
+    array = pytest.importorskip("dask.array")
+    return is_right(BagLikelihoodClassifier().fit(array.from_array(X, (3000, 2)), y))
+
+
+def searches(y, _):
+    search = BagGridSearchCV(BagLikelihoodClassifier(), {"model__l2": [1e4, 1]}, cv=2)
+    return is_right(search.fit(X, y))
+
+
+def has_a_posterior(y, fitted):
+    errors = (fitted.posterior_proba(X, y)[:, 1] - LABELS, TRUTH - LABELS)
+    return abs(errors[0].mean()) < 0.01 and errors[0].var() < errors[1].var()
+
+
+def has_intervals(y, fitted):
+    coef = fitted.coef_intervals(X, y, confidence=0.999).coef
+    return np.all(
+        (coef.low < [1.5, -1.5]) & (coef.high > [1.5, -1.5]) & (coef.standard_error < 0.3)
+    )
+
+
+def prefers_the_truth(y, _):
+    rivals = (TRUTH / 1.3, TRUTH**0.8, TRUTH[::-1])
+    return metrics.bag_log_loss(y, TRUTH) < min(metrics.bag_log_loss(y, each) for each in rivals)
+
+
+def has_residuals(y, fitted):
+    z = diagnostics.bag_residuals(fitted, X, y).z
+    return abs(z.mean()) < 0.1 and 0.7 < z.std() < 1.2
+
+
+def draws(name):
+    def draw(y, fitted):
+        ax = pytest.importorskip("matplotlib.figure").Figure().subplots()
+        return getattr(diagnostics, name).from_estimator(fitted, X, y, ax=ax).ax_.has_data()
+
+    return draw
+
+
+def is_accuracy(value):
+    return abs(value - ACCURACY) < 0.02
+
+
+ALL, ONE_REPORT = set(TARGETS), {name for name in TARGETS if "combined" not in name}
+#: Each tool's check of its result, and the targets that it must take.
+TOOLS = {
+    "likelihood": (fits("BagLikelihoodClassifier"), ALL),
+    "likelihood, effect": (fits("BagLikelihoodClassifier", bag_effect=0.1), ALL),
+    "likelihood, smooth": (fits("BagLikelihoodClassifier", Smooth(["linear", "curves"])), ALL),
+    "likelihood, classifier": (fits("BagLikelihoodClassifier", LogisticRegression()), ALL),
+    "prop match": (fits("PropMatchClassifier"), {"counts", "combined"}),
+    "easy": (fits("EasyLLPClassifier"), {"counts"}),
+    "da": (fits("DAClassifier"), {"counts"}),
+    "forward": (fits("NoisyLabelClassifier", noise_rates=0.001), ONE_REPORT),
+    "unbiased": (fits("NoisyLabelClassifier", noise_rates=0.001, method="unbiased"), {"counts"}),
+    "auto rates": (fits("NoisyLabelClassifier"), {"counts"}),
+    "stream": (streams, ONE_REPORT),
+    "dask": (fits_on_dask, set()),
+    "search": (searches, ALL),
+    "posterior": (has_a_posterior, ALL),
+    "intervals": (has_intervals, ONE_REPORT),
+    "log loss": (prefers_the_truth, ALL),
+    "residuals": (has_residuals, {"counts"}),
+    "score": (lambda y, fitted: is_accuracy(fitted.score(X, y)), {"counts"}),
+    "scorer": (lambda y, f: is_accuracy(metrics.bag_scorer("accuracy")(f, X, y)), {"counts"}),
+    "report": (
+        lambda y, _: is_accuracy(metrics.estimate_metrics(y, TRUTH)["accuracy"].value),
+        {"counts"},
+    ),
+    "randomness": (lambda y, _: diagnostics.check_random_bags(X, y).p_value > 1e-3, {"counts"}),
+    "proportions": (draws("ProportionDisplay"), {"counts"}),
+    "roc": (draws("BagRocCurveDisplay"), {"counts"}),
+    "calibration": (draws("BagCalibrationDisplay"), {"counts"}),
+}
+
+
+@pytest.fixture(scope="module", params=TARGETS)
+def case(request):
+    y = TARGETS[request.param]()
+    return request.param, y, BagLikelihoodClassifier().fit(X, y)
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_it_is_right_or_names_what_to_use(case, tool):
+    (kind, y, fitted), (check, required), refusal = case, TOOLS[tool], None
+    with warnings.catch_warnings(
+        action="ignore", category=sklearn_llp.exceptions.NoiseRatesWarning
+    ):
+        try:
+            assert check(y, fitted)
+        except ValueError as error:
+            refusal = str(error)
+    if refusal is not None:
+        assert kind not in required, refusal
+        assert "BagLikelihoodClassifier" in refusal or "in memory" in refusal

@@ -1,0 +1,97 @@
+"""A user's own classifier as the model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from bag_helpers import linear_data
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+from sklearn.svm import LinearSVC
+
+from sklearn_llp import BagLikelihoodClassifier, NoisyLabelClassifier
+from sklearn_llp.datasets import flip_labels, make_bags
+from sklearn_llp.model_selection import BagGridSearchCV
+
+X, LABELS = linear_data(2000, strength=3)
+BAGS = make_bags(LABELS, 4, random_state=0)
+
+
+def test_with_labels_it_is_the_classifier_itself():
+    fitted = BagLikelihoodClassifier(LogisticRegression()).fit(X, LABELS)
+    assert_allclose(fitted.estimator_.coef_, LogisticRegression().fit(X, LABELS).coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_fitted_classifier_gives_the_predictions(n_classes):
+    rows, codes = linear_data(1200, n_classes=n_classes, strength=3)
+    frame, labels = pd.DataFrame(rows, columns=list("abcd")), np.array(list("xyz"))[codes]
+    forest = RandomForestClassifier(15, min_samples_leaf=5)
+    fitted = BagLikelihoodClassifier(forest).fit(frame, *make_bags(labels, 4, random_state=0))
+    assert fitted.score(frame, labels) > 0.78
+    assert_allclose(fitted.estimator_.predict_proba(frame), fitted.predict_proba(frame), atol=1e-9)
+    assert_array_equal(fitted.estimator_.classes_, fitted.classes_)
+    assert not hasattr(forest, "classes_")
+
+
+def test_it_learns_an_interaction_that_the_start_misses():
+    rows = np.random.default_rng(0).normal(size=(3000, 12))
+    labels = rows[:, 0] * rows[:, 1] > 0
+    model = make_pipeline(PolynomialFeatures(interaction_only=True), LogisticRegression())
+    fitted = BagLikelihoodClassifier(model).fit(rows, *make_bags(labels, 4, random_state=0))
+    assert fitted.score(rows, labels) > 0.9
+
+
+def test_a_monotone_constraint_holds():
+    model = HistGradientBoostingClassifier(max_iter=15, monotonic_cst=[0, 0, 0, 1])
+    fitted, steps = (
+        BagLikelihoodClassifier(model).fit(X, *BAGS),
+        np.outer(range(-3, 4), [0, 0, 0, 1]),
+    )
+    assert np.all(np.diff(fitted.decision_function(X[0] + steps)) >= 0)
+    assert fitted.score(X, LABELS) > 0.7
+
+
+def test_lightgbm():
+    model = pytest.importorskip("lightgbm").LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1)
+    assert BagLikelihoodClassifier(model).fit(X, *BAGS).score(X, LABELS) > 0.83
+
+
+def test_a_pipeline_takes_texts():
+    texts = [f"{'win' if label else 'lunch'} word{row % 7}" for row, label in enumerate(LABELS)]
+    model = make_pipeline(CountVectorizer(), LogisticRegression())
+    assert BagLikelihoodClassifier(model).fit(texts, *BAGS).score(texts, LABELS) == 1
+
+
+def test_its_parameters_are_searchable():
+    estimator = BagLikelihoodClassifier(LogisticRegression())
+    search = BagGridSearchCV(estimator, {"model__C": [1e-5, 1]}, cv=2).fit(X, *BAGS)
+    assert search.best_estimator_.estimator_.C == 1
+
+
+@pytest.mark.parametrize(("size", "rates"), [(1, "auto"), (1, {0: 0.4}), (3, {0: 0.4})])
+def test_noisy_labels_of_three_classes(size, rates):
+    rows, labels = linear_data(4000, n_classes=3, strength=8)
+    bags = make_bags(flip_labels(labels, {0: 0.4}, random_state=0), size, random_state=0)
+    fitted = NoisyLabelClassifier(LogisticRegression(), noise_rates=rates).fit(rows, *bags)
+    assert_allclose(np.diag(fitted.noise_matrix_), [0.6, 1, 1], atol=0.05)
+    best = LogisticRegression().fit(rows, labels).score(rows, labels)
+    assert fitted.score(rows, labels) > best - 0.015
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (KNeighborsClassifier(), "does not take sample_weight"),
+        (LinearSVC(), "has no predict_proba"),
+        (LogisticRegression(class_weight="balanced"), "class_weight"),
+        (LogisticRegression, "must be an instance"),
+    ],
+)
+def test_unsuitable_classifiers_are_refused(model, message):
+    with pytest.raises(ValueError, match=message):
+        BagLikelihoodClassifier(model).fit(X, *BAGS)
