@@ -1,5 +1,6 @@
 """People's wrong labels, and simulations of them, beside cleanlab. All settings are defaults."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,9 +10,13 @@ import pandas as pd
 from sklearn.datasets import load_digits, make_classification
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score, f1_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.common import Split, standard_split
+from benchmarks.common import Split, print_table, run_parts, standard_split
+from sklearn_llp import NoisyLabelClassifier, annotation_targets
+from sklearn_llp.diagnostics import find_label_issues
 
 
 class Labelled(NamedTuple):
@@ -25,7 +30,7 @@ def songs(folder: Path) -> tuple[Split, pd.DataFrame]:
     """Give the songs, and the answers with a row for each training song."""
     table = pd.read_csv(folder / "music.csv.gz", index_col="id")
     is_train = (table["split"] == "train").to_numpy()
-    features, numbers = table.drop(columns=["truth", "split"]), {}
+    features = table.drop(columns=["truth", "split"])
     X = StandardScaler().fit(features[is_train]).transform(features)
     numbers = {name: number for number, name in enumerate(sorted(set(table["truth"])))}
     answers = pd.read_csv(folder / "music_answers.csv.gz")
@@ -73,3 +78,65 @@ def misread_clusters(_: Path) -> Iterator[Labelled]:
             1.0,
             seed,
         )
+
+
+def by_us(data: Split, labels: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, float]:
+    """Give the test accuracy, each label's suspicion and flag, and the seconds that those took."""
+    accuracy = NoisyLabelClassifier().fit(data.X, labels).score(data.X_test, data.y_test)
+    start = time.perf_counter()
+    issues = find_label_issues(NoisyLabelClassifier(), data.X, labels)
+    return accuracy, issues.error_proba, issues.is_issue, time.perf_counter() - start
+
+
+def by_cleanlab(data: Split, labels: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, float]:
+    from cleanlab import classification, filter, rank
+
+    model, start = LogisticRegression(max_iter=1000), time.perf_counter()
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    proba = cross_val_predict(model, data.X, labels, cv=folds, method="predict_proba")
+    flags = filter.find_label_issues(labels, proba)
+    suspicion = -rank.get_label_quality_scores(labels, proba)
+    seconds = time.perf_counter() - start
+    fitted = classification.CleanLearning(model, seed=0).fit(data.X, labels)
+    return fitted.score(data.X_test, data.y_test), suspicion, flags, seconds
+
+
+def one_label(folder: Path) -> None:
+    rows = []
+    for draws in music, news, misread_digits, misread_clusters:
+        for name, method in ("ours", by_us), ("cleanlab", by_cleanlab):
+            found, cases = [], list(draws(folder))
+            for data, labels in cases:
+                (accuracy, suspicion, flags, seconds), is_wrong = (
+                    method(data, labels),
+                    labels != data.y,
+                )
+                ranking = average_precision_score(is_wrong, suspicion)
+                found.append(
+                    [is_wrong.mean(), accuracy, ranking, f1_score(is_wrong, flags), seconds]
+                )
+            on_clean = method(data, data.y)[2].mean()
+            rows.append(
+                [draws.__name__, name, *(f"{x:.3f}" for x in (*np.mean(found, 0), on_clean))]
+            )
+    header = ["Data", "Method", "Wrong", "Accuracy", "Ranking", "F1", "Seconds", "Flagged if clean"]
+    print_table(header, rows)
+
+
+def all_answers(folder: Path) -> None:
+    data, wide = songs(folder)
+    y, majority = annotation_targets(wide), wide.mode(axis=1)[0].to_numpy(int)
+    together = NoisyLabelClassifier().fit(data.X, y)
+    consensus = together.posterior_proba(data.X, y).argmax(axis=1)
+    rows = [
+        [name, f"{fitted.score(data.X_test, data.y_test):.3f}", f"{np.mean(labels == data.y):.3f}"]
+        for name, fitted, labels in (
+            ("annotation_targets", together, consensus),
+            ("Majority vote", NoisyLabelClassifier(noise_rates=0).fit(data.X, majority), majority),
+        )
+    ]
+    print_table(["Music, all answers", "Test accuracy", "Right consensus"], rows)
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, one_label, all_answers)

@@ -7,6 +7,7 @@ from sklearn_llp._estimators.inference import CoefficientIntervals
 from sklearn_llp._estimators.noisy_label import NoisyLabelClassifier
 from sklearn_llp._estimators.prop_match import PropMatchClassifier
 from sklearn_llp._storage_v1 import register_paths as _register_paths
+from sklearn_llp._targets.annotations import annotation_targets
 from sklearn_llp._targets.combined import combine_targets
 from sklearn_llp._targets.counts import bag_targets
 from sklearn_llp._targets.pools import pool_targets
@@ -22,6 +23,7 @@ __all__ = [
     "EasyLLPClassifier",
     "NoisyLabelClassifier",
     "PropMatchClassifier",
+    "annotation_targets",
     "bag_targets",
     "combine_targets",
     "pool_targets",

@@ -112,6 +112,7 @@ def _zeros(length: int) -> Callable[[Array], Array]:
 
 
 def _join(parts: Sequence[Observation]) -> Observation:
+    parts = parts[0].aligned(parts)
     tables = [part.arrays() for part in parts]
     examples = {name: array for table in tables for name, array in table.items()}
     gaps = [_zeros(len(next(iter(table.values())))) for table in tables]

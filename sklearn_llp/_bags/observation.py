@@ -1,7 +1,7 @@
 """What was observed of the labels in each bag."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -48,6 +48,10 @@ class Observation(Stored, ABC):
     def with_arrays(self, arrays: dict[str, Array]) -> Self:
         return replace(self, **arrays)
 
+    def aligned(self, parts: Sequence[Self]) -> Sequence[Self]:
+        """Give the observations of several calls forms whose arrays can be concatenated."""
+        return parts
+
     def map(self, function: Callable[[Array], Array]) -> Self:
         """Apply a function to each array."""
         return self.with_arrays({name: function(array) for name, array in self.arrays().items()})
@@ -65,7 +69,7 @@ class Observation(Stored, ABC):
 
     def filled(self, unused: Array, sizes: Array) -> Self:
         """Give the marked bags entries that the likelihood can evaluate without harm."""
-        return self.map(lambda values: np.where(unused, 0.0, values.T).T)
+        return self.map(lambda values: np.where(unused, 0, values.T).T)
 
     def without(self, labelled: Array, sizes: Array) -> tuple[Self, Array]:
         """Take out rows with known class counts, (B, C), which leaves bags of `sizes`.

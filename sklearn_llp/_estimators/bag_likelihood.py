@@ -55,7 +55,7 @@ class BagLikelihoodClassifier(HasBagEffect, BagClassifier):
 
     def _task(self, bags: Bags) -> Task:
         likelihood = self._likelihood(bags)
-        return Task.of_likelihood(likelihood.for_training(), likelihood)
+        return Task.of_likelihood(likelihood.for_training(), likelihood, may_start=True)
 
     def _model(self) -> Model:
         is_ours = self.model is None or isinstance(self.model, Model)

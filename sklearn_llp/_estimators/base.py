@@ -31,6 +31,7 @@ from sklearn_llp._estimators.natural_bags import (
 from sklearn_llp._estimators.soft_labels import fit_to_posterior, fit_to_soft_labels
 from sklearn_llp._memory import check_coefficients, check_memory
 from sklearn_llp._objectives import link
+from sklearn_llp._objectives.answers import Answers
 from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._parameters import check_number
@@ -248,7 +249,8 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
 
         The estimate comes from the squared errors of the predicted counts. It is unbiased on
         random bags. On natural ones it is pessimistic, and may favour the worse of two models.
-        Where the counts tell the accuracy, as for bags of identical rows, it is exact.
+        Where the counts tell the accuracy, as for bags of identical rows, it is exact. For
+        annotators' answers, it is the mean share of a row's answers that agree.
 
         Parameters
         ----------
@@ -262,6 +264,8 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
         """
         codes = self._predict_codes(X)
         bags, rows = self._bags_of(len(codes), y, proportions, bag_ids, sample_weight, use="score")
+        if isinstance(bags.observed, Answers):
+            return float(bags.proportions[bags.index, codes[rows]].mean())
         require_counts(bags, "score")
         return accuracy_from_counts(codes[rows], bags)
 

@@ -14,15 +14,17 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._estimators.natural_bags import HasBagEffect
+from sklearn_llp._noise_rates.annotators import estimate_matrices, typical_matrix
 from sklearn_llp._noise_rates.rate_warnings import warn_if_rates_contradict, warn_of_doubts
 from sklearn_llp._noise_rates.search import estimate_noise
 from sklearn_llp._objectives import noisy
+from sklearn_llp._objectives.answers import AnswerLikelihood, Answers
 from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._parameters import check_choice, check_number
 from sklearn_llp._targets.supervision import read_supervision
-from sklearn_llp._training.data import Data
+from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.columns import comes_from
 from sklearn_llp._validation.noise_matrix import noise_matrix
@@ -34,9 +36,10 @@ from sklearn_llp.models._classifier import WrappedClassifier
 class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     """Learn the true classes from labels, or counts of labels, that are sometimes wrong.
 
-    The chance of a wrong label may depend on the true class, but not otherwise on the row. All
-    predictions are of the *true* class. `score` compares them with the labels as recorded, so
-    choose among models with :data:`~sklearn_llp.metrics.noisy_likelihood_scorer` instead.
+    The chance of a wrong label may depend on the true class, and with
+    :func:`annotation_targets` on the annotator, but not otherwise on the row. All predictions are
+    of the *true* class. `score` compares them with the labels as recorded, so choose among models
+    with :class:`~sklearn_llp.model_selection.BagGridSearchCV` instead.
 
     Parameters
     ----------
@@ -71,6 +74,12 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     noise_matrix_ : ndarray of shape (n_classes, n_classes)
         The chance that a row of each true class (row) gets each label (column). With `alpha`
         given, it is the least noise for which that weight is the best.
+    annotators_ : ndarray of shape (n_annotators,)
+        With :func:`annotation_targets`, their names: a wide table's columns, or else sorted.
+    annotator_matrices_ : ndarray of shape (n_annotators, n_classes, n_classes)
+        Each one's noise matrix. ``noise_matrix_`` is then that of a random answer.
+    annotator_reliability_ : ndarray of shape (n_annotators,)
+        The chance that each one's answer is right, averaged over the classes.
 
     Examples
     --------
@@ -116,8 +125,8 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     def label_error_proba(self, X: Any, y: ArrayLike) -> Any:
         """Give each row's chance of being mislabelled.
 
-        A flexible model partly learns the wrong labels that it is trained on, so with one, ask
-        about rows that it has not seen. If ``noise_matrix_`` holds no noise, every chance is zero.
+        It follows ``noise_matrix_``, so if that holds no noise, every chance is zero. To review the
+        training labels, use :func:`~sklearn_llp.diagnostics.find_label_issues`.
 
         Parameters
         ----------
@@ -157,12 +166,13 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         return False
 
     def _task(self, bags: Bags) -> Task:
+        if isinstance(bags.observed, Answers):
+            return Task.of_likelihood(*[self._likelihood(bags)] * 2)
         return self._corrected(self._method(), self.noise_matrix_, bags)
 
     def _takes(self, observed: Observation) -> bool:
-        return super()._takes(observed) or (
-            self._method() == "forward" and not self._estimates_rates()
-        )
+        has_rates = isinstance(observed, Answers) or not self._estimates_rates()
+        return super()._takes(observed) or (self._method() == "forward" and has_rates)
 
     def _given_effect(self) -> float | None:
         effect = super()._given_effect()
@@ -173,7 +183,13 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         return 0.0 if self._needs_random_bags() else effect
 
     def _plain_likelihood(self, bags: Bags) -> Likelihood:
-        return noisy.forward(self.noise_matrix_, likelihood_of(bags.observed))
+        if not isinstance(bags.observed, Answers):
+            return noisy.forward(self.noise_matrix_, likelihood_of(bags.observed))
+        if not hasattr(self, "annotators_"):
+            return likelihood_of(bags.observed)
+        # A new annotator is taken to be a typical one.
+        known = np.concatenate([self.annotator_matrices_, self.noise_matrix_[None]])
+        return AnswerLikelihood(known[bags.observed.places_among(self.annotators_)])
 
     def _needs_random_bags(self) -> str | None:
         method = self._method()
@@ -217,6 +233,9 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
             "in rates = NoisyLabelClassifier().fit(X_sample, y_sample).noise_matrix_, and "
             "pass noise_rates=rates to fit on Dask."
         )
+        if isinstance(rows.bags.observed, Answers):
+            self._estimate_annotators(rows)
+            return None
         method = "forward" if self._takes_any_method() else "weighted"
 
         def train(part: Data, matrix: Array) -> Fitted:
@@ -228,6 +247,16 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         warn_of_doubts(estimate, note)
         return estimate.fitted
 
+    def _estimate_annotators(self, data: InMemoryData) -> None:
+        def train(part: Data, matrices: Array) -> Fitted:
+            return self._fit_model(part, Task.of_likelihood(*[AnswerLikelihood(matrices)] * 2))
+
+        answers, n_rounds = data.bags.observed, 2 if self._model()._is_linear else 1
+        matrices = estimate_matrices(train, data, n_rounds=n_rounds, seed=self._seed())
+        self.annotators_, self.annotator_matrices_ = answers.annotators, matrices
+        self.annotator_reliability_ = np.einsum("acc->a", matrices) / answers.n_classes
+        self.noise_matrix_ = typical_matrix(matrices, answers)
+
     def _given_matrix(self) -> Array:
         if self.alpha is not None:
             return noisy.least_noise_for(self.alpha)
@@ -238,6 +267,13 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         check_choice("loss", self.loss, ("log", "squared_margin", "hinge", "huber"))
         check_number("alpha", self.alpha, above=0, below=1, also=(None,))
         method = self._method()
+        if isinstance(bags.observed, Answers) and (
+            method != "forward" or not self._has_auto_rates()
+        ):
+            raise ValueError(
+                "Each annotator's noise is fitted by the forward method. Leave noise_rates, "
+                "method, alpha and loss at their defaults, and use a model with probabilities."
+            )
         if self.alpha is not None and not self._has_auto_rates():
             raise ValueError("Give alpha or noise_rates, not both: the rates determine alpha.")
         if self.alpha is not None and method != "weighted":

@@ -25,6 +25,8 @@ PRICE = 1.0
 TELLING, CLEAR_GAIN = 2.0, 8.0
 #: The prior: how far the log-odds of errors stray from their mean, and the cost of that mean.
 _SPREAD, _COST_OF_ODDS = 2.0, 2.0
+#: That of simulated labellers who see each row through noise.
+RESEMBLANCE = 0.2
 #: The most that a wrong label's chance may be, over the right one's.
 _HIGHEST_ODDS = 0.98
 _STARTING_RATES = (0.05, 0.3)

@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._noise_rates.fit_matrix import CLEAR_GAIN, TELLING, NoiseFit, fit_noise, pins_rates
+from sklearn_llp._noise_rates.fit_matrix import (
+    CLEAR_GAIN,
+    RESEMBLANCE,
+    TELLING,
+    NoiseFit,
+    fit_noise,
+    pins_rates,
+)
 from sklearn_llp._noise_rates.scored import Scored
 from sklearn_llp._noise_rates.upper_bounds import UpperBounds
 from sklearn_llp._objectives.noisy import is_clean
@@ -22,8 +29,8 @@ _FEWEST_BAGS = 40
 _BAGS_PER_COEFFICIENT = 20
 #: A change in the rates that is not worth another fit.
 _SETTLED = 0.015
-#: The resemblance of simulated labellers who see rows through noise, and an excess worth telling.
-_RESEMBLANCE, _MUCH_MORE = 0.25, 0.05
+#: A share of wrong labels beyond the modelled one that is worth a warning.
+_MUCH_MORE = 0.05
 
 
 class NoiseEstimate(NamedTuple):
@@ -59,7 +66,7 @@ class _Round(NamedTuple):
     def row_dependent_rate(self, matrix: Array) -> float | None:
         if self.scored.members is not None:
             return None
-        rival = fit_noise(self.scored, _RESEMBLANCE)[0]
+        rival = fit_noise(self.scored, RESEMBLANCE)[0]
         rate, shares = rival.error_rate(self.scored), self.scored.counts.sum(axis=1)
         modelled = 1 - np.average(np.diag(matrix), weights=shares)
         is_shown = rival.gain > CLEAR_GAIN and rival.cost < self.fit.cost + TELLING

@@ -41,7 +41,7 @@ def one_pass(
 
 def in_batches(subset: Subset, n_batches: int) -> Iterator[Subset]:
     """Cut into consecutive batches whose numbers of bags differ by one at most."""
-    cuts = np.arange(n_batches + 1) * subset.bags.n_bags // n_batches
+    cuts = np.arange(n_batches + 1, dtype=np.int64) * subset.bags.n_bags // n_batches
     for start, stop in pairwise(cuts.tolist()):
         yield subset.bags.take(slice(start, stop)).within(subset)
 

@@ -36,6 +36,8 @@ class Task:
     centre: bool = True
     #: Whether one random row stands for each bag, drawn afresh for each pass.
     one_row_a_bag: bool = False
+    #: Whether a model may begin from another's posterior, which a paper's method does not.
+    may_start: bool = False
 
     @classmethod
     def of_likelihood(cls, objective: Likelihood, judge: Likelihood, **options: Any) -> Self:

@@ -1,8 +1,10 @@
-"""Checks of the bags, and plots of a model, that need no row's label."""
+"""Checks of bags and labels, and plots of a model, that need no row's true label."""
 
 from sklearn_llp.diagnostics._calibration import BagCalibrationDisplay
 from sklearn_llp.diagnostics._effects import EffectsDisplay
 from sklearn_llp.diagnostics._history import TrainingHistoryDisplay
+from sklearn_llp.diagnostics._label_issues import LabelIssues, find_label_issues
+from sklearn_llp.diagnostics._noise_matrix import NoiseMatrixDisplay
 from sklearn_llp.diagnostics._proportions import ProportionDisplay
 from sklearn_llp.diagnostics._randomness import RandomBagsResult, check_random_bags
 from sklearn_llp.diagnostics._residuals import BagResiduals, bag_residuals
@@ -13,9 +15,12 @@ __all__ = [
     "BagResiduals",
     "BagRocCurveDisplay",
     "EffectsDisplay",
+    "LabelIssues",
+    "NoiseMatrixDisplay",
     "ProportionDisplay",
     "RandomBagsResult",
     "TrainingHistoryDisplay",
     "bag_residuals",
     "check_random_bags",
+    "find_label_issues",
 ]

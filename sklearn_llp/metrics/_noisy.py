@@ -69,7 +69,9 @@ def noisy_likelihood_scorer(
     >>> search.fit(X, recorded).best_params_
     {'noise_rates': {0: 0.0, 1: 0.3}}
     """
-    proba = estimator.predict_proba(X) @ _matrix_of(estimator)
+    proba = estimator.predict_proba(X)
+    if not hasattr(final_step(estimator)[0], "annotators_"):  # answers carry their own noise
+        proba = proba @ _matrix_of(estimator)
     return -bag_log_loss(y, proba, classes=estimator.classes_, sample_weight=sample_weight)
 
 

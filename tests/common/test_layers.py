@@ -28,6 +28,7 @@ LAYERS = [
     "metrics",
     "model_selection",
     "diagnostics",
+    "ecological",
     "datasets",
     "_storage_v1",
 ]

@@ -13,6 +13,7 @@ from sklearn_llp import (
     BagLikelihoodClassifier,
     EasyLLPClassifier,
     NoisyLabelClassifier,
+    annotation_targets,
     bag_targets,
     combine_targets,
     diagnostics,
@@ -21,6 +22,7 @@ from sklearn_llp import (
     pool_targets,
 )
 from sklearn_llp.datasets import make_bags
+from sklearn_llp.ecological import infer_table
 from sklearn_llp.model_selection import BagGridSearchCV, BagKFold, BagShuffleSplit
 
 X = np.random.default_rng(0).normal(size=(400, 3))
@@ -29,6 +31,7 @@ PROBA = 1 / (1 + np.exp(X @ [-2, 2, -2]))
 IDS = np.array(list("abcabcaab"), dtype=object)
 SOME_LABELS = [None, None, 1, None, 0, None, None, None, 1]
 COPIES = [1, 2, 1, 3, 2, 1, 1, 2, 1]
+MARGINS = [[10 + unit, 30 - unit, 8 + unit // 2, 32 - unit // 2] for unit in range(0, 24, 2)]
 GRID = {"model__l2": [1.0, 100.0]}
 
 OBJECTS = {
@@ -51,6 +54,7 @@ OBJECTS = {
     "targets-combined": lambda: combine_targets(
         OBJECTS["targets-labels"](), bag_targets(np.arange(9) // 3, counts=[2, 1, 2], count_noise=1)
     ),
+    "targets-annotations": lambda: annotation_targets(np.column_stack([SOME_LABELS, LABELS[:9]])),
     "make_bags": lambda: make_bags(np.array(["ham", "spam"])[LABELS[:20]], 4, random_state=0),
     "search-BagKFold": lambda: search(
         BagKFold(2, shuffle=True, random_state=1), metrics.bag_likelihood_scorer
@@ -66,6 +70,8 @@ OBJECTS = {
     ),
     "bag_scorer": lambda: metrics.bag_scorer("accuracy"),
     "BagResiduals": lambda: diagnostics.bag_residuals(linear(), X[:20], targets()[:20]),
+    "LabelIssues": lambda: diagnostics.find_label_issues(linear(), X[:20], LABELS[:20]),
+    "InferredTable": lambda: infer_table(*np.split(np.array(MARGINS), 2, axis=1)),
     "bare-Smooth": lambda: models.Smooth(("linear", "curves")),
     "make_scorer": lambda: make_scorer(metrics.bag_log_loss, response_method="predict_proba"),
     "unfitted-estimator": lambda: EasyLLPClassifier(models.OnlineLinear(), class_prior=0.3),

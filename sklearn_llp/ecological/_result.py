@@ -1,0 +1,161 @@
+"""The inferred table, as the user reads and plots it."""
+
+from dataclasses import astuple, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._optional import require
+from sklearn_llp._statistics.intervals import Estimate
+from sklearn_llp._statistics.printing import PrintsAsTables, Table
+from sklearn_llp._storage import Stored
+from sklearn_llp._validation.columns import show_some
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InferredTable(Stored, PrintsAsTables):
+    """The result of :func:`infer_table`, for U units, R groups and C outcomes. It prints its rates.
+
+    If a margin was a pandas DataFrame, so is each table of R × C. A rate of nobody is NaN.
+
+    Attributes
+    ----------
+    counts, unit_counts : of shapes (R, C) and (U, R, C)
+        The people of each group with each outcome. They meet both margins.
+    rates, unit_rates : Estimate
+        The share of each group that has each outcome. Their ``value``, ``low``, ``high`` and
+        ``standard_error`` have those shapes.
+    bounds, unit_bounds : pair of tables
+        The lowest and the highest rates that the margins allow (Duncan and Davis 1953).
+    units, groups, outcomes : ndarray
+        The names along each axis.
+    confidence : float
+        The intervals' level.
+    """
+
+    counts: Any
+    unit_counts: Array
+    rates: Estimate
+    unit_rates: Estimate
+    bounds: tuple[Any, Any]
+    unit_bounds: tuple[Array, Array]
+    units: Array
+    groups: Array
+    outcomes: Array
+    confidence: float
+
+    @classmethod
+    def _of(
+        cls,
+        names: tuple[Array, Array, Array],
+        unit_counts: Array,
+        overall: tuple[Estimate, Array],
+        by_unit: tuple[Estimate, Array],
+        confidence: float,
+        *,
+        as_frames: bool,
+    ) -> Self:
+        tables = [unit_counts.sum(axis=0), *overall[1], *astuple(overall[0])]
+        if as_frames:
+            import pandas as pd
+
+            tables = [pd.DataFrame(each, list(names[1]), list(names[2])) for each in tables]
+        counts, low, high, *rates = tables
+        bounds = (low, high), (by_unit[1][0], by_unit[1][1])
+        return cls(counts, unit_counts, Estimate(*rates), by_unit[0], *bounds, *names, confidence)
+
+    def to_frame(self) -> Any:
+        """Give the units' tables, with a line for each unit, group and outcome.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Its columns are ``count``, ``rate``, ``low``, ``high``, ``least`` and ``most``. The last
+            two are the bounds.
+        """
+        import pandas as pd
+
+        names = ("count", "rate", "low", "high", "least", "most")
+        tables = (self.unit_counts, *astuple(self.unit_rates)[:3], *self.unit_bounds)
+        levels = [self.units, self.groups, self.outcomes]
+        index = pd.MultiIndex.from_product(levels, names=["unit", "group", "outcome"])
+        return pd.DataFrame(dict(zip(names, map(np.ravel, tables), strict=True)), index)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the table of rates, with their intervals.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default it is a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+            Where it was drawn.
+        """
+        rates = np.asarray(self.rates.value)
+        ax = _axes(ax, (2.5 + 0.85 * len(self.outcomes), 1.8 + 0.5 * len(self.groups)))
+        ax.imshow(rates, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        for (row, column), text in np.ndenumerate(self._cells("\n")):
+            colour = "white" if rates[row, column] > 0.55 else "black"
+            ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
+        ax.set_xticks(range(len(self.outcomes)), map(str, self.outcomes), rotation=30, ha="right")
+        ax.set_yticks(range(len(self.groups)), map(str, self.groups))
+        ax.set(xlabel="Outcome", ylabel="Group")
+        ax.set_title(f"% of each group ({100 * self.confidence:g}% interval)", fontsize="medium")
+        return ax
+
+    def plot_units(self, outcome: Any = None, ax: Any = None) -> Any:
+        """For two groups, draw the line of rates that each unit's margins allow, and the estimates.
+
+        This is King's tomography plot. Lines that cross in one region support common rates.
+
+        Parameters
+        ----------
+        outcome : default=None
+            One of ``outcomes``. By default it is the first.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default it is a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+            Where it was drawn.
+        """
+        if len(self.groups) != 2:
+            raise ValueError(f"plot_units needs two groups, not {len(self.groups)}. Use plot().")
+        if outcome not in [None, *self.outcomes]:
+            raise ValueError(f"outcome must be one of {show_some(self.outcomes, limit=20)}.")
+        column = 0 if outcome is None else list(self.outcomes).index(outcome)
+        ax, (low, high) = _axes(ax, (5, 5)), (each[:, :, column].T for each in self.unit_bounds)
+        alpha = min(0.6, 6 / np.sqrt(len(self.units)))
+        ax.plot([low[0], high[0]], [high[1], low[1]], color="0.5", linewidth=0.5, alpha=alpha)
+        ax.plot(*self.unit_rates.value[:, :, column].T, ".", markersize=3, label="Each unit")
+        value, lower, upper = (np.asarray(each)[:, [column]] for each in astuple(self.rates)[:3])
+        across, up = np.stack([value - lower, upper - value], axis=1)
+        ax.errorbar(*value, up, across, "o", color="C3", capsize=3, label="Overall", zorder=3)
+        first, second = (f"Rate of {self.outcomes[column]} in {each}" for each in self.groups)
+        ax.set(xlim=(0, 1), ylim=(0, 1), xlabel=first, ylabel=second, aspect="equal")
+        ax.legend(loc="best")
+        return ax
+
+    def _cells(self, between: str) -> Array:
+        def cell(value: float, low: float, high: float) -> str:
+            return "–" if np.isnan(value) else f"{value:.0f}{between}({low:.0f}–{high:.0f})"
+
+        return np.vectorize(cell)(*100 * np.array(astuple(self.rates)[:3]))
+
+    def _blocks(self) -> list[str | Table]:
+        lines = zip(self.groups, self._cells(" "), strict=True)
+        return [
+            f"The % of each group with each outcome, and {100 * self.confidence:g}% intervals, "
+            f"from {len(self.units):,} units.",
+            [["", *map(str, self.outcomes)], *([str(name), *cells] for name, cells in lines)],
+        ]
+
+
+def _axes(ax: Any, size: tuple[float, float]) -> Any:
+    pyplot = require("matplotlib.pyplot", extra="plot", purpose="Plotting")
+    return pyplot.subplots(figsize=size, layout="constrained")[1] if ax is None else ax

@@ -1,0 +1,107 @@
+"""Finding wrong labels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from bag_helpers import linear_data
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score, f1_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+
+from sklearn_llp import NoisyLabelClassifier, annotation_targets
+from sklearn_llp.datasets import flip_labels
+from sklearn_llp.diagnostics import find_label_issues
+from sklearn_llp.exceptions import NoiseRatesWarning
+from sklearn_llp.models import Smooth
+
+X, LABELS = linear_data(1500, n_classes=3, strength=10)
+FLIPPED = flip_labels(LABELS, [[0.7, 0.3, 0], [0, 1, 0], [0.1, 0, 0.9]], random_state=0)
+IS_WRONG = FLIPPED != LABELS
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        NoisyLabelClassifier(),
+        NoisyLabelClassifier(noise_rates={0: 0.3, 2: 0.1}),
+        NoisyLabelClassifier(Smooth(["linear", "curves"])),
+        make_pipeline(StandardScaler(), NoisyLabelClassifier()),
+        LogisticRegression(),
+        RandomForestClassifier(30, random_state=0),
+    ],
+    ids=repr,
+)
+def test_flips_are_found_and_their_chances_add_up(estimator):
+    issues = find_label_issues(estimator, X, FLIPPED)
+    assert f1_score(IS_WRONG, issues.is_issue) > 0.7
+    assert issues.error_proba.mean() == pytest.approx(IS_WRONG.mean(), abs=0.05)
+    assert np.mean((issues.suggested_label == LABELS)[issues.is_issue & IS_WRONG]) > 0.9
+    assert_array_equal(issues.suggested_label != FLIPPED, issues.is_issue)
+    assert not hasattr(estimator, "classes_")
+
+
+def test_errors_that_depend_on_the_row_are_found_or_warned_of():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(4, size=3000)
+    rows = 4 * np.eye(4)[labels] + rng.normal(size=(3000, 4))
+    blur = 1.5 * np.exp(0.7 * rng.normal(size=(3000, 1)))
+    recorded = (rows + blur * rng.normal(size=rows.shape)).argmax(axis=1)
+    issues = find_label_issues(NoisyLabelClassifier(), rows, recorded)
+    assert f1_score(recorded != labels, issues.is_issue) > 0.9
+    with pytest.warns(NoiseRatesWarning, match="depend on the row"):
+        NoisyLabelClassifier().fit(rows, recorded)
+
+
+@pytest.mark.parametrize("strength", [1, 3, 10])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_clean_labels_get_few_flags_and_still_a_ranking(n_classes, strength):
+    rows, labels = linear_data(1000, n_classes=n_classes, strength=strength)
+    issues = find_label_issues(NoisyLabelClassifier(), rows, labels)
+    assert issues.is_issue.mean() < 0.01
+    assert len(np.unique(issues.error_proba)) > 950
+
+
+def test_rates_of_zero_leave_a_ranking():
+    issues = find_label_issues(NoisyLabelClassifier(noise_rates=0), X, FLIPPED)
+    assert average_precision_score(IS_WRONG, issues.error_proba) > 0.6
+
+
+def test_a_frame_keeps_its_index_and_the_summary_names_the_confusion():
+    frame, names = pd.DataFrame(X, index=np.arange(1500)[::-1]), np.array(["cat", "dog", "eel"])
+    issues = find_label_issues(NoisyLabelClassifier(), frame, names[FLIPPED])
+    table = issues.to_frame()
+    assert table.index.equals(frame.index)
+    assert_allclose(
+        table["error_proba"], find_label_issues(NoisyLabelClassifier(), X, FLIPPED).error_proba
+    )
+    lines = repr(issues).splitlines()
+    assert lines[0].startswith(f"{table['is_issue'].sum()} of 1,500")
+    assert lines[3].split()[:2] == ["dog", "cat"]
+
+
+def test_texts_and_a_class_of_one_row():
+    texts = [f"word{label} other{row % 5}" for row, label in enumerate(LABELS)]
+    model = make_pipeline(CountVectorizer(), LogisticRegression())
+    issues = find_label_issues(
+        model, texts, np.append(7, flip_labels(LABELS, 0.1, random_state=0)[1:])
+    )
+    assert np.mean(issues.suggested_label == LABELS) > 0.995
+
+
+@pytest.mark.parametrize(
+    ("estimator", "labels", "message"),
+    [
+        (LinearSVC(), LABELS, "no predict_proba"),
+        (LogisticRegression(), LABELS[1:], "inconsistent numbers"),
+        (LogisticRegression(), 0 * LABELS, "two classes"),
+        (LogisticRegression(), annotation_targets(LABELS[:, None]), "posterior_proba"),
+    ],
+)
+def test_refusals(estimator, labels, message):
+    with pytest.raises(ValueError, match=message):
+        find_label_issues(estimator, X, labels)
