@@ -3,17 +3,21 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --no-compile
 # The tests run side by side, so each keeps to one thread.
-ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MPLBACKEND=Agg
+ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 MPLBACKEND=Agg
 # Packages are installed uncompiled, so without a cache each process would compile them anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint doc
+.PHONY: demo test test-exhaustive lint doc
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.everything
 	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+# The slowest combinations of estimator, model and input, which `test` leaves out.
+test-exhaustive:
+	PYTEST_ADDOPTS="-m exhaustive" $(MAKE) test
 
 lint: $(VENV)/.everything
 	$(BIN)/ruff check .
@@ -30,5 +34,5 @@ $(VENV)/.core: pyproject.toml
 
 $(VENV)/.everything: $(VENV)/.core
 	$(INSTALL) -e ".[trees,dask,plot,test,lint,doc]"
-	$(INSTALL) -e ".[tensorflow]" || echo "TensorFlow did not install, so its tests will skip."
+	$(INSTALL) -e ".[tensorflow,jax]" || echo "Keras did not install, so its tests will skip."
 	touch $@

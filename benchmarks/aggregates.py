@@ -15,12 +15,12 @@ from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks.common import Split, adult, parser, print_table, standard_split
 from sklearn_llp import BagLikelihoodClassifier, bag_targets
-from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._targets.supervision import read_supervision
-from sklearn_llp._training.task import Task
-from sklearn_llp._validation.feature_table import Table
+from sklearn_llp._training.data import InMemoryData
+from sklearn_llp._training.task import SUPERVISED
 from sklearn_llp.datasets import fetch_higgs
-from sklearn_llp.models import BoostedTrees, Linear
+from sklearn_llp.models import BoostedTrees, Linear, Smooth
+from sklearn_llp.models._trees.training import BinnedData
 
 
 def random_bags(labels: np.ndarray, size: int, seed: int, laplace: float = 0.0) -> np.ndarray:
@@ -144,9 +144,8 @@ def round_cost(n_rows: int = 1_000_000, n_rounds: int = 9) -> None:
     for size, num_leaves in [(8, 63), (32, 44), (512, 11)]:  # as "auto" gives
         bags = read_supervision(random_bags(labels, size, 0), None, n_rows=n_rows)[0]
         model = BoostedTrees(num_leaves=num_leaves)
-        ours = model._training(
-            Table.of(X), bags, Task.of_likelihood(CountLikelihood(), CountLikelihood()), 0
-        ).whole()
+        terms = Smooth(["linear"])._prepare(InMemoryData(X, bags), seed=0).X
+        ours = BinnedData(model, terms, bags, SUPERVISED, 0).whole()
         params = {"objective": "binary", "num_leaves": num_leaves, "verbosity": -1}
         theirs = lightgbm.Booster(params, dataset)
         times = np.array([[_time(ours.grow), _time(theirs.update)] for _ in range(n_rounds)])

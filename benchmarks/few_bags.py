@@ -119,6 +119,24 @@ def own_classifier(folder: Path) -> None:
     print_table(["Test AUC at k=8, one draw", *(type(each).__name__ for each in models)], rows)
 
 
+def plot(folder: Path) -> None:
+    """Draw the README's figure, into the working folder."""
+    from matplotlib.figure import Figure
+
+    raw, encoded, sizes = adult(folder, encoded=False), adult(folder), [2, 8, 32, 128, 512]
+    ax = Figure((6.4, 3.6), layout="constrained").subplots()
+    labelled = aucs(None, encoded, 1, 1)[0]
+    ax.axhline(labelled, color="0.3", linestyle=":", label="Logistic regression, all labels")
+    for name, model, data in ("Smooth", Smooth(), raw), ("Linear", None, encoded):
+        ax.plot(sizes, [np.mean(aucs(model, data, size, 3)) for size in sizes], "o-", label=name)
+    ax.set_xscale("log")
+    ax.set_xticks(sizes, map(str, sizes))
+    ax.set(xlabel="Rows in a bag", ylabel="Test AUC on Adult")
+    ax.minorticks_off()
+    ax.legend(frameon=False)
+    ax.figure.savefig("accuracy_by_bag_size.png", dpi=110)
+
+
 def scaling(_: Path) -> None:
     rows = []
     for n_rows in 10_000, 100_000, 1_000_000:
@@ -135,4 +153,4 @@ def scaling(_: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, raw_adult, images, against_linear, own_classifier, scaling)
+    run_parts(__doc__, raw_adult, images, against_linear, own_classifier, scaling, plot)

@@ -23,7 +23,7 @@ from sklearn_llp import NoisyLabelClassifier
 from sklearn_llp.datasets import flip_labels
 from sklearn_llp.exceptions import NoiseRatesWarning
 from sklearn_llp.metrics import noisy_accuracy_scorer, noisy_likelihood_scorer
-from sklearn_llp.model_selection import noise_rate_grid
+from sklearn_llp.model_selection import BagGridSearchCV, noise_rate_grid
 from sklearn_llp.models import OnlineLinear
 
 TRAINING_ROWS = {
@@ -97,7 +97,7 @@ COLUMNS: dict[str, Callable[[Any, Split], Any]] = {
     "unbiased": lambda rates, _: NoisyLabelClassifier(noise_rates=rates, method="unbiased"),
     "kernel": linear_or_kernel,
     "auto": lambda *_: NoisyLabelClassifier(),
-    "searched": lambda *_: search(NoisyLabelClassifier(), RATE_GRID, noisy_likelihood_scorer),
+    "searched": lambda *_: BagGridSearchCV(NoisyLabelClassifier(), RATE_GRID, cv=3),
     "kernel, auto": lambda _, split: kernel_with_unknown_rates(split),
 }
 
@@ -204,10 +204,9 @@ def adult_unknown_rates(folder: Path, n_splits: int) -> None:
 def adult_searches(folder: Path, _: int) -> None:
     split = noisy_adult(folder)
     grid = {"noise_rates": noise_rate_grid([0, 1], [0, 0.1, 0.3])}
-    by_rates = search(NoisyLabelClassifier(), grid, noisy_likelihood_scorer)
-    found = NoisyLabelClassifier().fit(split.X, split.y).noise_matrix_
+    by_rates = BagGridSearchCV(NoisyLabelClassifier(), grid, cv=3)
     grid_of_alphas = {"alpha": [0.3, 0.35, 0.4, 0.45, 0.5, 0.6]}
-    by_alpha = search(NoisyLabelClassifier(), grid_of_alphas, noisy_accuracy_scorer(found))
+    by_alpha = BagGridSearchCV(NoisyLabelClassifier(), grid_of_alphas, cv=3)
     best = accuracy(NoisyLabelClassifier(method="weighted", noise_rates=ADULT_RATES), split)
     rows = [
         [name, f"{accuracy(each, split):.2f}", *each.best_params_.values()]

@@ -2,6 +2,7 @@
 
 import time
 import tracemalloc
+import warnings
 from functools import partial
 
 import numpy as np
@@ -18,12 +19,10 @@ from sklearn_llp import (
     NoisyLabelClassifier,
     PropMatchClassifier,
 )
-from sklearn_llp.datasets import make_bags
-from sklearn_llp.models import Linear
+from sklearn_llp.datasets import flip_labels, make_bags
 
 BAG_SIZE = 32
 N_TEST = 50_000
-HEADER = ["Data", "Fit", "Seconds", "Ratio", "Accuracy", "Predict", "Memory / X"]
 
 
 def with_labels(X, coef, rng):
@@ -49,13 +48,13 @@ def hashed(n_rows=1_000_000, n_columns=2**18, per_row=30):
     return with_labels(X, rng.normal(0, 0.3, n_columns), rng)
 
 
-#: A loader, the number of alternating runs, and the penalties of the likelihood's fits.
+#: A loader, the number of alternating runs, and the solver that suits the baseline.
 DATA = {
-    "adult": (adult, 7, ["auto"]),
-    "float64": (lambda _: gaussian(np.float64), 5, ["auto"]),
-    "float32": (lambda _: gaussian(np.float32), 5, ["auto"]),
-    "sparse": (lambda _: hashed(), 3, [10.0, "auto"]),
-    "mnist": (mnist, 3, ["auto"]),
+    "adult": (adult, 5, "lbfgs"),
+    "float64": (lambda _: gaussian(np.float64), 3, "lbfgs"),
+    "float32": (lambda _: gaussian(np.float32), 3, "lbfgs"),
+    "sparse": (lambda _: hashed(), 1, "newton-cg"),
+    "mnist": (mnist, 1, "newton-cg"),
 }
 
 
@@ -67,67 +66,45 @@ def peak_bytes(call):
     return peak
 
 
-def others(l2):
-    """Give the other four estimators, with their searches for a penalty and rates unless `l2`."""
-    model = None if l2 is None else Linear(l2)
-    rates = "auto" if l2 is None else 0.05
-    return [
-        PropMatchClassifier(),
-        EasyLLPClassifier(None if l2 is None else Linear(BAG_SIZE * l2)),
-        DAClassifier(model),
-        NoisyLabelClassifier(model, noise_rates=rates),
-    ]
-
-
-def label(estimator):
-    name = type(estimator).__name__.removesuffix("Classifier")
-    return name if estimator.model is None else f"{name}, l2={estimator.l2_:g}"
-
-
-def compare(name, split, penalties, extras, repeats, clock):
-    """Time the likelihood's fits in turn with the baseline's, and then each extra fit once."""
+def compare(name, split, repeats, solver, clock):
+    """Time each default fit in turn with the baseline's."""
     X, y, X_test, y_test = split
     bags = make_bags(y, BAG_SIZE, random_state=0)
-    baseline = LogisticRegression(max_iter=1000)
-    estimators = [BagLikelihoodClassifier(None if l2 == "auto" else Linear(l2)) for l2 in penalties]
-    fits = [partial(estimator.fit, X, *bags) for estimator in estimators]
+    cases = {
+        "BagLikelihood": (BagLikelihoodClassifier(), bags),
+        "PropMatch": (PropMatchClassifier(), bags),
+        "EasyLLP": (EasyLLPClassifier(), bags),
+        "DA": (DAClassifier(), bags),
+        "NoisyLabel": (NoisyLabelClassifier(), bags),
+    }
+    if name == "float64":
+        flipped = make_bags(
+            flip_labels(y, {1: 0.3, 0: 0.1}, random_state=0), BAG_SIZE, random_state=0
+        )
+        cases["NoisyLabel, flipped"] = NoisyLabelClassifier(), flipped
+    baseline = LogisticRegression(max_iter=1000, solver=solver)
+    fits = [partial(estimator.fit, X, *targets) for estimator, targets in cases.values()]
     base, *seconds = median_seconds(
         partial(baseline.fit, X, y), *fits, repeats=repeats, clock=clock
     )
-
-    def row(estimator, took, memory="", repeats=3):
-        predictions = (partial(fitted.predict_proba, X) for fitted in (estimator, baseline))
-        ours, theirs = median_seconds(*predictions, repeats=repeats, clock=clock)
-        accuracy = f"{estimator.score(X_test, y_test):.3f}"
-        times = f"{took:.2f}", f"{took / base:.2f}"
-        return [name, label(estimator), *times, accuracy, f"{ours / theirs:.2f}", memory]
-
-    size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
-    memories = [f"{peak_bytes(fits[0]) / size:.2f}" if name != "mnist" else "", ""]
-    accuracy = f"{baseline.score(X_test, y_test):.3f}"
-    rows = [[name, "LogisticRegression", f"{base:.2f}", "1", accuracy, "1", ""]]
-    rows += map(partial(row, repeats=15), estimators, seconds, memories)
-    print_table(HEADER, rows)
-    for estimator in extras:
-        took = median_seconds(partial(estimator.fit, X, *bags), repeats=1, clock=clock)[0]
-        print_table(HEADER, [row(estimator, took)])
+    rows = [[f"Baseline, {base:.2f} s", "1", f"{baseline.score(X_test, y_test):.3f}", ""]]
+    for (label, (estimator, _)), fit, took in zip(cases.items(), fits, seconds, strict=True):
+        memory = f"{peak_bytes(fit) / X.nbytes:.2f}" if name == "float64" else ""
+        rows.append([label, f"{took / base:.2f}", f"{estimator.score(X_test, y_test):.3f}", memory])
+    print_table([name, "Time", "Accuracy", "Memory / X"], rows)
 
 
 def main():
     options = parser(__doc__)
     options.add_argument("--sets", nargs="+", choices=DATA, default=list(DATA))
-    options.add_argument("--others", action="store_true", help="time the other four estimators")
-    options.add_argument("--l2", type=float, help="spare the others their searches")
-    options.add_argument(
-        "--cpu-time", action="store_true", help="on one thread, for a busy machine"
-    )
+    options.add_argument("--cpu-time", action="store_true", help="one thread, for a busy machine")
     arguments = options.parse_args()
+    warnings.simplefilter("ignore")
     clock = time.process_time if arguments.cpu_time else time.perf_counter
     with threadpool_limits(1 if arguments.cpu_time else None):
         for name in arguments.sets:
-            load, repeats, penalties = DATA[name]
-            extras = others(arguments.l2) if arguments.others else []
-            compare(name, load(arguments.data), penalties, extras, repeats, clock)
+            load, *settings = DATA[name]
+            compare(name, load(arguments.data), *settings, clock)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from sklearn_llp import (
     PropMatchClassifier,
 )
 from sklearn_llp.datasets import flip_labels, make_bags
+from sklearn_llp.models import Smooth
 
 BAG_SIZE = 8
 
@@ -33,6 +34,7 @@ for name, load in (("Breast cancer", load_breast_cancer), ("Digits", load_digits
     for estimator, supervision, note in [
         (LogisticRegression(max_iter=1000), [labels], "given every label"),
         (BagLikelihoodClassifier(), bags, ""),
+        (BagLikelihoodClassifier(Smooth()), bags, "with model=Smooth()"),
         (PropMatchClassifier(), bags, ""),
         (EasyLLPClassifier(), bags, ""),
         (DAClassifier(), bags, ""),

@@ -5,6 +5,7 @@ import pytest
 from scipy.special import softmax
 
 from sklearn_llp._objectives import noisy
+from sklearn_llp._objectives.answers import AnswerLikelihood
 from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.count_range import RangeLikelihood
 from sklearn_llp._objectives.da import DA
@@ -50,4 +51,10 @@ OBJECTIVES = {
 
 
 #: Those of other observations than counts, which `test_other_observations.py` goes through.
-OF_OTHER_OBSERVATIONS = {MixedLikelihood, PoolLikelihood, RangeLikelihood, SampleLikelihood}
+OF_OTHER_OBSERVATIONS = {
+    AnswerLikelihood,
+    MixedLikelihood,
+    PoolLikelihood,
+    RangeLikelihood,
+    SampleLikelihood,
+}

@@ -23,14 +23,6 @@ _STYLES = {
 }
 
 
-def plot_one_panel(scores: Scores, path: Path) -> None:
-    figure = Figure((6.4, 3.8), layout="constrained")
-    ax = figure.subplots()
-    _draw_accuracy(ax, scores)
-    ax.legend(frameon=False, fontsize=9, loc="lower left")
-    _save(figure, path)
-
-
 def plot_all_panels(panels: Sequence[Scores], path: Path) -> None:
     n_columns = min(len(panels), 3)
     n_rows = math.ceil(len(panels) / n_columns)

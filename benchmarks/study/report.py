@@ -33,9 +33,6 @@ def write(panels: Sequence[Panel], results: Results, folder: Path) -> None:
     as_in_the_paper = [scores for scores in every if scores.panel.model != DEFAULT]
     if as_in_the_paper:
         plots.plot_all_panels(as_in_the_paper, folder / "study_accuracy.png")
-    for scores in every:
-        if scores.panel[:2] == ("adult", DEFAULT):
-            plots.plot_one_panel(scores, folder / "accuracy_by_bag_size.png")
 
     fits = [fit for panel in panels for fit in panel.fits()]
     warned = Counter(message for fit in fits for message in results[fit]["warnings"])

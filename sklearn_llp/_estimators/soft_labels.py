@@ -9,16 +9,14 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Likelihood
-from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._progress import progress
 from sklearn_llp._training.data import Data, InMemoryData, take_rows
 from sklearn_llp._training.holdout import hold_out
 from sklearn_llp._training.judge import summed_loss
-from sklearn_llp._training.task import Task
+from sklearn_llp._training.task import SUPERVISED
 from sklearn_llp.models import Smooth
 from sklearn_llp.models._base import Fitted, Model
 
-_SUPERVISED = Task.of_likelihood(CountLikelihood(), CountLikelihood())
 _MOST_ROUNDS, _N_FOLDS = 10, 3
 
 
@@ -87,4 +85,4 @@ def _improved(
 def _fit(model: Model, X: Any, soft: Array, copies: Array, seed: int, verbose: int) -> Fitted:
     bags = Bags.from_soft_labels(soft, None if np.all(copies == 1) else copies)
     data = model._prepare(InMemoryData(X, bags), seed=seed)
-    return model._fit(data, _SUPERVISED, seed=seed, verbose=verbose)
+    return model._fit(data, SUPERVISED, seed=seed, verbose=verbose)

@@ -98,7 +98,7 @@ def pins_rates(fit: NoiseFit, scored: Scored) -> bool:
     """Say whether a much higher rate fits clearly worse, for the class that is the least sure."""
     proba, noisier = fit.factors(scored.scores)[0], fit.matrix
     sure = proba**10 @ scored.copies + np.where(scored.counts.sum(axis=1) > 0, 0, np.inf)
-    noisier[sure.argmin()] = 0.7 * noisier[sure.argmin()] + 0.3 / len(noisier)
+    noisier[sure.argmin()] = 0.6 * noisier[sure.argmin()] + 0.4 / len(noisier)
     start = replace(fit, odds=noisier / np.diag(noisier)[:, None])
     return _fit(scored, start, "none").loss > _fit(scored, fit, "none").loss + TELLING
 

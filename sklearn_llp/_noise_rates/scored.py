@@ -27,6 +27,7 @@ class Scored:
     counts: Array
     #: The rows of each bag that have each score, (B, G). None if each score is a bag of labels.
     members: sparse.csr_array | None = None
+    sizes: Array = None
     #: Added to both counts and their expectations, so that they vary as counts with noise do.
     shift: Array | float = 0.0
 
@@ -45,22 +46,33 @@ class Scored:
             counts = [np.bincount(index, each) for each in bags.by_weight(bags.observed.counts).T]
             return cls(scores, copies, np.array(counts))
         order, edges = bags.members
-        entries = bags.multiplicities[order], index[order], edges
+        entries = bags.multiplicities[order], index[order].astype(np.int32), edges.astype(np.int32)
         members = sparse.csr_array(entries, (bags.n_bags, len(copies)))
         shift = class_noise(bags) / (1 - 1 / bags.n_classes)
         return cls(
-            scores, copies, (bags.observed.counts.T + shift) * bags.bag_copies, members, shift
+            scores,
+            copies,
+            (bags.observed.counts.T + shift) * bags.bag_copies,
+            members,
+            bags.sizes,
+            shift,
         )
 
     def evaluate(self, recorded: Array) -> tuple[float, Array]:
         """Give the cross-entropy of the counts, and its gradient, from each label's chance."""
         if self.members is not None:
-            recorded = np.array([self.members @ each for each in recorded]) + self.shift
+            # A row's chances sum to one, so the first class needs no product, here or below.
+            others = np.array([self.members @ each for each in recorded[1:]])
+            recorded = (
+                np.vstack([(self.sizes - others.sum(axis=0)).clip(min=0), others]) + self.shift
+            )
         recorded = recorded + 1e-30
         shares = recorded / recorded.sum(axis=0)
         loss, gradient = -np.vdot(self.counts, np.log(shares)), -self.counts / recorded
         if self.members is not None:
-            gradient = np.array([self.members.T @ each for each in gradient])
+            gradient = np.pad(
+                [self.members.T @ each for each in gradient[1:] - gradient[0]], [(1, 0), (0, 0)]
+            )
         return float(loss), gradient
 
 

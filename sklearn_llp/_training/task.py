@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from sklearn_llp._objectives.base import Likelihood, Objective
 from sklearn_llp._objectives.easy_llp import EasyLLP
+from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._training.data import Data
 
 
@@ -62,3 +63,7 @@ class Task:
         logits = cache(lambda: data.transformed(logits_of))
         objective = self.objective.refit(lambda *arguments: logits().sum(*arguments))
         return None if objective is None else replace(self, objective=objective)
+
+
+#: The log loss of labels, or of soft ones.
+SUPERVISED = Task.of_likelihood(CountLikelihood(), CountLikelihood())

@@ -11,7 +11,7 @@ from objectives import OF_OTHER_OBSERVATIONS
 from scipy import stats
 from scipy.special import expit, logsumexp, softmax
 
-from sklearn_llp import bag_targets, pool_targets
+from sklearn_llp import annotation_targets, bag_targets, pool_targets
 from sklearn_llp._bags import table
 from sklearn_llp._bags.observation import Counts
 from sklearn_llp._objectives.bag_effect import with_effect
@@ -23,6 +23,7 @@ from sklearn_llp._targets.supervision import read_supervision
 IDS = np.random.default_rng(0).permutation(np.repeat(np.arange(4), [2, 3, 5, 8]))
 LOW, HIGH = np.array([0, 1, 2, 0]), np.array([1, 3, 4, 2])
 KINDS = {
+    "answers": lambda: annotation_targets([[0, 1, None], [2, 2, 1], [None, 0, 0], [1, None, 1]]),
     "ranges": lambda **more: bag_targets(IDS, min_counts=LOW, max_counts=HIGH, **more),
     "noisy ranges": lambda **more: bag_targets(IDS, max_counts=HIGH, count_noise=1.5, **more),
     "withheld": lambda **more: bag_targets(
@@ -70,6 +71,8 @@ class TestEveryKind:
                 assert_allclose(likelihood.posterior(sign * logits, bags).sum(axis=1), 1)
 
     def test_multiplicity_blocks_and_weights_are_copies(self, kind, effect, monkeypatch):
+        if kind == "answers":
+            pytest.skip("a row with answers has no multiplicity")
         copies = 1 + np.arange(len(IDS)) % 3
         bags = replace(bags_of(KINDS[kind](multiplicity=copies)), weights=np.full(4, 2.0))
         likelihood, logits = with_effect(likelihood_of(bags.observed), effect), logits_for(bags)
@@ -85,7 +88,7 @@ class TestEveryKind:
 
     def test_tensorflow_agrees(self, kind, effect):
         tf = pytest.importorskip("tensorflow")
-        from sklearn_llp.models._network.namespace import TensorFlow
+        from sklearn_llp.models._network.tensorflow_namespace import TensorFlow
 
         bags = bags_of(KINDS[kind]())
         likelihood, logits = with_effect(likelihood_of(bags.observed), effect), logits_for(bags)

@@ -43,7 +43,7 @@ def test_results_are_those_over_all_classes(name, sizes, monkeypatch):
 @pytest.mark.parametrize("name", ["likelihood-unbiased", "forward", "da-log-0.01"])
 def test_a_compiled_step_narrows_too(name):
     tf = pytest.importorskip("tensorflow")
-    from sklearn_llp.models._network.namespace import TensorFlow
+    from sklearn_llp.models._network.tensorflow_namespace import TensorFlow
 
     logits, bags = collapsed_bags((1, 2, 5))
     objective = OBJECTIVES[name](12).prepare(bags, minibatch=True)

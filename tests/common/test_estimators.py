@@ -29,7 +29,11 @@ MODELS = [None, models.OnlineLinear(), models.Smooth()]
 if find_spec("lightgbm"):
     MODELS.append(models.BoostedTrees(20, n_iter_no_change=3))
 if find_spec("tensorflow"):
-    MODELS.append(models.Network(hidden=8, epochs=5, learning_rate=0.1, dtype="float64"))
+    MODELS.append(
+        models.Network(
+            hidden=8, epochs=5, learning_rate=0.1, dtype="float64", validation_fraction=0
+        )
+    )
 ESTIMATORS = [cls(model=model) for model in MODELS for cls in CLASSES]
 # Estimating the rates multiplies the fits. test_noisy_rates.py does that with every model.
 for estimator in ESTIMATORS[len(CLASSES) :]:
@@ -52,8 +56,25 @@ def expected_failures(estimator):
     )
 
 
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+def is_slow(estimator):
+    """Pick the pairs whose estimator and model are each in a quicker pair too."""
+    slow = {"Network": "DA Prop Noisy", "Smooth": "DA Easy", "BoostedTrees": "DA Easy"}
+    starts = slow.get(type(estimator.model).__name__, "").split()
+    return type(estimator).__name__.startswith(tuple(starts))
+
+
+SLOW = list(filter(is_slow, ESTIMATORS))
+QUICK = [each for each in ESTIMATORS if not is_slow(each)]
+
+
+@parametrize_with_checks(QUICK, expected_failed_checks=expected_failures)
 def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.exhaustive
+@parametrize_with_checks(SLOW, expected_failed_checks=expected_failures)
+def test_scikit_learn_checks_on_the_slow_pairs(estimator, check):
     check(estimator)
 
 
@@ -66,7 +87,11 @@ def name(estimator):
     return f"{type(estimator).__name__}-{type(estimator.model or models.Linear()).__name__}"
 
 
-@pytest.fixture(scope="module", params=ESTIMATORS, ids=name)
+@pytest.fixture(
+    scope="module",
+    params=[*QUICK, *(pytest.param(each, marks=pytest.mark.exhaustive) for each in SLOW)],
+    ids=name,
+)
 def fitted(request):
     return clone(request.param).fit(X, IDS, SHARES)
 

@@ -90,13 +90,20 @@ def clean_score(name, shape):
     return score
 
 
-@pytest.mark.parametrize("spoiler", SPOILERS)
+def is_slow(name, shape, spoiler):
+    is_costly = name in ("network", "trees") or (name != "likelihood" and shape == SHAPES[2])
+    return is_costly and spoiler not in ("sentinel code", "heavy tails", "any scales")
+
+
 @pytest.mark.parametrize(
-    ("name", "shape"),
+    ("name", "shape", "spoiler"),
     [
-        (name, shape)
+        pytest.param(
+            name, shape, spoiler, marks=[pytest.mark.exhaustive] * is_slow(name, shape, spoiler)
+        )
         for name in ESTIMATORS
         for shape in (SHAPES[1:2] if name in ("da", "trees", "network") else SHAPES)
+        for spoiler in SPOILERS
     ],
     ids=str,
 )

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import itertools
 import pickle
 import random
 import weakref
@@ -27,7 +28,7 @@ from sklearn_llp.models import Network
 tf = pytest.importorskip("tensorflow")
 keras = pytest.importorskip("keras")
 
-from sklearn_llp.models._network import step, training  # noqa: E402
+from sklearn_llp.models._network import fitting, step, tensorflow_backend  # noqa: E402
 
 X, LABELS = linear_data(600, strength=3)
 BAGS = make_bags(LABELS, range(2, 11), random_state=0)
@@ -36,7 +37,8 @@ HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
 
 def quick(architecture="mlp", **parameters):
     """Give an estimator that trains for a few steps."""
-    settings = {"epochs": 2, "batch_size": 300, "learning_rate": 0.05, **parameters}
+    settings = {"epochs": 2, "batch_size": 300, "learning_rate": 0.05, "validation_fraction": None}
+    settings |= parameters
     return PropMatchClassifier(Network(architecture, **settings))
 
 
@@ -130,8 +132,8 @@ def test_centring_harms_neither_a_rare_class_nor_natural_bags():
 def test_eager_compiled_and_chunked_steps_agree(estimator, n_classes, bag_sizes, monkeypatch):
     rows, labels = linear_data(300, n_classes=n_classes)
     bags, results = make_bags(labels, bag_sizes, random_state=0), []
-    for mode, chunk_size in (("eager", "auto"), ("xla", 32)):
-        monkeypatch.setattr(training.Training, "_mode", lambda _, mode=mode: mode)
+    for mode, chunk_size in (("eager", "auto"), ("xla" if n_classes == 2 else "fused", 32)):
+        monkeypatch.setattr(fitting.Fitting, "_mode", lambda *_, mode=mode: mode)
         model = quick(hidden=4, batch_size=150, dtype="float64", chunk_size=chunk_size).model
         fitted = clone(estimator).set_params(model=model).fit(rows, *bags)
         results.append(fitted.decision_function(rows))
@@ -139,13 +141,13 @@ def test_eager_compiled_and_chunked_steps_agree(estimator, n_classes, bag_sizes,
 
 
 def test_unequal_batches_are_traced_once_without_callbacks(monkeypatch):
-    graphs, trace = [], step._trace
+    graphs, trace = [], tensorflow_backend.trace
 
     def recording(*arguments):
         graphs.append(trace(*arguments))
         return graphs[-1]
 
-    monkeypatch.setattr(step, "_trace", recording)
+    monkeypatch.setattr(tensorflow_backend, "trace", recording)
     quick(epochs=4, batch_size=50).fit(X, *BAGS)
     assert len(graphs) == 1
     assert "PyFunc" not in str(graphs[0].graph.as_graph_def())
@@ -204,14 +206,14 @@ def test_early_stopping_keeps_an_epoch_before_the_overfitting():
 def test_an_interruption_keeps_the_last_good_epoch(monkeypatch):
     settings = {"schedule": "constant", "weight_decay": 0}
     expected = quick(epochs=2, **settings).fit(X, *BAGS).decision_function(X)
-    take_step = step.Stepper.__call__
+    take_step, numbers = step.Stepper._step, itertools.count()
 
-    def interrupted(self, objective, batch, rate, number):
-        if number == 5:
+    def interrupted(*arguments):
+        if next(numbers) == 5:
             raise KeyboardInterrupt
-        return take_step(self, objective, batch, rate, number)
+        return take_step(*arguments)
 
-    monkeypatch.setattr(step.Stepper, "__call__", interrupted)
+    monkeypatch.setattr(step.Stepper, "_step", interrupted)
     with pytest.warns(UserWarning, match="interrupted"):
         estimator = quick(epochs=5, **settings).fit(X, *BAGS)
     assert estimator.n_iter_ == 2
@@ -342,6 +344,11 @@ def ending_in(activation):
         ({"validation_fraction": 0.001}, "holds out 0 of"),
         ({"dtype": "float16"}, "dtype"),
         ({"device": "tpu"}, "device"),
+        ({"start": "linear"}, "start"),
+        ({"jit_compile": "yes"}, "jit_compile"),
+        ({"augment": "images"}, "input_shape="),
+        ({"augment": keras.layers.Dropout(0.1)}, "function that makes a layer"),
+        ({"augment": lambda: keras.layers.Dense(2)}, "keep a row's shape"),
         ({"strategy": tf.distribute.get_strategy()}, "without the brackets"),
         ({"strategy": dict}, "must return a tf.distribute.Strategy"),
         ({"strategy": tf.distribute.get_strategy, "device": "cpu"}, "own devices"),
@@ -363,9 +370,9 @@ def test_a_missing_gpu_is_an_error_in_fit_but_not_in_predict():
 
 
 @pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
-@pytest.mark.parametrize("mode", ["eager", "graph", "xla"])
+@pytest.mark.parametrize("mode", ["eager", "graph", "fused", "xla"])
 def test_a_gpu_is_used_and_agrees_with_the_cpu(mode, monkeypatch):
-    monkeypatch.setattr(training.Training, "_mode", lambda _: mode)
+    monkeypatch.setattr(fitting.Fitting, "_mode", lambda *_: mode)
     on_gpu, on_cpu = (
         BagLikelihoodClassifier(quick(device=device, dtype="float64").model).fit(X, *BAGS)
         for device in ("auto", "cpu")

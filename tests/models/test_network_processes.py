@@ -24,10 +24,12 @@ y = bag_targets(*make_bags(X[:, 0] > 0, range(2, 9), random_state=0))
 """
 
 
-def run(script, folder):
+def run(script, folder, **variables):
     environment = {name: value for name, value in os.environ.items() if "TF_CPP" not in name}
     # TensorFlow announces oneDNN whatever the log level, which makes silence harder.
-    environment.update(PYTHONPATH=str(Path(__file__).parents[2]), TF_ENABLE_ONEDNN_OPTS="1")
+    environment.update(
+        PYTHONPATH=str(Path(__file__).parents[2]), TF_ENABLE_ONEDNN_OPTS="1", **variables
+    )
     command = [sys.executable, "-c", PRELUDE + script]
     result = subprocess.run(
         command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600
@@ -70,6 +72,7 @@ def build(shape, n_outputs):
     return keras.Sequential([Dense(4, kernel_regularizer="l2"), Square(), Dense(n_outputs)])
 
 settings = dict(epochs=2, batch_size=100, learning_rate=0.05, dtype="float64")
+settings["validation_fraction"] = 0
 for kind, chunk_size in ((BagLikelihoodClassifier, "auto"), (EasyLLPClassifier, 20)):
     alone = kind(Network(build, **settings)).fit(X, y)
     shared = kind(Network(build, strategy=two, chunk_size=chunk_size, **settings)).fit(X, y)
@@ -102,7 +105,7 @@ def test_repeated_parallel_searches_are_quiet_and_agree(tmp_path):
 from sklearn.model_selection import GridSearchCV
 from sklearn_llp.model_selection import BagKFold
 
-estimator = EasyLLPClassifier(Network(hidden=4, epochs=10, batch_size=50))
+estimator = EasyLLPClassifier(Network(hidden=4, epochs=10, batch_size=50, validation_fraction=0))
 grid = {"model__learning_rate": [1e-4, 0.05]}
 search = GridSearchCV(estimator, grid, cv=BagKFold(2), n_jobs=2, error_score="raise")
 first, second = (search.fit(X, y).cv_results_["mean_test_score"] for _ in range(2))
@@ -110,3 +113,51 @@ assert np.array_equal(first, second) and search.best_index_ == 1
 """
     result = run(script, tmp_path)
     assert result.stdout + result.stderr == ""
+
+
+@needs_tensorflow
+@pytest.mark.skipif(importlib.util.find_spec("jax") is None, reason="needs JAX")
+def test_jax_trains_as_tensorflow_does_and_each_loads_the_others_network(tmp_path):
+    script = """
+import keras, pathlib
+from keras import layers
+
+def build(shape, n_outputs):
+    # The backends draw different random numbers.
+    start = keras.initializers.Constant(np.arange(12).reshape(3, 4) / 12 - 0.4)
+    hidden = layers.Dense(4, "tanh", kernel_initializer=start, kernel_regularizer="l2")
+    output = layers.Dense(n_outputs, kernel_initializer="ones")
+    return keras.Sequential([layers.BatchNormalization(), hidden, output])
+
+model = Network(build, epochs=2, batch_size=100, chunk_size=60, learning_rate=0.05)
+model.set_params(validation_fraction=0, augment=lambda: layers.Rescaling(1.1))
+fitted = BagLikelihoodClassifier(model).fit(X, *make_bags(X[:, 0] > 0, 5, random_state=0))
+for path in pathlib.Path().glob("*.pickle"):
+    other, expected = pickle.loads(path.read_bytes())
+    np.testing.assert_allclose(other.decision_function(X), expected, atol=1e-4)
+    np.testing.assert_allclose(fitted.decision_function(X), expected, atol=1e-2)
+stored = pickle.dumps((fitted, fitted.decision_function(X)))
+pathlib.Path(keras.backend.backend() + ".pickle").write_bytes(stored)
+"""
+    on_jax = f"""
+import jax
+from sklearn_llp.models._network.jax_namespace import Jax
+sys.path.append({str(Path(__file__).parents[1])!r})
+from bag_helpers import random_bags
+from objectives import OBJECTIVES
+
+with jax.enable_x64(True):
+    for name, width in ("likelihood", 3), ("effect-forward", 2), ("da-log-0.7", 2):
+        logits, bags = random_bags(np.random.default_rng(0), width)
+        objective = OBJECTIVES[name](width).prepare(bags, minibatch=True)
+        traced = jax.jit(lambda z, table: objective(z, bags.with_arrays(table, Jax))[1])
+        expected = objective(logits, bags)[1]
+        np.testing.assert_allclose(traced(logits, bags.arrays()), expected, atol=1e-6)
+
+keras.config.set_dtype_policy("mixed_float16")
+model = Network(hidden=8, epochs=10, batch_size=50, learning_rate=0.05, validation_fraction=0)
+assert EasyLLPClassifier(model).fit(X, y).score(X, X[:, 0] > 0) > 0.8
+"""
+    run(script + on_jax, tmp_path, KERAS_BACKEND="jax")
+    run(script, tmp_path, KERAS_BACKEND="tensorflow")
+    assert len(list(tmp_path.glob("*.pickle"))) == 2

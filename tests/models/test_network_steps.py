@@ -1,5 +1,7 @@
 """The parts of a training step, each against an independent truth."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from bag_helpers import bag_table, count_table, finite_differences, random_bags
@@ -29,9 +31,12 @@ from sklearn_llp.models._network.validation import EpochJudge, split
 tf = pytest.importorskip("tensorflow")
 keras = pytest.importorskip("keras")
 
-from sklearn_llp.models._network.adam import Adam  # noqa: E402
-from sklearn_llp.models._network.gradients import backpropagate  # noqa: E402
-from sklearn_llp.models._network.namespace import TensorFlow  # noqa: E402
+
+from sklearn_llp.models._network.augment import make_augmentation  # noqa: E402
+from sklearn_llp.models._network.feed import Feed  # noqa: E402
+from sklearn_llp.models._network.runtime import open_backend  # noqa: E402
+from sklearn_llp.models._network.step import Loss, Settings, Stepper  # noqa: E402
+from sklearn_llp.models._network.tensorflow_namespace import TensorFlow  # noqa: E402
 
 
 def weighted_bags(n_classes, noise=None):
@@ -177,46 +182,58 @@ def test_an_epoch_is_passed_over_only_if_it_is_clearly_worse():
     assert not judge.accepts(best + scatter + 0.05)
 
 
+def one_step(network, chunk_size, *, augmentation=None):
+    """Give the gradients and the logits of a step on 50 rows of ones, in bags of 5."""
+    backend, labels = open_backend("cpu"), np.arange(50) % 3 // 2
+    bags, seen = bag_table(np.arange(50) // 5, labels, 2), []
+    feed, blueprint = (
+        Feed(np.ones((50, 3)), backend, "float32", chunk_size),
+        Blueprint("mlp", None, (3,), 1, "float32", 0),
+    )
+    stepper = Stepper(backend, feed, blueprint, network, augmentation, "eager")
+    backend.apply = lambda _, gradients, __: seen.extend(gradients)
+    loss = Loss(CountLikelihood(), consistent_with=augmentation and CountLikelihood())
+    logits = stepper.run(
+        loss, [Subset(np.arange(50), bags)], [Settings(0, 1, 1, 0.5)], lambda: 0
+    ).logits
+    return seen, logits, bags
+
+
 def test_chunks_give_the_exact_gradient_with_dropout_replayed():
     """A linear network's logits reveal its masks, and so what its gradient must be."""
     network = keras.Sequential(
         [keras.Input((3,)), keras.layers.Dropout(0.5, seed=1), keras.layers.Dense(1)]
     )
     network.set_weights([np.array([[1.0], [2.0], [4.0]]) / 2, np.zeros(1)])
-    by_logits = tf.constant(np.random.default_rng(0).normal(size=(50, 1)))
-
-    @tf.function(autograph=False)
-    def step():
-        return backpropagate(network, tf.ones((50, 3)), tf.identity, lambda z: (by_logits, z), 8, 1)
-
     masks = []
     for _ in range(2):
-        (by_kernel, by_bias), logits = step()
-        masks.append(logits.numpy().astype(int) >> np.arange(3) & 1)
-        assert_allclose(by_kernel, 2 * masks[-1].T @ by_logits.numpy(), atol=1e-4)
+        (by_kernel, by_bias), logits, bags = one_step(network, 8)
+        by_logits = CountLikelihood()(logits, bags)[1]
+        masks.append(logits.astype(int) >> np.arange(3) & 1)
+        assert_allclose(by_kernel, 2 * masks[-1].T @ by_logits, atol=1e-4)
         assert_allclose(by_bias, np.sum(by_logits), atol=1e-4)
     assert len(np.unique(np.concatenate(masks).reshape(10, -1), axis=0)) == 10
 
 
-@pytest.mark.parametrize("chunk_size", [None, 4])
-def test_a_layers_penalty_counts_once(chunk_size):
+@pytest.mark.parametrize("chunk_size", [50, 20])
+def test_a_layers_penalty_and_the_consistency_term_count_once(chunk_size):
     dense = keras.layers.Dense(1, kernel_regularizer=keras.regularizers.L2(0.5))
-    network = keras.Sequential([keras.Input((3,)), dense])
-    (by_kernel, _), _ = backpropagate(
-        network, tf.ones((10, 3)), tf.identity, lambda z: (0 * z, z), chunk_size, 1
-    )
-    assert_allclose(by_kernel, dense.kernel.numpy(), rtol=1e-6)
+    network, doubling = keras.Sequential([keras.Input((3,)), dense]), keras.layers.Rescaling(2.0)
+    (by_kernel, _), logits, bags = one_step(network, chunk_size, augmentation=doubling)
+    # Rows that are alike have their bag's share as their posterior.
+    errors = expit(2 * logits[:, 0]) - bags.spread(bags.proportions[:, 1])
+    expected = CountLikelihood()(logits, bags)[1].sum() + 0.5 * 2 * errors.sum()
+    assert_allclose(by_kernel, expected + dense.kernel.numpy(), atol=1e-4)
 
 
-def test_adam_moves_as_keras_does():
-    rng = np.random.default_rng(0)
-    ours, theirs = (keras.Variable(np.ones((2, 2), "float32")) for _ in range(2))
-    adam, reference = Adam([ours], 0.1), keras.optimizers.AdamW(0.01, weight_decay=0.1)
-    for step in range(5):
-        gradient = tf.constant(rng.normal(size=(2, 2)), "float32")
-        adam.update(0, gradient, Adam.settings(0.01, step), None)
-        reference.apply([gradient], [theirs])
-    assert_allclose(ours.numpy(), theirs.numpy(), atol=1e-5)
+@pytest.mark.parametrize("shape", [(12, 24), (12, 12, 1), (12, 12, 3)])
+def test_images_are_shifted_and_only_colour_ones_mirrored(shape):
+    image = np.zeros(shape, "float32")
+    image[5, 3] = 1
+    changed = make_augmentation("images", shape)(np.stack([image] * 400)).numpy()
+    places = {tuple(each[1:3]) for each in np.argwhere(changed)}
+    across = {(12, 24): range(1, 6), (12, 12, 1): [2, 3, 4], (12, 12, 3): [2, 3, 4, 7, 8, 9]}
+    assert places == set(product([4, 5, 6], across[shape]))
 
 
 @pytest.mark.parametrize(

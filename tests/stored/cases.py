@@ -20,7 +20,9 @@ ESTIMATORS = [
 MODELS = {
     "Linear": lambda: models.Linear(l2=1.0),
     "OnlineLinear": lambda: models.OnlineLinear(epochs=3),
-    "Network": lambda: models.Network(hidden=4, epochs=3, batch_size=200, learning_rate=0.1),
+    "Network": lambda: models.Network(
+        hidden=4, epochs=3, batch_size=200, learning_rate=0.1, start=None
+    ),
     "BoostedTrees": lambda: models.BoostedTrees(3, num_leaves=3, validation_fraction=None),
     "Smooth": models.Smooth,
     "GaussianNB": GaussianNB,

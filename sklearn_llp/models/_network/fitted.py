@@ -10,10 +10,10 @@ from sklearn.utils import gen_batches
 from sklearn_llp._arrays import Array
 from sklearn_llp._validation.images import check_rows
 from sklearn_llp.models._base import Fitted
-from sklearn_llp.models._network.blueprint import Blueprint
+from sklearn_llp.models._network.blueprint import Blueprint, finalize_adapted_layers, input_type
 from sklearn_llp.models._network.inputs import dense_rows
 from sklearn_llp.models._network.pickling import portable, restored
-from sklearn_llp.models._network.runtime import find_device, load_tensorflow
+from sklearn_llp.models._network.runtime import load_keras, open_backend
 
 
 @dataclass(eq=False)
@@ -34,14 +34,15 @@ class FittedNetwork(Fitted):
 
     @cached_property
     def network_(self) -> Any:
-        with load_tensorflow().device(find_device(self.device, or_any=True)):
+        with open_backend(self.device, or_any=True).session():
             network = self.blueprint.build()
             network.set_weights(self.weights)
+            finalize_adapted_layers(network)
             return self.blueprint.calibrated(network, self.scale, self.offset)
 
     def logits(self, X: Any) -> Array:
         check_rows(X, self.blueprint.input_shape, "the network's input_shape")
-        with load_tensorflow().device(find_device(self.device, or_any=True)):
+        with open_backend(self.device, or_any=True).session():
             rows = np.arange(X.shape[0])
             logits = forward(self.network_, self.blueprint, X, rows, self.chunk_size)
         if not np.isfinite(logits).all():
@@ -65,9 +66,9 @@ class FittedNetwork(Fitted):
 
 def forward(network: Any, blueprint: Blueprint, X: Any, rows: Array, chunk_size: int) -> Array:
     """Give the logits of some rows. It runs eagerly, so there is nothing to trace or to leak."""
-    tf = load_tensorflow()
+    ops, dtype = load_keras().ops, input_type(network, blueprint)
     logits = np.empty((len(rows), blueprint.n_outputs), order="F")
     for chunk in gen_batches(len(rows), chunk_size):
-        block = dense_rows(X, rows[chunk], blueprint.dtype).reshape(-1, *blueprint.input_shape)
-        logits[chunk] = network(tf.cast(block, blueprint.dtype), training=False).numpy()
+        block = dense_rows(X, rows[chunk], dtype).reshape(-1, *blueprint.input_shape)
+        logits[chunk] = ops.convert_to_numpy(network(ops.cast(block, dtype), training=False))
     return logits

@@ -22,11 +22,11 @@ from sklearn_llp.models._network.fitted import FittedNetwork
 from sklearn_llp.models._network.inputs import location_and_spread, row_shape
 from sklearn_llp.models._network.pickling import portable, restored
 from sklearn_llp.models._network.plan import DENSE
-from sklearn_llp.models._network.runtime import check_device, load_tensorflow
+from sklearn_llp.models._network.runtime import check_device, load_keras, open_backend
 
 
 class Network(Model):
-    """A Keras network, trained by Adam on batches of whole bags. It needs TensorFlow.
+    """A Keras network, trained by Adam on batches of whole bags. It needs TensorFlow or JAX.
 
     Rows may be a table, a sparse matrix or an array of images. Bytes and sparse rows are converted
     a batch at a time. No default uses a row's label. See :doc:`/networks`.
@@ -37,6 +37,7 @@ class Network(Model):
     - ``history_``, a dict of lists by epoch: ``"objective"``, ``"row_loss"`` (an estimate of the
       rows' log loss) and, if bags are held out, ``"validation_loss"``;
     - ``n_iter_``, the number of epochs run, and ``best_epoch_``, the one kept, counted from 1.
+      It is 0 if no epoch on the bags improved on the start.
 
     Parameters
     ----------
@@ -66,21 +67,34 @@ class Network(Model):
         least four. "auto" is 128 to 1,024, growing with the data.
     chunk_size : int or "auto", default="auto"
         The most rows in one forward pass. A larger batch goes through in chunks, with the same
-        gradient unless the network has batch normalisation. "auto" allows about 256 MB of
-        activations. Lower this to save memory.
+        gradient unless the network has batch normalisation. "auto" follows the device's
+        memory. Lower this to save memory.
     centring : bool, default=True
         Whether to shift each batch's logits to match its total count, and to set the output bias
         after training. Large bags need it, and plain labels are not affected.
     validation_fraction : float, "auto" or None, default="auto"
         The share of the bags that is held out, to stop early and to calibrate the logits. "auto"
-        is a tenth, if that is at least 30 bags. 0 or None holds out none.
+        is a tenth, if that is at least 30 bags. With fewer, a trial on two thirds of the bags
+        calibrates a fit to all. 0 or None holds out none.
     device : str, default="auto"
         "cpu", "gpu", or a numbered one such as "gpu:1". "auto" is a GPU if there is one.
     dtype : {"float32", "float64"}, default="float32"
-        The network's precision. The objective is always computed in float64.
+        The weights' precision. Under float32, Keras's global mixed-precision policy applies. The
+        objective is always computed in float64.
     strategy : callable, default=None
         A function without arguments that makes a ``tf.distribute.Strategy``, such as the class
-        ``tf.distribute.MirroredStrategy``. A batch's bags are shared among its replicas.
+        ``tf.distribute.MirroredStrategy``. A batch's rows are shared among its replicas.
+    augment : None, "images" or callable, default=None
+        Random changes that leave a row's class alone. The network is trained to give a changed row
+        the class that the bags suggest for the plain one, which doubles an epoch's cost. "images"
+        shifts them, and mirrors colour images. Or give a function that makes a Keras layer.
+    start : {"auto", "smooth", None}, default="auto"
+        "smooth" first trains on the posterior of a :class:`Smooth` fit, which is far better with
+        large bags. "auto" does so for :class:`~sklearn_llp.BagLikelihoodClassifier`, where held-out
+        bags show that it helps.
+    jit_compile : bool or "auto", default="auto"
+        Whether XLA compiles the step. "auto" follows Keras on an accelerator. On TensorFlow's CPU
+        it compiles all but the network, in long fits.
 
     Examples
     --------
@@ -108,6 +122,9 @@ class Network(Model):
         device: str = "auto",
         dtype: Any = "float32",
         strategy: Callable[[], Any] | None = None,
+        augment: Literal["images"] | Callable[[], Any] | None = None,
+        start: Literal["auto", "smooth"] | None = "auto",
+        jit_compile: bool | Literal["auto"] = "auto",
     ) -> None:
         self.architecture = architecture
         self.hidden = hidden
@@ -124,19 +141,19 @@ class Network(Model):
         self.device = device
         self.dtype = dtype
         self.strategy = strategy
+        self.augment = augment
+        self.start = start
+        self.jit_compile = jit_compile
 
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedNetwork:
         self._check_training_parameters()
-        tf = load_tensorflow()
-        from sklearn_llp.models._network.training import Training
+        backend = open_backend(self.device, self.strategy)
+        from sklearn_llp.models._network.fitting import Fitting
 
-        try:
-            return Training(self, self._blueprint(data.X, data.bags, seed), data, task).run()
-        except tf.errors.ResourceExhaustedError as error:
-            raise MemoryError(
-                "The network ran out of memory. Set a smaller chunk_size, which sends fewer rows "
-                "through it at once and leaves the gradient the same."
-            ) from error
+        with backend.session():
+            return Fitting(
+                self, backend, self._blueprint(data.X, data.bags, seed), data, task
+            ).run()
 
     def _on_epoch(self, rows: Array, logits: Array) -> None:
         """For a benchmark to override: the rows trained on, and the logits behind "row_loss"."""
@@ -151,6 +168,16 @@ class Network(Model):
         fraction = self.validation_fraction
         check_number("validation_fraction", fraction, at_least=0, below=1, also=("auto", None))
         check_device(self.device)
+        if self.start is not None:
+            check_choice("start, unless None,", self.start, ("auto", "smooth"))
+        if not isinstance(self.jit_compile, bool):
+            check_choice("jit_compile, unless True or False,", self.jit_compile, ("auto",))
+        is_builder = callable(self.augment) and not isinstance(self.augment, load_keras().Layer)
+        if not (is_builder or self.augment is None):
+            name = "augment, unless None or a function that makes a layer,"
+            check_choice(name, self.augment, ("images",))
+        if self.strategy is not None and self.jit_compile is True:
+            raise ValueError("XLA cannot compile a step across replicas. Leave jit_compile='auto'.")
         if self.strategy is not None and not callable(self.strategy):
             raise ValueError(
                 "strategy must be a function that makes one, such as "
@@ -173,9 +200,23 @@ class Network(Model):
         ]
         if not dtypes:
             raise ValueError(f"dtype must be 'float32' or 'float64'; got {self.dtype!r}.")
-        scaling = self._scaling(X, bags, shape, dtypes[0]) if standardize else ()
+        keras = load_keras()
+        if dtypes == ["float64"] and keras.backend.backend() == "jax":
+            raise ValueError("Keras has no float64 on JAX. Use dtype='float32'.")
+        mean, spread = self._scaling(X, bags, shape, dtypes[0]) if standardize else (None, None)
+        policy = keras.config.dtype_policy().name
         return Blueprint(
-            self.architecture, hidden, shape, bags.n_outputs, dtypes[0], seed, *scaling
+            self.architecture,
+            hidden,
+            shape,
+            bags.n_outputs,
+            dtypes[0],
+            seed,
+            mean,
+            spread,
+            policy=policy if policy.startswith("mixed") and dtypes == ["float32"] else None,
+            data_format=keras.config.image_data_format(),
+            has_large_ids=X.dtype == np.int64 and not standardize and bool(abs(X).max() > 2**24),
         )
 
     def _scaling(self, X: Any, bags: Bags, shape: tuple[int, ...], dtype: str) -> tuple[Array, ...]:
@@ -209,7 +250,7 @@ class Network(Model):
             raise ValueError("hidden applies only to architecture='mlp'. Leave it at None.")
 
     def _check_X(self, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
-        options = {"accept_sparse": "csr", "dtype": [np.float64, np.float32, np.uint8]}
+        options = {"accept_sparse": "csr", "dtype": [np.float64, np.float32, np.uint8, np.int64]}
         if getattr(X, "ndim", 2) == 2 and not isinstance(X, list | tuple):
             return validate_data(estimator, X, reset=reset, **options)
         X = check_array(X, allow_nd=True, input_name="X", estimator=estimator, **options)

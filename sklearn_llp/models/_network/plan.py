@@ -1,7 +1,7 @@
 """How long to train, in what batches and how fast, decided from the bags' sizes alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +29,8 @@ class Plan:
     learning_rate: float
     weight_decay: float
     anneals: bool
+    #: Whether the network has been trained on a start already.
+    is_started: bool = False
 
     @classmethod
     def of(
@@ -63,6 +65,15 @@ class Plan:
         since = max(kept_epoch, self.epochs // 2 if self.anneals else 0)
         return epoch - since >= max(10, self.epochs // 3)
 
+    def after_start(self, model: Any) -> Self:
+        """Give the plan for a network that is trained already, which large steps would undo."""
+        rate = self.learning_rate / (3 if model.learning_rate == "auto" else 1)
+        return replace(self, learning_rate=rate, is_started=True)
+
+    def ramp(self, step: int) -> float:
+        """Give the share of its weight that the consistency term has. It needs good guesses."""
+        return 1.0 if self.is_started else min(1.0, 3 * step / self.n_steps)
+
     def rate(self, step: int) -> float:
         if not self.anneals:
             return self.learning_rate
@@ -88,6 +99,6 @@ def _weight_decay(model: Any, total_bags: float, summed_rates: float) -> float:
     if callable(model.architecture):
         return 0.0
     if model.architecture in DENSE:
-        # Nothing else keeps a dense network from learning a few bags' counts by heart.
-        return min(25 / math.sqrt(total_bags), 2.0)
+        # Without augmentation, nothing else keeps it from learning a few bags' counts by heart.
+        return min((25 if model.augment is None else 8) / math.sqrt(total_bags), 2.0)
     return 2.5 / summed_rates  # over the whole fit, this alone would divide a weight by e^2.5

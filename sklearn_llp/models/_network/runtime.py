@@ -1,4 +1,4 @@
-"""Starting TensorFlow quietly, choosing a device, and borrowing Keras's global state."""
+"""Starting Keras quietly, choosing its backend's device, and borrowing Keras's global state."""
 
 import contextlib
 import os
@@ -10,30 +10,47 @@ import threading
 from collections.abc import Iterator
 from functools import cache
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from sklearn_llp._optional import require
+from sklearn_llp.models._network.backend import Backend
 
 _LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 _GLOBAL_STATE = threading.RLock()
 
 
 @cache
-def load_tensorflow() -> ModuleType:
-    """Import TensorFlow and Keras, without their notices unless the user has set a log level."""
+def load_keras() -> ModuleType:
+    """Import Keras, without TensorFlow's notices unless the user has set a log level."""
     wants_notices = _LOG_LEVEL in os.environ or "tensorflow" in sys.modules
+    extra = "jax" if os.environ.get("KERAS_BACKEND") == "jax" else "tensorflow"
     with contextlib.nullcontext() if wants_notices else _quietly():
-        tf, keras, _ = (
-            require(module, extra="tensorflow", purpose="Network")
-            for module in ("tensorflow", "keras", "cloudpickle")
+        keras, _ = (
+            require(name, extra=extra, purpose="Network") for name in ("keras", "cloudpickle")
         )
-    if keras.backend.backend() != "tensorflow":
+    if keras.backend.backend() not in ("tensorflow", "jax"):
         raise RuntimeError(
-            f"Network needs Keras's TensorFlow backend, not {keras.backend.backend()!r}. Set the "
-            "environment variable KERAS_BACKEND=tensorflow before Keras is imported."
+            f"Network runs on TensorFlow or JAX, but Keras is set to {keras.backend.backend()!r}. "
+            "Set the environment variable KERAS_BACKEND before Keras is imported."
         )
-    return tf
+    return keras
+
+
+def open_backend(device: str, strategy: Any = None, *, or_any: bool = False) -> Backend:
+    """Give the one that Keras is set to. With `or_any`, a missing device is not an error."""
+    if load_keras().backend.backend() == "tensorflow":
+        from sklearn_llp.models._network import tensorflow_backend as on_tensorflow
+
+        if strategy is None:
+            return on_tensorflow.TensorFlowBackend(device, or_any=or_any)
+        return on_tensorflow.ReplicatedBackend(strategy)
+    if strategy is not None:
+        raise ValueError("strategy belongs to TensorFlow, but Keras is set to JAX. Leave it None.")
+    from sklearn_llp.models._network.jax_backend import JaxBackend
+
+    return JaxBackend(device, or_any=or_any)
 
 
 @contextlib.contextmanager
@@ -62,36 +79,9 @@ def check_device(device: object) -> None:
         )
 
 
-def grow_gpu_memory() -> None:
-    """Take GPU memory as it is needed, so that parallel workers can share a card."""
-    config = load_tensorflow().config
-    for gpu in config.list_physical_devices("GPU"):
-        # It is too late if TensorFlow has started, or if the user has divided the card.
-        with contextlib.suppress(RuntimeError, ValueError):
-            config.experimental.set_memory_growth(gpu, True)
-
-
-def find_device(device: str, *, or_any: bool = False) -> str:
-    """Give TensorFlow's name for a device. With `or_any`, a missing one is not an error."""
-    config = load_tensorflow().config
-    grow_gpu_memory()
-    kind, _, number = device.upper().partition(":")
-    if kind != "AUTO":
-        found = config.list_logical_devices(kind)
-        if int(number or 0) < len(found):
-            return found[int(number or 0)].name
-        if not or_any:
-            raise RuntimeError(
-                f"device={device!r} was asked for, but TensorFlow sees {len(found)} {kind} "
-                "devices. Use device='auto'. A GPU needs its driver and the 'gpu' extra: "
-                'pip install "sklearn_llp[gpu]".'
-            )
-    return (config.list_logical_devices("GPU") or config.list_logical_devices("CPU"))[0].name
-
-
 @contextlib.contextmanager
-def building(seed: int, dtype: str) -> Iterator[None]:
-    """Make the layers created inside repeatable and of one type, then put all settings back.
+def building(seed: int, dtype: str, policy: str, data_format: str) -> Iterator[None]:
+    """Make the layers created inside repeatable, under these settings, then put all back.
 
     An initialiser or a dropout layer without a seed draws one from Python's generator, which is
     the only way to reach those in a user's builder.
@@ -100,15 +90,18 @@ def building(seed: int, dtype: str) -> Iterator[None]:
 
     with _GLOBAL_STATE:
         python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-        floatx, policy = keras.config.floatx(), keras.config.dtype_policy()
+        floatx, usual_policy = keras.config.floatx(), keras.config.dtype_policy()
+        usual_format = keras.config.image_data_format()
         try:
             random.seed(seed)
             np.random.seed(seed)  # noqa: NPY002
             keras.config.set_floatx(dtype)
-            keras.config.set_dtype_policy(dtype)
+            keras.config.set_dtype_policy(policy)
+            keras.config.set_image_data_format(data_format)
             yield
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)  # noqa: NPY002
             keras.config.set_floatx(floatx)
-            keras.config.set_dtype_policy(policy)
+            keras.config.set_dtype_policy(usual_policy)
+            keras.config.set_image_data_format(usual_format)

@@ -1,181 +1,273 @@
-"""One step of training: eager, in a graph, or in a graph whose objective XLA has compiled."""
+"""The steps of training, on any of Keras's backends."""
 
-import math
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
+from operator import add
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import keras
 import numpy as np
-import tensorflow as tf
-from scipy import sparse
+from keras import ops
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags, Subset
+from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Likelihood, Objective
 from sklearn_llp._training import centring
-from sklearn_llp._training.batches import in_batches
-from sklearn_llp.models._network.adam import Adam
-from sklearn_llp.models._network.blueprint import Blueprint
-from sklearn_llp.models._network.gradients import backpropagate
-from sklearn_llp.models._network.inputs import dense_rows
-from sklearn_llp.models._network.namespace import TensorFlow
+from sklearn_llp.models._network.backend import Backend, GradientOf
+from sklearn_llp.models._network.blueprint import Blueprint, input_type
+from sklearn_llp.models._network.feed import Batch, Feed, padded
 
-Mode: TypeAlias = Literal["eager", "graph", "xla"]
+#: "graph" traces the step. "fused" also has XLA compile all but the network, and "xla" all of it.
+Mode: TypeAlias = Literal["eager", "graph", "fused", "xla"]
+Table: TypeAlias = dict[str, Array]
 
-#: The most bytes of rows to copy to the device for the whole fit. A CPU gains little by it.
-_CPU_BYTES, _GPU_BYTES = 2**30, 2**32
-_as_written = tf.autograph.experimental.do_not_convert
+#: The factor on the logits that give the augmented rows their targets.
+_SHARPNESS = 2.0
 
 
-class Outcome(NamedTuple):
-    """What a step saw before it moved the weights."""
+class Settings(NamedTuple):
+    """The numbers that change from step to step."""
 
-    loss: Array
+    rate: float
+    #: The factor that weight decay puts on the weights.
+    decay: float
+    #: The weights of the objective's and of the consistency term's sums over rows.
+    weight: float
+    consistency: float
+
+
+class Loss(NamedTuple):
+    """What a step minimises."""
+
+    objective: Objective
+    #: The likelihood whose totals a batch's logits are shifted to, if any.
+    centre_by: Likelihood | None = None
+    #: The likelihood whose posterior an augmented copy of each row is held to, if any.
+    consistent_with: Likelihood | None = None
+    #: Whether the objective itself sees augmented rows.
+    augments: bool = False
+
+
+class Outcomes(NamedTuple):
+    """What some steps saw before they moved the weights: (S,), (n, K) and (S, K)."""
+
+    losses: Array
     logits: Array
-    offset: Array
+    offsets: Array
 
 
 @dataclass(eq=False)
 class Stepper:
-    """Moves a network's weights, a batch at a time. Any size of batch runs the same graph."""
+    """Moves a network's weights with Adam, a batch at a time."""
 
-    X: Any
+    backend: Backend
+    feed: Feed
     blueprint: Blueprint
     network: Any
-    adam: Adam
-    strategy: Any
+    augmentation: Any
     mode: Mode
-    centre_by: Likelihood | None
-    chunk_size: int | None
-    mean_rows: float
-    mean_bags: float
-    mean_size: float
 
     def __post_init__(self) -> None:
-        strategy, mode = self.strategy, self.mode
-        self.n_replicas = 1 if strategy is None else strategy.num_replicas_in_sync
-        self.resident = self._copy_to_device() if strategy is None and mode != "eager" else None
-        self.graphs: dict[int, Callable[..., Outcome]] = {}
-
-    def __call__(self, objective: Objective, batch: Subset, rate: float, step: int) -> Outcome:
-        bags = batch.bags
-        shards = [batch] if self.n_replicas == 1 else in_batches(batch, self.n_replicas)
-        rows = [
-            dense_rows(self.X, shard.rows, self.blueprint.dtype)
-            if self.resident is None
-            else shard.rows
-            for shard in shards
+        self.optimizer = self._adam = keras.optimizers.Adam()
+        if self.blueprint.policy == "mixed_float16":
+            self.optimizer = keras.optimizers.LossScaleOptimizer(self._adam)
+        self.optimizer.build(self.network.trainable_variables)
+        self._layers = [self.network, *filter(None, [self.augmentation])]
+        self.variables = [
+            each for part in (*self._layers, self.optimizer) for each in part.variables
         ]
-        totals = centring.class_totals(self.centre_by, bags) if self.centre_by else np.zeros(0)
-        if self.mode == "xla":
-            bags = bags.padded(*self._capacity(bags))
-        arrays = (*rows, np.array(Adam.settings(rate, step)), totals, *bags.arrays().values())
-        tensors = [tf.constant(array) for array in arrays]
-        if id(objective) not in self.graphs:
-            self.graphs[id(objective)] = self._compile(objective, bags, tensors)
-        return Outcome(*(tensor.numpy() for tensor in self.graphs[id(objective)](*tensors)))
+        self._first_values = [each.numpy() for each in self.variables]
+        self._input_type = input_type(self.network, self.blueprint)
+        self._functions: dict[Any, Callable[..., Any]] = {}
 
-    def _copy_to_device(self) -> Array | None:
-        X, dtype = self.X, self.blueprint.dtype
-        itemsize = 1 if X.dtype == np.uint8 else np.dtype(dtype).itemsize
-        limit = _GPU_BYTES if "GPU" in tf.zeros(()).device else _CPU_BYTES
-        if sparse.issparse(X) or X.size * itemsize > limit:
-            return None
-        try:
-            return tf.identity(dense_rows(X, slice(None), dtype))
-        except (tf.errors.ResourceExhaustedError, tf.errors.InternalError):
-            return None
+    def run(
+        self,
+        loss: Loss,
+        batches: Sequence[Subset],
+        settings: Sequence[Settings],
+        advance: Callable[[], None],
+    ) -> Outcomes:
+        """Take a step for each batch. Nothing is read back from the device until all are taken."""
+        extras = [{"settings": np.array(each)} for each in settings]
+        if loss.centre_by:
+            for extra, (_, bags) in zip(extras, batches, strict=True):
+                extra["totals"] = centring.class_totals(loss.centre_by, bags)[None]
+        fed = batches
+        if self.mode in ("fused", "xla"):
+            fed = padded(batches, rows_too=self.mode == "xla")
+        tables = [batch.bags.arrays() | extra for batch, extra in zip(fed, extras, strict=True)]
+        evaluate = self._compiled(self._evaluate, loss, fed[0].bags, is_inner=True)
+        results = []
+        for batch in self.feed.batches([each.rows for each in fed], tables):
+            results.append(self._step(loss, evaluate, batch))
+            advance()
+        losses, logits, offsets = map(self.backend.download, zip(*results, strict=True))
+        pairs = zip(fed, batches, strict=True)
+        is_real = np.concatenate([np.arange(len(a.rows)) < len(b.rows) for a, b in pairs])
+        return Outcomes(losses, logits[is_real].astype(float), offsets)
 
-    def _capacity(self, bags: Bags) -> tuple[int, int]:
-        """Give one of very few shapes that holds the table, since XLA compiles for each anew."""
-        n_bags = math.ceil(self.mean_bags) + 1
-        if bags.are_labels:
-            return n_bags, n_bags
-        n_rows = math.ceil(1.25 * self.mean_rows) + 2
-        while n_rows < bags.n_rows + n_bags - bags.n_bags:
-            n_rows *= 2
-        return n_rows, n_bags
+    def restart(self, *, keeps_weights: bool) -> None:
+        """Go back to before the first step: for the optimiser, or for the layers too."""
+        pairs = list(zip(self.variables, self._first_values, strict=True))
+        for variable, value in pairs[-len(self.optimizer.variables) * keeps_weights :]:
+            variable.assign(value)
 
-    def _compile(
-        self, objective: Objective, like: Bags, example: list[Array]
-    ) -> Callable[..., Outcome]:
-        def evaluate(logits: Array, totals: Array, *table: Array) -> tuple[Array, Array, Array]:
-            bags = like.with_arrays(dict(zip(like.arrays(), table, strict=True)), TensorFlow)
-            if self.centre_by:
-                return centring.centred(objective, logits, bags, totals)
-            return *objective(logits, bags), tf.zeros(logits.shape[1:], logits.dtype)
+    def release(self) -> None:
+        """Drop the compiled functions, which refer back to this, and so to the rows."""
+        self._functions.clear()
 
-        if self.mode == "eager":
-            return partial(self._step, evaluate)
-        fixed = range(self.n_replicas, self.n_replicas + 2)
-        specs = [
-            tf.TensorSpec(each.shape if place in fixed else (None, *each.shape[1:]), each.dtype)
-            for place, each in enumerate(example)
-        ]
-        if self.mode == "xla":
-            logits = tf.TensorSpec((None, self.blueprint.n_outputs), tf.float64)
-            evaluate = _trace(evaluate, [logits, *specs[self.n_replicas + 1 :]], xla=True)
-        return _trace(partial(self._step, evaluate), specs)
+    def _compiled(
+        self, method: Callable[..., Any], *fixed: Any, is_inner: bool = False
+    ) -> Callable[..., Any]:
+        """Compile a method once for each first argument. Inner ones run within another."""
+        key = method.__name__, id(fixed[0]) if fixed else None
+        if key not in self._functions:
+            function: Callable[..., Any] = partial(method, *fixed)
+            if self.mode == "fused" or (self.mode != "eager" and not is_inner):
+                xla = is_inner or self.mode == "xla"
+                function = self.backend.compiled(function, self.variables, xla=xla)
+            self._functions[key] = function
+        return self._functions[key]
 
-    def _step(self, evaluate: Callable[..., Any], *tensors: Array) -> Outcome:
-        shards, (settings, totals, *table) = tensors[: self.n_replicas], tensors[self.n_replicas :]
+    def _step(self, loss: Loss, evaluate: Callable[..., Any], batch: Batch) -> Outcomes:
+        """The loss needs all logits at once, but memory holds only one chunk's activations.
 
-        def gradient_of(logits: Array) -> tuple[Array, Outcome]:
-            n_rows, inputs = tf.shape(logits)[0], logits
-            if self.mode == "xla":
-                inputs = tf.pad(logits, [[0, tf.shape(table[0])[0] - n_rows], [0, 0]])
-            # A matrix solver would fail obscurely on what is about to be reported anyway.
-            inputs = tf.where(tf.math.is_finite(inputs), inputs, tf.zeros_like(inputs))
-            loss, gradient, offset = evaluate(inputs, totals, *table)
-            return gradient[:n_rows] / self.mean_size, Outcome(loss, logits, offset)
-
-        if self.strategy is None:
-            gradients, outcome = self._gradients(shards[0], gradient_of)
-        else:
-            gradients, outcome = self._gradients_of_replicas(shards, gradient_of)
-        for number, gradient in enumerate(gradients):
-            self.adam.update(number, gradient, settings, self.strategy)
+        So all chunks but the last go forward twice, the second time from the same random state.
+        """
+        (*early, last), table = batch
+        if not early:
+            return self._compiled(self._whole_step, loss, evaluate)(last, table)
+        restore_start = self._snapshot()
+        logits = [self._compiled(self._logits, loss)(chunk) for chunk in early]
+        total, outcome, by_logits, targets = self._compiled(self._last_chunk, loss, evaluate)(
+            logits, last, table
+        )
+        restore_end = self._snapshot()
+        restore_start()
+        parts = [slice(*ends) for ends in pairwise([0, *accumulate(map(len, batch.chunks))])]
+        for chunk, part in zip(early, parts, strict=False):
+            total = self._compiled(self._early_chunk, loss)(total, chunk, by_logits[part])
+        restore_end()
+        for chunk, part in zip(batch.chunks, parts, strict=True) if loss.consistent_with else ():
+            total = self._compiled(self._augmented_chunk)(total, chunk, targets[part])
+        self._compiled(self._apply)(total, table["settings"])
         return outcome
 
-    def _gradients(self, rows: Array, gradient_of: Callable[..., Any]) -> tuple[Any, Outcome]:
-        def prepare(rows: Array) -> Array:
-            rows = rows if self.resident is None else tf.gather(self.resident, rows)
-            return tf.reshape(
-                tf.cast(rows, self.blueprint.dtype), (-1, *self.blueprint.input_shape)
+    def _whole_step(
+        self, loss: Loss, evaluate: Callable[..., Any], rows: Array, table: Table
+    ) -> Outcomes:
+        total, outcome, _, targets = self._last_chunk(loss, evaluate, [], rows, table)
+        if loss.consistent_with:
+            total = self._augmented_chunk(total, rows, targets)
+        self._compiled(self._update, is_inner=True)(total, table["settings"])
+        return outcome
+
+    def _last_chunk(
+        self,
+        loss: Loss,
+        evaluate: Callable[..., Any],
+        earlier: list[Array],
+        rows: Array,
+        table: Table,
+    ) -> tuple[list[Array], Outcomes, Array, Array]:
+        """Give this chunk's gradients, the outcome, and all rows' gradient and targets."""
+
+        def gradient_of(own: Array) -> tuple[Array, Array, Any]:
+            logits = ops.concatenate([*earlier, own]) if earlier else own
+            n_rows, inputs = ops.shape(logits)[0], logits
+            if self.mode == "fused":
+                inputs = ops.pad(logits, [[0, ops.shape(table["index"])[0] - n_rows], [0, 0]])
+            value, gradient, offset, targets = evaluate(inputs, table)
+            scale = self.optimizer.scale_loss(ops.ones((), own.dtype))
+            gradient, targets = (
+                scale * ops.cast(each[:n_rows], own.dtype) for each in (gradient, targets)
             )
+            rest = Outcomes(value, logits, offset), gradient, targets
+            return gradient[n_rows - ops.shape(own)[0] :], scale, rest
 
-        share = 1 / self.n_replicas
-        return backpropagate(self.network, rows, prepare, gradient_of, self.chunk_size, share)
+        gradients, rest = self._pass(rows, gradient_of, augments=loss.augments)
+        return gradients, *rest
 
-    def _gradients_of_replicas(
-        self, shards: tuple[Array, ...], gradient_of: Callable[..., Any]
-    ) -> tuple[Any, Outcome]:
-        """Run each replica on its own bags. They share logits, since centring links all bags."""
-        strategy = self.strategy
-        cuts = tf.cumsum([0, *(tf.shape(shard)[0] for shard in shards)])
+    def _logits(self, loss: Loss, rows: Array) -> Array:
+        # A compiler drops the unused backward half.
+        return self._pass(rows, lambda own: (own, 0.0, own), augments=loss.augments)[1]
 
-        def together(_: Any, logits: Any) -> tuple[Array, Outcome]:
-            # A collective gather would insist on the same shapes at every step.
-            return gradient_of(tf.concat(strategy.experimental_local_results(logits), axis=0))
+    def _early_chunk(self, loss: Loss, total: list[Array], rows: Array, by_logits: Array) -> Any:
+        own = self._pass(rows, lambda _: (by_logits, 0.0, None), augments=loss.augments)
+        return list(map(add, total, own[0]))
 
-        def own_gradient(logits: Array) -> tuple[Array, Outcome]:
-            replica = tf.distribute.get_replica_context()
-            gradient, outcome = replica.merge_call(_as_written(together), args=(logits,))
-            number = replica.replica_id_in_sync_group
-            return gradient[cuts[number] : cuts[number + 1]], outcome
+    def _augmented_chunk(self, total: list[Array], rows: Array, targets: Array) -> list[Array]:
+        """Add the gradient of the cross-entropy with weighted targets, (n, C)."""
 
-        rows = strategy.experimental_distribute_values_from_function(
-            lambda context: shards[context.replica_id_in_sync_group]
-        )
-        run_replica = _as_written(lambda own: self._gradients(own, own_gradient))
-        gradients, outcome = strategy.run(run_replica, args=(rows,))
-        # A new strategy's collective sums clash with those of an earlier fit of another network.
-        sums = [tf.add_n(list(strategy.experimental_local_results(each))) for each in gradients]
-        return sums, Outcome(*(strategy.experimental_local_results(each)[0] for each in outcome))
+        def gradient_of(logits: Array) -> tuple[Array, float, None]:
+            xp = self.backend.xp
+            errors = link.probabilities(xp, logits) * xp.sum(targets, axis=1)[:, None] - targets
+            return link.outputs(errors), 0.0, None
+
+        return list(map(add, total, self._pass(rows, gradient_of, augments=True)[0]))
+
+    def _pass(self, rows: Array, gradient_of: GradientOf, *, augments: bool) -> tuple[Any, Any]:
+        def forward(rows: Array) -> Array:
+            values = ops.cast(self.feed.values(rows), self._input_type)
+            values = ops.reshape(values, (-1, *self.blueprint.input_shape))
+            if augments:
+                values = self.augmentation(values, training=True)
+            return ops.cast(self.network(values, training=True), self.blueprint.float_type)
+
+        return self.backend.backpropagate(self._layers, forward, rows, gradient_of)
+
+    def _evaluate(self, loss: Loss, like: Bags, logits: Array, table: Table) -> tuple[Array, ...]:
+        """Give the objective, its gradient, the offset, and the augmented rows' targets."""
+        xp = self.backend.xp
+        bags = like.with_arrays({name: table[name] for name in like.arrays()}, xp)
+        logits = xp.cast(logits, bags.sizes)
+        # A matrix solver would fail obscurely on what is about to be reported anyway.
+        logits = xp.where(xp.abs(logits) < np.inf, logits, xp.zeros_like(logits))
+        if loss.centre_by:
+            totals = table["totals"][0]
+            value, gradient, offset = centring.centred(loss.objective, logits, bags, totals)
+        else:
+            (value, gradient), offset = loss.objective(logits, bags), xp.zeros_like(logits[0])
+        targets = gradient
+        if loss.consistent_with:
+            # The posterior under steeper logits is sharper, and still meets the counts.
+            sharp = _SHARPNESS * (logits + offset)
+            pull = link.with_both_classes(xp, loss.consistent_with.evaluate(sharp, bags)[1])
+            targets = bags.by_row_weight(xp.clip(link.probabilities(xp, sharp) - pull, 0.0, 1.0))
+        weight, consistency = table["settings"][2], table["settings"][3]
+        return value[None], weight * gradient, offset[None], consistency * targets
+
+    def _apply(self, gradients: list[Array], settings: Array) -> None:
+        self._compiled(self._update, is_inner=True)(gradients, settings)
+
+    def _update(self, gradients: list[Array], settings: Array) -> None:
+        variables = self.network.trainable_variables
+        self._adam.learning_rate = settings[0]
+        for variable in variables:
+            if len(variable.shape) > 1:
+                variable.assign(variable.value * ops.cast(settings[1], variable.dtype))
+        self.backend.apply(self.optimizer, gradients, variables)
+
+    def _snapshot(self) -> Callable[[], None]:
+        """Note what a forward pass changes: random seeds and batch normalisation's statistics."""
+        state = [each for layer in self._layers for each in layer.non_trainable_variables]
+        values = [ops.copy(ops.convert_to_tensor(variable.value)) for variable in state]
+
+        def restore() -> None:
+            for variable, value in zip(state, values, strict=True):
+                variable.assign(value)
+
+        return restore
 
 
-def _trace(function: Callable[..., Any], specs: list[Any], xla: bool = False) -> Any:
-    """Trace once. A concrete function can never retrace, nor warn that it has."""
-    traced = tf.function(lambda *tensors: function(*tensors), autograph=False, jit_compile=xla)
-    return traced.get_concrete_function(*specs)
+def can_use_xla(*layers: Any) -> bool:
+    """Ask Keras whether XLA is available here, and takes these layers."""
+    model = keras.Model()
+    model.parts = list(layers)
+    with warnings.catch_warnings(action="ignore"):  # that it does not
+        model.compile(jit_compile=True)
+    return bool(model.jit_compile)

@@ -31,6 +31,20 @@ def split(subset: Subset, fraction: float | str | None) -> tuple[Subset, Subset 
             f"validation_fraction={fraction} holds out {n_held} of {bags.n_bags} bags, but both "
             "sides need at least 2. Use validation_fraction='auto'."
         )
+    return _split(subset, fraction)
+
+
+def split_for_trial(subset: Subset) -> tuple[Subset, Subset] | None:
+    """Hold out a third of bags that are too few to spare any for good, unless that is too few."""
+    return (
+        _split(subset, 1 / 3)
+        if _FEWEST_BAGS / 2 <= subset.bags.n_bags < _FEWEST_BAGS / _SHARE
+        else None
+    )
+
+
+def _split(subset: Subset, fraction: float) -> tuple[Subset, Subset]:
+    bags = subset.bags
     (fold,) = hold_out(bags, np.arange(bags.n_bags), fraction, most_folds=1)
     training, held_out = (bags.select_weighted(weights).within(subset) for weights in fold)
     return training, held_out

@@ -1,0 +1,137 @@
+"""Check `Network` on this machine's default device, and time it. It needs no data.
+
+Each objective's fit is compared with one on the CPU. Then an epoch on bags is timed beside one of
+supervised Keras. Please send the output in if it shows a fault, or a device that the manual lacks.
+"""
+
+import argparse
+import time
+import warnings
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from benchmarks.common import print_table
+from sklearn_llp import (
+    BagLikelihoodClassifier,
+    DAClassifier,
+    EasyLLPClassifier,
+    NoisyLabelClassifier,
+    PropMatchClassifier,
+    bag_targets,
+    pool_targets,
+)
+from sklearn_llp.datasets import make_bags
+from sklearn_llp.models import Network
+from sklearn_llp.models._network.runtime import load_keras, open_backend
+
+#: The most that a probability may differ. A GPU multiplies in TF32, which has three digits.
+TOLERANCE = 0.01
+#: The papers' networks, the shape of a row, and the rows and the batch size on an accelerator.
+NETWORKS = [
+    ("mlp", (28, 28), 60_000, 400),
+    ("adult_nn", (108,), 32_000, 400),
+    ("higgs_dnn", (28,), 100_000, 1000),
+    ("small_convnet", (32, 32, 3), 50_000, 400),
+    ("large_convnet", (32, 32, 3), 50_000, 400),
+    ("resnet11", (32, 32, 3), 20_000, 400),
+]
+
+
+def cases(X: np.ndarray) -> dict[str, tuple[Any, np.ndarray]]:
+    """Give an estimator and targets for each objective."""
+    ids, labels = np.arange(len(X)) // 4, X[:, 0] > 0.5
+    counts = np.bincount(ids, labels)
+    two = bag_targets(ids, counts=counts)
+    three = bag_targets(*make_bags(X[:, :3].argmax(axis=1), range(2, 7), random_state=0))
+    withheld = bag_targets(ids, counts=np.where(counts < 2, np.nan, counts), max_counts=1)
+    likelihood, noisy = BagLikelihoodClassifier(), NoisyLabelClassifier(noise_rates=0.1)
+    return {
+        "likelihood, three classes": (likelihood, three),
+        "likelihood": (likelihood, two),
+        "bag effect": (BagLikelihoodClassifier(bag_effect=0.5), two),
+        "noisy counts": (likelihood, bag_targets(ids, counts=counts, count_noise=0.5)),
+        "withheld counts": (likelihood, withheld),
+        "sampled rows": (likelihood, bag_targets(ids, counts=5 * counts, population=20)),
+        "pools": (likelihood, pool_targets(ids, counts > 0)),
+        "PropMatch": (PropMatchClassifier(), two),
+        "PropMatch, squared": (PropMatchClassifier(loss="squared"), three),
+        "EasyLLP": (EasyLLPClassifier(), two),
+        "DA": (DAClassifier(), two),
+        "DA, three classes": (DAClassifier(), three),
+        "forward": (noisy, two),
+        "unbiased": (clone(noisy).set_params(method="unbiased"), three),
+    }
+
+
+def agreement(n_cases: int | None) -> bool:
+    X, rows = np.random.default_rng(0).normal(size=(400, 4)), []
+    model = Network(hidden=8, epochs=3, batch_size=100, validation_fraction=0, jit_compile=True)
+    for name, (estimator, y) in list(cases(X).items())[:n_cases]:
+        plain = clone(model).set_params(device="cpu", jit_compile="auto")
+        fits = (clone(estimator).set_params(model=each).fit(X, y) for each in (model, plain))
+        rows.append((name, np.abs(np.subtract(*(each.predict_proba(X) for each in fits))).max()))
+    verdicts = [[name, f"{gap:.1e}", "ok" if gap < TOLERANCE else "FAULT"] for name, gap in rows]
+    print_table(["Objective", "Difference from the CPU", ""], verdicts)
+    return all(gap < TOLERANCE for _, gap in rows)
+
+
+def epoch_seconds(X: Any, y: Any, model: Network, now: Callable[[], float]) -> tuple[float, float]:
+    """Time epochs on bags of 100 and of supervised Keras in turn, so both meet the same load."""
+    keras, marks = load_keras(), []
+    once = Network(model.architecture, epochs=1, jit_compile=False)
+    twin = BagLikelihoodClassifier(once).fit(X[:32], y[:32]).network_
+    twin.compile("adam", keras.losses.BinaryCrossentropy(from_logits=True))
+    clock = keras.callbacks.LambdaCallback(
+        on_epoch_begin=lambda *_: marks.append(now()),
+        on_epoch_end=lambda *_: marks.append(now()),
+    )
+
+    class Alternating(Network):
+        def _on_epoch(self, rows: np.ndarray, logits: np.ndarray) -> None:
+            marks.append(now())
+            twin.fit(X, y, batch_size=self.batch_size, verbose=0, callbacks=[clock])
+            marks.append(now())
+
+    BagLikelihoodClassifier(Alternating(**model.get_params())).fit(
+        X, *make_bags(y, 100, random_state=0)
+    )
+    # The first epoch of each side, which traces and compiles, is left out.
+    ours_end, keras_begin, keras_end, ours_begin = np.reshape(marks, (-1, 4)).T
+    return np.median(ours_end[1:] - ours_begin[:-1]), np.median((keras_end - keras_begin)[1:])
+
+
+def timing(is_small: bool, now: Callable[[], float]) -> None:
+    rng, rows, is_accelerated = np.random.default_rng(0), [], open_backend("auto").is_accelerated
+    for name, shape, n_rows, batch_size in NETWORKS[: 1 if is_small else None]:
+        # A long fit of a small network compiles more of its step, as a default one does.
+        epochs = 10 if len(shape) < 3 and name != "higgs_dnn" else 3
+        if is_small or (len(shape) == 3 and not is_accelerated):
+            n_rows, epochs = 1200, 3
+        X = rng.integers(256, size=(n_rows, *shape), dtype=np.uint8)
+        X, y = X if len(shape) > 1 else X.astype(np.float32), rng.integers(2, size=n_rows)
+        options = {"epochs": epochs, "batch_size": batch_size, "validation_fraction": 0}
+        for augment in (None, "images") if name in ("mlp", "small_convnet") else (None,):
+            ours, theirs = epoch_seconds(X, y, Network(name, augment=augment, **options), now)
+            rows.append([name, augment or "", n_rows, f"{theirs:.2f}", f"{ours / theirs:.2f}"])
+    print_table(["Network", "augment", "Rows", "Keras's epoch, s", "Ours over it"], rows)
+
+
+def main() -> None:
+    command = argparse.ArgumentParser(description=__doc__)
+    command.add_argument("--small", action="store_true", help="one objective and one network")
+    command.add_argument("--cpu-time", action="store_true", help="for a busy machine, one thread")
+    options, keras = command.parse_args(), load_keras()
+    warnings.simplefilter("ignore")
+    backend, devices = keras.backend.backend(), keras.distribution.list_devices()
+    print(f"Keras {keras.__version__} on {backend} {version(backend)}, with {devices}\n")
+    agrees = agreement(1 if options.small else None)
+    timing(options.small, time.process_time if options.cpu_time else time.perf_counter)
+    raise SystemExit(not agrees)
+
+
+if __name__ == "__main__":
+    main()

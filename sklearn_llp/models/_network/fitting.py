@@ -1,0 +1,220 @@
+"""One fit of a `Network`: any start, the training, and the logits' scale and offset."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Subset
+from sklearn_llp._objectives import link
+from sklearn_llp._training import batches, centring
+from sklearn_llp._training.data import Data, InMemoryData
+from sklearn_llp._training.intercept import best_offset
+from sklearn_llp._training.task import SUPERVISED, Task
+from sklearn_llp._warn import warn
+from sklearn_llp.models._network.augment import make_augmentation
+from sklearn_llp.models._network.backend import Backend
+from sklearn_llp.models._network.blueprint import Blueprint, input_type
+from sklearn_llp.models._network.feed import Feed
+from sklearn_llp.models._network.fitted import FittedNetwork, forward
+from sklearn_llp.models._network.plan import Plan
+from sklearn_llp.models._network.start import SmoothStart
+from sklearn_llp.models._network.step import Loss, Mode, Stepper, can_use_xla
+from sklearn_llp.models._network.training import Training
+from sklearn_llp.models._network.validation import EpochJudge, split, split_for_trial
+
+#: The numbers of steps from which tracing, and then XLA, save more time than they take.
+_GRAPH_STEPS, _XLA_STEPS = 30, 1500
+#: A difference in held-out log-likelihood that is more than chance.
+_CLEAR = 2.0
+
+
+class Fitting:
+    """The model's parameters have been checked, and the backend's session is open."""
+
+    def __init__(
+        self, model: Any, backend: Backend, blueprint: Blueprint, data: Data, task: Task
+    ) -> None:
+        self.model, self.backend, self.blueprint = model, backend, blueprint
+        self.X, self.bags, self.task = data.X, data.bags, task
+        self.rng = np.random.default_rng(blueprint.seed)
+        self.everything = batches.in_content_order(data.X, data.bags, blueprint.seed)
+        self.part, self.held_out = split(self.everything, model.validation_fraction)
+        is_pooled = bool(np.any(data.bags.sizes > 1))
+        self.sets_bias = bool(model.centring) and is_pooled
+        self.centres = self.sets_bias and task.centre
+        self.may_start = is_pooled and model.start == "auto" and task.may_start
+        self.trial = None
+        if self.held_out is None and is_pooled and model.validation_fraction == "auto":
+            self.trial = None if task.calibrate else split_for_trial(self.everything)
+        self._build()
+
+    def run(self) -> FittedNetwork:
+        self.training = self._on_bags(self.part, self.held_out)
+        try:
+            scale = self._train()
+        except KeyboardInterrupt:
+            warn("Training was interrupted. The best weights so far are kept.", UserWarning)
+            scale = self.training.scale
+        finally:
+            self.stepper.release()
+        training = self.training
+        weights = training.weights or self.network.get_weights()
+        self.network.set_weights(weights)
+        # A margin keeps its own scale, and the estimator calibrates it.
+        scale = 1.0 if self.task.calibrate else scale
+        return FittedNetwork(
+            self.blueprint,
+            weights,
+            scale,
+            self._output_bias(scale),
+            self.model.device,
+            min(self.chunk_size, self.blueprint.rows_per_pass(self.network)),
+            training.history,
+            n_iter_=len(training.history.get("objective", ())),
+            best_epoch_=training.best_epoch,
+        )
+
+    def _train(self) -> float:
+        """Give the scale that makes the trained logits log-odds."""
+        final, starts, scale = self.training, self.model.start == "smooth", 1.0
+        if self.trial is not None and not starts:
+            starts, scale = self._try(*self.trial)
+        if starts or (self.may_start and final.judge is not None):
+            logits = self.smooth.logits(self.part)
+            if starts or self._beats_a_constant(logits, final.judge):
+                self.training = self._on_labels(self.smooth.labels(self.part, logits))
+                self.training.run("Network, on Smooth's posterior")
+                if final.judge is None:  # nothing could tell whether the bags do it good
+                    return 1.0
+                self.stepper.restart(keeps_weights=True)
+                final.plan = final.plan.after_start(self.model)
+                final.consider(0)
+        self.training = final
+        final.run("Network")
+        return scale * final.scale
+
+    def _try(self, part: Subset, held_out: Subset) -> tuple[bool, float]:
+        """With few bags, train on some first. Tell whether to start, and the logits' scale."""
+        trial = self._on_bags(part, None, is_plain=self.may_start)
+        trial.on_epoch = lambda *_: None
+        trial.run("Network, trial")
+        judge = EpochJudge(held_out, self.task, self.sets_bias)
+        losses, scale = judge.losses(self._checked_logits(judge.rows))
+        self.stepper.restart(keeps_weights=False)
+        if not self.may_start:
+            return False, scale
+        rival = judge.losses(self.smooth.logits(part)[judge.rows])[0]
+        return (rival - losses).sum() * judge.bags.total_size < _CLEAR, scale
+
+    def _beats_a_constant(self, logits: Array, judge: Any) -> bool:
+        constant = link.logits_of(np.log(self.part.bags.positive_prior)[None]) + 0 * logits
+        gains = np.subtract(*(judge.losses(each[judge.rows])[0] for each in (constant, logits)))
+        return gains.sum() * judge.bags.total_size > _CLEAR
+
+    @cached_property
+    def smooth(self) -> SmoothStart:
+        shape, seed = self.blueprint.input_shape, self.blueprint.seed
+        return SmoothStart(self.X, self.bags, shape, self.task, seed)
+
+    def _on_bags(self, part: Subset, held_out: Subset | None, is_plain: bool = False) -> Training:
+        losses = (
+            self._losses(is_consistent=False) if is_plain and self._is_consistent else self._usual
+        )
+        judge = held_out and EpochJudge(held_out, self.task, self.sets_bias)
+        return self._training(part, self.task, losses, self._plan(part, self.task), judge)
+
+    def _on_labels(self, part: Subset) -> Training:
+        plan = self._plan(part, SUPERVISED)
+        if self.held_out is not None:
+            plan = replace(plan, epochs=-(-plan.epochs // 3))
+        loss = Loss(SUPERVISED.objective, augments=self.model.augment is not None)
+        return self._training(part, SUPERVISED, [loss], plan, None)
+
+    def _training(
+        self, part: Subset, task: Task, losses: list[Loss], plan: Plan, judge: EpochJudge | None
+    ) -> Training:
+        shared = self.rng, self._logits, self.model._on_epoch
+        return Training(self.stepper, part, task, losses, plan, *shared, judge)
+
+    @property
+    def _is_consistent(self) -> bool:
+        """A row's own label needs no second copy of the row: the augmented one takes its place."""
+        return self.model.augment is not None and not self.bags.are_labels
+
+    @cached_property
+    def _usual(self) -> list[Loss]:
+        return self._losses(is_consistent=self._is_consistent)
+
+    def _losses(self, *, is_consistent: bool) -> list[Loss]:
+        task, bags = self.task, self.part.bags
+        centre_by = task.judge if self.centres else None
+        posterior = task.judge.prepare(bags, minibatch=True) if is_consistent else None
+        augments = self.model.augment is not None and bags.are_labels
+        stages = (stage.prepare(bags, minibatch=True) for stage in task.stages)
+        return [Loss(stage, centre_by, posterior, augments) for stage in stages]
+
+    def _plan(self, part: Subset, task: Task) -> Plan:
+        lengths = np.bincount(part.bags.index)
+        lengths = np.ones_like(lengths) if task.one_row_a_bag else lengths
+        is_centred = self.sets_bias and not part.bags.are_labels
+        return Plan.of(
+            self.model, lengths, part.bags.total_bags, is_centred, self.backend.n_replicas
+        )
+
+    def _build(self) -> None:
+        model, backend, blueprint, augmentation = self.model, self.backend, self.blueprint, None
+        with backend.variable_scope():
+            self.network = blueprint.build()
+            blueprint.check_builder(self.network)
+            if model.augment is not None:
+                with blueprint.building():
+                    augmentation = make_augmentation(model.augment, blueprint.input_shape)
+            self.chunk_size = model.chunk_size
+            if self.chunk_size == "auto":
+                self.chunk_size = blueprint.rows_per_pass(self.network, backend.memory())
+            feed = Feed(self.X, backend, input_type(self.network, blueprint), int(self.chunk_size))
+            mode = self._mode([self.network, *filter(None, [augmentation])])
+            self.stepper = Stepper(backend, feed, blueprint, self.network, augmentation, mode)
+
+    def _mode(self, layers: list[Any]) -> Mode:
+        wanted, backend, plan = (
+            self.model.jit_compile,
+            self.backend,
+            self._plan(self.part, self.task),
+        )
+        if backend.needs_fixed_shapes:
+            return "xla" if wanted else "eager"
+        if self.model.strategy is not None:
+            return "graph"
+        if wanted != "auto":
+            return "xla" if wanted else "graph"
+        if backend.is_accelerated:
+            return "xla" if can_use_xla(*layers) else "graph"
+        is_small = plan.epochs * len(self.part.rows) <= self.blueprint.rows_per_pass(self.network)
+        if plan.n_steps < _GRAPH_STEPS and is_small:
+            return "eager"
+        # XLA slows a network down on a CPU, but speeds up the rest of a step.
+        return "fused" if plan.n_steps >= _XLA_STEPS and can_use_xla() else "graph"
+
+    def _logits(self, rows: Array) -> Array:
+        return forward(self.network, self.blueprint, self.X, rows, self.chunk_size)
+
+    def _checked_logits(self, rows: Array) -> Array:
+        logits = self._logits(rows)
+        self.training.require_finite(logits.sum())
+        return logits
+
+    def _output_bias(self, scale: float) -> Array:
+        offset, (rows, bags) = np.zeros(self.blueprint.n_outputs), self.everything
+        if not self.sets_bias:
+            self._checked_logits(rows[:32])  # the very last step may have been the one to diverge
+            return offset
+        logits = scale * self._checked_logits(rows)
+        if self.centres:
+            totals = centring.class_totals(self.task.judge, bags)
+            offset = centring.solve_offset(logits, bags, totals)[1]
+        objective = self.task.objective.prepare(bags)
+        return best_offset(objective, InMemoryData(logits, bags), offset, tolerance=1e-8)[0]
