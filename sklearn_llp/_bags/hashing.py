@@ -1,5 +1,7 @@
 """Hashing rows and bags, so that a fit depends on neither row order nor bag names."""
 
+import zlib
+
 import numpy as np
 from scipy import sparse
 from sklearn.utils import gen_batches
@@ -17,6 +19,8 @@ def row_hashes(X: Array, seed: int) -> Array:
 
         X = as_uniforms(pd.util.hash_pandas_object(X, index=False).to_numpy())[:, None]
     X = X if sparse.issparse(X) else np.asarray(X)
+    if X.dtype.kind in "OSU":  # texts or categories, for a user's pipeline
+        X = np.array([divmod(zlib.crc32(repr(row).encode()), 2**16) for row in X.tolist()])
     n_rows, n_columns = X.shape[0], int(np.prod(X.shape[1:]))
     factors = _mix(np.arange(n_columns, dtype=np.uint64) + np.uint64(seed + 1)) | np.uint64(1)
     hashes = np.empty(n_rows, dtype=np.uint64)

@@ -50,6 +50,7 @@ from sklearn_llp._training.judge import judge
 from sklearn_llp._training.overlapping import rows_in_bags
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.classes import unless_sorted
+from sklearn_llp._validation.columns import show
 from sklearn_llp._validation.layout import explaining_lists_of_bags
 from sklearn_llp.models import Linear
 from sklearn_llp.models._base import Fitted, Model
@@ -307,6 +308,8 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
         bags, classes, rows = read_supervision(
             *supervision, n_rows=X.shape[0], classes=classes, needs_counts=None
         )
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {show(classes[0])}, but two are needed.")
         # The least that any model needs, checked before the diagnostics go through the features.
         check_coefficients(max(X.shape[1:], default=1), bags.n_classes, copies=10)
         return rows_in_bags(X, bags, rows)[0], classes

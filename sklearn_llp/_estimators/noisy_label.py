@@ -142,9 +142,12 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
             its index.
         """
         proba = self.predict_proba(X)
-        bags = read_supervision(y, n_rows=len(proba), classes=self.classes_).bags
+        bags = read_supervision(y, n_rows=len(proba), classes=self.classes_, needs_counts=None).bags
         if not bags.are_labels or bags.n_rows != len(proba):
-            raise ValueError("label_error_proba needs a label for each row, which bags lack.")
+            raise ValueError(
+                "label_error_proba needs a label for each row, which bags lack. "
+                "For them or for annotators, use posterior_proba."
+            )
         joint = np.maximum(proba, 1e-200) * (bags.observed.counts @ self.noise_matrix_.T)
         chances = np.sum(joint * (1 - bags.observed.counts), axis=1) / joint.sum(axis=1)
         if not comes_from(X, "pandas"):

@@ -56,15 +56,15 @@ def annotation_targets(
     if not is_given.any():
         raise ValueError("There is no answer about any row. Check that rows matches index.")
     classes, codes = read_labels(labels[is_given])
-    if {-1, 0, 1} <= set(classes.tolist()):
-        raise ValueError(
-            "The answers hold -1 beside 0 and 1, which usually marks a gap. If it does, put NaN in "
-            "its place. If it is a class, give the classes other names."
-        )
-    if len(classes) < 2:
-        raise ValueError(f"Every answer is {show(classes[0])}, but two classes are needed.")
+    _refuse_gap_markers(classes.tolist())
     order = np.lexsort((who[is_given], rows[is_given]))
     rows, codes = rows[is_given][order], (1 + who[is_given] * len(classes) + codes)[order]
+    who = (codes - 1) // len(classes)
+    if (repeats := np.flatnonzero((np.diff(rows) == 0) & (np.diff(who) == 0))).size:
+        raise ValueError(
+            f"Annotator {show(names[who[repeats[0]]])} answers more than once about a row, which "
+            "would pass for agreement. Keep one answer of each, as drop_duplicates does."
+        )
     counts = np.bincount(rows, minlength=n_rows)
     table = np.zeros((n_rows, counts.max()), np.int64)
     table[rows, np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]] = codes
@@ -73,10 +73,22 @@ def annotation_targets(
     return as_targets(ReportRows(report, np.arange(n_rows), None))
 
 
+def _refuse_gap_markers(classes: list[Any]) -> None:
+    markers = [each for each in classes if str(each).strip() in ("", "nan", "None")]
+    # Classes of -1 and 1 are common too.
+    markers += [-1] * (-1 in classes and len(classes) > 2)
+    if markers:
+        raise ValueError(
+            f"The answers hold {show(markers[0])}, which usually marks a gap. If it does, put None "
+            "or NaN in its place. If it is a class, give it another name."
+        )
+
+
 def _from_wide(answers: Any) -> tuple[Any, ...]:
     named = columns_of(answers)
     if not named:
-        table = np.asarray(answers, dtype=object)
+        table = np.ma.asarray(answers, dtype=object)
+        table = np.where(np.ma.getmaskarray(table), None, table.data)
         if table.ndim != 2 or not table.size:
             raise ValueError(
                 f"answers must have a row for each row of X, and a column for each annotator; got "
@@ -106,6 +118,7 @@ def _from_long(answers: Any, rows: Any, annotators: Any, index: Any) -> tuple[An
     if (who < 0).any() or (factorize(rows, "rows").codes < 0).any():
         raise ValueError("An answer lacks its row or its annotator. Drop it, or fill that in.")
     if index is None:
+        rows = np.array(rows.tolist())
         if rows.dtype.kind not in "iu" or rows.min() < 0:
             raise ValueError("rows are not positions in X. Pass the id of each row of X as index.")
         return int(rows.max()) + 1, names, rows.astype(np.intp), who, labels

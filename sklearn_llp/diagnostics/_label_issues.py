@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state
+from sklearn.utils import _safe_indexing, check_random_state, indexable
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
@@ -129,8 +129,14 @@ def find_label_issues(
             f"{type(estimator).__name__} has no predict_proba. Use a classifier that has, such as "
             "NoisyLabelClassifier(), or wrap it in CalibratedClassifierCV."
         )
+    if comes_from(X, "pandas") and comes_from(labels, "pandas"):
+        is_shuffled = not X.index.equals(labels.index) and X.index.isin(labels.index).all()
+        if is_shuffled and len(X) == len(labels):
+            raise ValueError(
+                "X and labels have their index in different orders. Pass labels.loc[X.index]."
+            )
     classes, codes = read_labels(labels)
-    check_consistent_length(X, codes)
+    X, codes = indexable(X, codes)
     warn_if_ids(counts := np.bincount(codes))
     if np.count_nonzero(counts > 1) < 2:
         raise ValueError("find_label_issues needs two classes with at least two rows each.")

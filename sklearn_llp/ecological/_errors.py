@@ -54,10 +54,11 @@ def cell_errors(
     by_votes = np.einsum("urt,urcd->uctrd", features, slopes).reshape(n_units, width, -1)
     size = n_terms * n_groups * width
     information = np.tensordot(by_votes[:, :, :size], precisions @ by_votes, ([0, 1], [0, 1]))
-    posterior = np.linalg.inv(information[:, :size] + np.eye(size) / _COMMON**2)
+    values, vectors = np.linalg.eigh(information[:, :size])
+    root = vectors / np.sqrt(values.clip(min=0) + 1 / _COMMON**2)
     # The fit lacks the last feature, so its coefficients take up what they can of it.
-    bias = np.vstack([-posterior @ information[:, size:], np.eye(n_groups * width)])
-    chance = np.pad(np.linalg.cholesky(posterior), [(0, n_groups * width), (0, 0)])
+    bias = np.vstack([-root @ root.T @ information[:, size:], np.eye(n_groups * width)])
+    chance = np.pad(root, [(0, n_groups * width), (0, 0)])
     roots = np.hstack([chance, _CONTEXT * effect * bias])
 
     by_unit, overall = np.empty_like(rates), np.zeros((n_groups, width, len(roots)))
@@ -83,7 +84,8 @@ def _through_effects(slopes: Array) -> Array:
 
 def _inverse(covariances: Array) -> Array:
     """Invert those of a unit's votes, whose total is known. Rounding gives them a least size."""
-    return np.linalg.inv(covariances + np.eye(covariances.shape[1]) / 12)
+    least = 1 / 12 + 1e-9 * np.einsum("ucc->u", covariances)
+    return np.linalg.inv(covariances + least[:, None, None] * np.eye(covariances.shape[1]))
 
 
 def _effect_size(people: Array, votes: Array, common: Array, n_fitted: int) -> float:

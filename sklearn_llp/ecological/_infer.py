@@ -15,7 +15,7 @@ from sklearn_llp._statistics.intervals import Estimate
 from sklearn_llp._targets.counts import bag_targets
 from sklearn_llp._validation.columns import comes_from
 from sklearn_llp.ecological._errors import CellErrors, cell_errors
-from sklearn_llp.ecological._margins import read_margins, read_table
+from sklearn_llp.ecological._margins import read_covariates, read_margins
 from sklearn_llp.ecological._result import InferredTable
 from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.models import Linear
@@ -35,7 +35,7 @@ def infer_table(
     Parameters
     ----------
     groups : array-like or DataFrame of shape (n_units, n_groups)
-        The number of people in each group. They need not be whole.
+        The number of people in each group. They need not be whole, but must not be in thousands.
     outcomes : array-like or DataFrame of shape (n_units, n_outcomes)
         The number of the same people with each outcome. Two pandas DataFrames are matched by
         index, and anything else by position. Where a unit's totals differ only by rounding, its
@@ -43,7 +43,8 @@ def infer_table(
     confidence : float, default=0.95
         The level of the intervals.
     covariates : array-like or DataFrame of shape (n_units, n_covariates), default=None
-        Numbers that describe the units, and that each group's rates may depend on.
+        What describes the units, and each group's rates may depend on. A pandas DataFrame may hold
+        categories.
 
     Returns
     -------
@@ -66,7 +67,9 @@ def infer_table(
     first, second = read_margins(groups, outcomes)
     people, votes, terms = first.values, second.values, np.ones((len(first.units), 1))
     if covariates is not None:
-        values = read_table(covariates, "covariates", like=(groups, first)).values
+        values = read_covariates(
+            covariates, (groups if comes_from(groups, "pandas") else outcomes, first)
+        )
         terms = np.column_stack([terms, scale(values) / 2])
 
     units, rows, columns = people.any(axis=1), people.any(axis=0), votes.any(axis=0)

@@ -43,6 +43,17 @@ def read_margins(groups: Any, outcomes: Any) -> tuple[UnitTable, UnitTable]:
     return first._replace(values=first.values * factors[:, None]), second
 
 
+def read_covariates(covariates: Any, like: tuple[Any, UnitTable]) -> Array:
+    """Give numbers by unit, with an indicator for each category but the first."""
+    if comes_from(covariates, "pandas"):
+        import pandas as pd
+
+        covariates = pd.get_dummies(pd.DataFrame(covariates), drop_first=True)
+    elif np.ndim(covariates) == 1:
+        covariates = np.asarray(covariates)[:, None]
+    return read_table(covariates, "covariates", like).values
+
+
 def read_table(table: Any, name: str, like: tuple[Any, UnitTable] | None = None) -> UnitTable:
     """Read numbers by unit. `like` is another table, as given and as read, to match the rows of."""
     named = columns_of(table)
@@ -108,6 +119,11 @@ def _check_counts(table: UnitTable, name: str) -> None:
     is_share = np.allclose(totals[totals > 0], 1, 0.02) or np.allclose(
         totals[totals > 0], 100, 0.02
     )
+    if not is_share and np.median(totals[totals > 0]) < 2 * values.shape[1] and (values % 1).any():
+        raise ValueError(
+            f"A typical unit of {name} has only {np.median(totals):.2g} people. If the table is in "
+            "thousands, multiply it out, since the spread of the counts is part of the evidence."
+        )
     if is_share and (values % 1).any():
         raise ValueError(
             f"{name} holds shares, but the units' sizes matter. Multiply each row by its unit's "

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import Pipeline
@@ -130,8 +131,13 @@ class WrappedClassifier(Model):
             )
         # Each row is shown once for each class that it may have.
         soft = bags.soft_labels
-        rows, codes = np.nonzero(soft > _NEGLIGIBLE)
-        weights = soft[rows, codes] * bags.bag_copies[rows]
+        is_shown = soft > _NEGLIGIBLE
+        if (
+            is_shown.any(axis=0).sum() < 2
+        ):  # a fold may lack a rare class, but a classifier needs two
+            is_shown[soft.argmax(axis=0), np.arange(bags.n_classes)] = True
+        rows, codes = np.nonzero(is_shown)
+        weights = soft[rows, codes].clip(min=_NEGLIGIBLE) * bags.bag_copies[rows]
         # XGBoost takes nothing but 0, 1, ...; other classifiers get the classes themselves.
         positions, numbers = np.unique(codes, return_inverse=True)
         is_numbered = comes_from(_last_step(self.classifier)[1], "xgboost")
@@ -154,16 +160,23 @@ class WrappedClassifier(Model):
         return estimator
 
     def _rows_for_start(self, X: Any) -> Any:
-        steps = self.classifier[:-1] if isinstance(self.classifier, Pipeline) else []
-        estimators = (each for _, each in getattr(steps, "steps", []) if hasattr(each, "fit"))
-        if len(steps) and not any(map(_needs_labels, estimators)):
-            X = clone(steps).fit_transform(X)
+        for _, step in self.classifier.steps[:-1] if self._is_pipeline else ():
+            if hasattr(step, "fit"):
+                if _needs_labels(step):
+                    break
+                X = clone(step).fit_transform(X)
         return read_rows(BaseEstimator(), X, reset=True)
 
     def _check_X(self, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
         # A data frame goes through as it is, since the classifier may read its dtypes.
-        is_raw = bool(columns_of(X)) and (comes_from(X, "pandas") or self._is_pipeline)
-        if self._is_pipeline and not is_raw and isinstance(next(iter(X), None), str):
+        is_raw = bool(columns_of(X)) and (
+            comes_from(X, "pandas") or comes_from(X, "polars") or self._is_pipeline
+        )
+        if (
+            self._is_pipeline
+            and not (is_raw or sparse.issparse(X))
+            and isinstance(next(iter(X), None), str)
+        ):
             return np.asarray(X, dtype=object)  # texts, for a vectoriser
         return validate_data(
             estimator,
@@ -197,4 +210,4 @@ def _needs_labels(step: Any) -> bool:
     parts = (
         each for each in (step, *step.get_params().values()) if isinstance(each, BaseEstimator)
     )
-    return any(get_tags(each).target_tags.required for each in parts)
+    return any(get_tags(each).target_tags.required or hasattr(each, "score_func") for each in parts)

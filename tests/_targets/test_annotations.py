@@ -132,6 +132,13 @@ def test_every_form_gives_the_same_consensus(fitted):
         assert_allclose(fitted.posterior_proba(X, y), fitted.posterior_proba(X, Y), atol=1e-9)
 
 
+def test_a_mask_is_a_gap_and_a_unanimous_batch_has_a_consensus(fitted):
+    masked = annotation_targets(np.ma.masked_equal([[2, 2, 0]], 0))
+    expected = fitted.posterior_proba(X[:1], annotation_targets([[2, 2, None]]))
+    assert_allclose(fitted.posterior_proba(X[:1], masked), expected)
+    assert expected[0, 2] > fitted.predict_proba(X[:1])[0, 2]
+
+
 def test_splitters_searches_and_the_plain_likelihood():
     grid = {"model__l2": [1e4, 1]}
     for search in GridSearchCV, BagGridSearchCV:
@@ -155,7 +162,9 @@ def test_the_display(fitted):
         (lambda: annotation_targets(LABELS), "a column for each annotator"),
         (lambda: annotation_targets(WIDE.reset_index()), "'index'.*ids"),
         (lambda: annotation_targets(WIDE.fillna(-1)), "marks a gap"),
-        (lambda: annotation_targets(WIDE * 0), "two classes"),
+        (lambda: annotation_targets([["a", ""], ["b", "a"]]), "marks a gap"),
+        (lambda: annotation_targets([0, 0], rows=[1, 1], annotators=["a", "a"]), "more than once"),
+        (lambda: NoisyLabelClassifier().fit(X, annotation_targets(WIDE * 0)), "only one class"),
         (lambda: annotation_targets(WIDE / 3), "continuous"),
         (lambda: annotation_targets([0, 1], rows=["a", "b"], annotators=[1, 1]), "as index"),
         (lambda: annotation_targets([0, 1], rows=[0, 1]), "both rows and annotators"),

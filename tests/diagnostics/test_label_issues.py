@@ -84,6 +84,11 @@ def test_a_frame_keeps_its_index_and_the_summary_names_the_confusion():
     assert lines[3].split()[:2] == ["dog", "cat"]
 
 
+def test_labels_in_another_order_are_refused():
+    with pytest.raises(ValueError, match=r"labels.loc\[X.index\]"):
+        find_label_issues(LogisticRegression(), pd.DataFrame(X), pd.Series(LABELS)[::-1])
+
+
 def test_texts_and_a_class_of_one_row():
     texts = [f"word{label} other{row % 5}" for row, label in enumerate(LABELS)]
     model = make_pipeline(CountVectorizer(), LogisticRegression())

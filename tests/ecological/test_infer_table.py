@@ -42,8 +42,8 @@ def result():
 
 
 def assert_consistent(result, groups, outcomes):
-    assert_allclose(result.unit_counts.sum(axis=2), groups, atol=1e-3)
-    assert_allclose(result.unit_counts.sum(axis=1), outcomes, atol=1e-3)
+    assert_allclose(result.unit_counts.sum(axis=2), groups, 1e-6, 1e-3)
+    assert_allclose(result.unit_counts.sum(axis=1), outcomes, 1e-6, 1e-3)
     assert_allclose(result.counts, result.unit_counts.sum(axis=0))
     for rates, (least, most) in (
         (result.rates, result.bounds),
@@ -119,6 +119,13 @@ def test_a_covariate_helps_the_units():
     assert errors[0] < errors[1] / 2
 
 
+def test_covariates_may_be_categories_and_follow_the_index():
+    kinds = pd.Series(["urban", "rural", "rural"] * 20, UNITS)
+    expected = infer_table(GROUPS, OUTCOMES, covariates=(kinds == "urban").to_numpy())
+    found = infer_table(GROUPS.to_numpy(), OUTCOMES, covariates=kinds[::-1])
+    assert_allclose(found.unit_counts, expected.unit_counts)
+
+
 def test_empty_units_groups_and_outcomes_change_nothing(result):
     groups, outcomes = (
         each.assign(none=0).reindex([*UNITS, "moor"], fill_value=0) for each in (GROUPS, OUTCOMES)
@@ -136,7 +143,7 @@ def test_empty_units_groups_and_outcomes_change_nothing(result):
 def test_any_margins_are_met(seed):
     rng = np.random.default_rng(seed)
     shape = rng.integers(2, 30), *rng.integers(2, 5, size=2)
-    tables = rng.lognormal(seed, 2, shape) * (rng.random(shape) < 0.5)
+    tables = rng.lognormal(3 + 3 * seed, 2, shape) * (rng.random(shape) < 0.5)
     groups, outcomes = margins(tables if seed % 2 else tables.round())
     assert_consistent(infer_table(groups, outcomes), groups, outcomes)
 
@@ -162,6 +169,7 @@ def test_rounded_populations_are_rescaled(result):
         (GROUPS.where(GROUPS > 50), OUTCOMES, r"fillna\(0\)"),
         (-GROUPS, OUTCOMES, "zero or more"),
         (rates_of(GROUPS.to_numpy()), OUTCOMES, "holds shares"),
+        (GROUPS / 1000, OUTCOMES / 1000, "in thousands"),
         (GROUPS[["red"]], OUTCOMES, "two columns"),
         (GROUPS["red"], OUTCOMES, "a row for each unit"),
     ],

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from bag_helpers import linear_data
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -65,6 +67,33 @@ def test_a_pipeline_takes_texts():
     texts = [f"{'win' if label else 'lunch'} word{row % 7}" for row, label in enumerate(LABELS)]
     model = make_pipeline(CountVectorizer(), LogisticRegression())
     assert BagLikelihoodClassifier(model).fit(texts, *BAGS).score(texts, LABELS) == 1
+
+
+def test_texts_with_noisy_labels_and_a_step_that_needs_labels():
+    texts = [f"{'win' if label else 'lunch'} word{row % 7}" for row, label in enumerate(LABELS)]
+    model = make_pipeline(CountVectorizer(), SelectKBest(chi2, k=9), LogisticRegression())
+    noisy = flip_labels(LABELS, 0.2, random_state=0)
+    assert NoisyLabelClassifier(model, noise_rates=0.2).fit(texts, noisy).score(texts, LABELS) == 1
+    assert BagLikelihoodClassifier(model).fit(texts, *BAGS).score(texts, LABELS) == 1
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_llp.exceptions.BagWarning")
+def test_a_single_positive_row():
+    fitted = BagLikelihoodClassifier(LogisticRegression()).fit(
+        X[:120], np.arange(120) // 10, [0.1] + [0] * 11
+    )
+    assert fitted.predict_proba(X[:120])[:, 1].sum() == pytest.approx(1, abs=0.1)
+
+
+def test_polars_categories_and_coordinate_matrices():
+    polars = pytest.importorskip("polars")
+    frame = polars.DataFrame(
+        {"side": polars.Series(np.array(["l", "r"])[LABELS], dtype=polars.Categorical)}
+    )
+    model = HistGradientBoostingClassifier(max_iter=10)
+    assert BagLikelihoodClassifier(model).fit(frame, *BAGS).score(frame, LABELS) == 1
+    rows, model = sparse.coo_matrix(X), make_pipeline(LogisticRegression())
+    assert BagLikelihoodClassifier(model).fit(rows, *BAGS).score(rows, LABELS) > 0.83
 
 
 def test_its_parameters_are_searchable():

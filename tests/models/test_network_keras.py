@@ -62,6 +62,12 @@ def test_the_global_data_format_changes_no_stored_model(architecture, config):
     for each in fitted, pickle.loads(stored):
         assert_allclose(each.decision_function(IMAGES), expected, atol=1e-5)
     assert np.isfinite(fit(X).decision_function(X)).all()
+    with pytest.raises(ValueError, match="channels last"):
+        fit(
+            IMAGES,
+            lambda _, n: keras.Sequential([layers.Flatten(), layers.Dense(n)]),
+            augment="images",
+        )
 
 
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
@@ -87,6 +93,20 @@ def test_large_ids_are_not_rounded(is_declared):
 
     fitted = fit(np.resize(known, (96, 1)), build)
     assert len(np.unique(fitted.decision_function(np.array([*known, 7])[:, None]))) == 4
+
+
+def test_large_whole_numbers_and_a_scalar_weight_suit_a_subclassed_model():
+    class Tempered(keras.Model):
+        def __init__(self, _, n_outputs):
+            super().__init__()
+            self.head, self.heat = layers.Dense(n_outputs), self.add_weight((), "ones")
+
+        def call(self, x):
+            return self.heat * self.head(x)
+
+    rows = np.column_stack([LABELS, 2**25 + np.arange(96)])
+    fitted = fit(rows, Tempered, chunk_size=50, jit_compile=False, centring=False)
+    assert np.ptp(fitted.decision_function([[0.1, 0], [0.9, 0]])) > 0
 
 
 def test_an_adapted_layer_keeps_what_it_had_in_fit():

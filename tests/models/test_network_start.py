@@ -57,6 +57,26 @@ def test_a_papers_method_has_a_start_only_if_asked(monkeypatch):
         PropMatchClassifier(Network(epochs=1, start="smooth")).fit(rows, *bags)
 
 
+def test_a_forced_start_goes_on_to_the_estimators_own_objective():
+    rows, labels = linear_data(200)
+    model, bags = Network(epochs=1, start="smooth"), make_bags(labels, 4, random_state=0)
+    fits = (cls(model).fit(rows, *bags) for cls in (BagLikelihoodClassifier, PropMatchClassifier))
+    assert not np.allclose(*(each.network_.get_weights()[0] for each in fits))
+
+
+def test_an_interruption_after_the_trial_keeps_its_network(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    rows, labels = linear_data(200, strength=4)
+    monkeypatch.setattr(fitting.SmoothStart, "logits", interrupt)
+    with pytest.warns(UserWarning, match="interrupted"):
+        fitted = BagLikelihoodClassifier(Network(epochs=12)).fit(
+            rows, *make_bags(labels, 4, random_state=0)
+        )
+    assert fitted.n_iter_ == 12 and fitted.score(rows, labels) > 0.8
+
+
 def test_augmentation_teaches_a_shift_that_the_rows_lack():
     rng = np.random.default_rng(0)
     labels, images = rng.integers(2, size=800), rng.normal(0, 0.1, (800, 8, 8))

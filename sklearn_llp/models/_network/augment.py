@@ -43,6 +43,10 @@ def make_augmentation(augment: Any, shape: tuple[int, ...]) -> Any:
     """Give the layer that a `Network`'s parameter stands for, with any weights made."""
     if callable(augment):
         layer = augment()
+    elif len(shape) == 3 and keras.config.image_data_format() == "channels_first":
+        raise ValueError(
+            "augment='images' needs the channels last. Give a function that makes a Keras layer."
+        )
     elif len(shape) in (2, 3):
         layer = ImageAugmentation(shape, autocast=False)
     else:

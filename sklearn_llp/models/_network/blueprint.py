@@ -147,7 +147,10 @@ def input_type(network: Any, blueprint: Blueprint) -> str:
     declared = getattr(network, "inputs", None) if network.built else None
     if declared and declared[0].dtype not in ("float16", "bfloat16", "float32"):
         return declared[0].dtype
-    return "int64" if blueprint.has_large_ids and not declared else blueprint.float_type
+    layers = load_keras().layers
+    first = next((each for each in network.layers if not isinstance(each, layers.InputLayer)), None)
+    reads_ids = isinstance(first, layers.IntegerLookup | layers.Hashing | layers.Embedding)
+    return "int64" if blueprint.has_large_ids and reads_ids else blueprint.float_type
 
 
 def finalize_adapted_layers(layer: Any) -> None:

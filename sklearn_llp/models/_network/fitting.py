@@ -73,22 +73,23 @@ class Fitting:
             self.model.device,
             min(self.chunk_size, self.blueprint.rows_per_pass(self.network)),
             training.history,
-            n_iter_=len(training.history.get("objective", ())),
+            n_iter_=len(training.history["objective"]),
             best_epoch_=training.best_epoch,
         )
 
     def _train(self) -> float:
         """Give the scale that makes the trained logits log-odds."""
-        final, starts, scale = self.training, self.model.start == "smooth", 1.0
-        if self.trial is not None and not starts:
-            starts, scale = self._try(*self.trial)
-        if starts or (self.may_start and final.judge is not None):
+        final, is_forced, scale = self.training, self.model.start == "smooth", 1.0
+        if self.trial is not None:
+            is_better, scale = self._try(*self.trial)
+            if is_better:  # and no bags are left to tell whether training on them does it good
+                self._start(self.smooth.logits(self.part), is_all=True)
+                self.training.best_epoch = 0
+                return 1.0
+        if is_forced or (self.may_start and final.judge is not None):
             logits = self.smooth.logits(self.part)
-            if starts or self._beats_a_constant(logits, final.judge):
-                self.training = self._on_labels(self.smooth.labels(self.part, logits))
-                self.training.run("Network, on Smooth's posterior")
-                if final.judge is None:  # nothing could tell whether the bags do it good
-                    return 1.0
+            if is_forced or self._beats_a_constant(logits, final.judge):
+                self._start(logits, is_all=False)
                 self.stepper.restart(keeps_weights=True)
                 final.plan = final.plan.after_start(self.model)
                 final.consider(0)
@@ -96,9 +97,18 @@ class Fitting:
         final.run("Network")
         return scale * final.scale
 
+    def _start(self, logits: Array, *, is_all: bool) -> None:
+        """Train on the posterior under some logits: for a whole fit, or for a third of one."""
+        part = self.smooth.labels(self.part, logits)
+        plan = self._plan(part, SUPERVISED)
+        plan = plan if is_all else replace(plan, epochs=-(-plan.epochs // 3))
+        loss = Loss(SUPERVISED.objective, augments=self.model.augment is not None)
+        self.training = self._training(part, SUPERVISED, [loss], plan, None)
+        self.training.run("Network, on Smooth's posterior")
+
     def _try(self, part: Subset, held_out: Subset) -> tuple[bool, float]:
-        """With few bags, train on some first. Tell whether to start, and the logits' scale."""
-        trial = self._on_bags(part, None, is_plain=self.may_start)
+        """With few bags, train on some first. Tell if Smooth is as good, and the scale."""
+        self.training = trial = self._on_bags(part, None, is_plain=self.may_start)
         trial.on_epoch = lambda *_: None
         trial.run("Network, trial")
         judge = EpochJudge(held_out, self.task, self.sets_bias)
@@ -125,13 +135,6 @@ class Fitting:
         )
         judge = held_out and EpochJudge(held_out, self.task, self.sets_bias)
         return self._training(part, self.task, losses, self._plan(part, self.task), judge)
-
-    def _on_labels(self, part: Subset) -> Training:
-        plan = self._plan(part, SUPERVISED)
-        if self.held_out is not None:
-            plan = replace(plan, epochs=-(-plan.epochs // 3))
-        loss = Loss(SUPERVISED.objective, augments=self.model.augment is not None)
-        return self._training(part, SUPERVISED, [loss], plan, None)
 
     def _training(
         self, part: Subset, task: Task, losses: list[Loss], plan: Plan, judge: EpochJudge | None

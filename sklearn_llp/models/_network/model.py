@@ -37,7 +37,7 @@ class Network(Model):
     - ``history_``, a dict of lists by epoch: ``"objective"``, ``"row_loss"`` (an estimate of the
       rows' log loss) and, if bags are held out, ``"validation_loss"``;
     - ``n_iter_``, the number of epochs run, and ``best_epoch_``, the one kept, counted from 1.
-      It is 0 if no epoch on the bags improved on the start.
+      It is 0 if the start is the result. Where that was the only training, the others describe it.
 
     Parameters
     ----------

@@ -63,7 +63,10 @@ class TensorFlowBackend(Backend):
             tensors = tf.nest.flatten(arguments)
             key = tuple(tuple(each.shape) for each in tensors) if xla else len(tensors)
             if key not in graphs:
-                shapes = (each.shape if xla else (None, *each.shape[1:]) for each in tensors)
+                shapes = (
+                    each.shape if xla or not each.shape.rank else (None, *each.shape[1:])
+                    for each in tensors
+                )
                 specs = list(map(tf.TensorSpec, shapes, (each.dtype for each in tensors)))
                 layout = tf.nest.map_structure(lambda _: None, arguments)
                 graphs[key] = trace(

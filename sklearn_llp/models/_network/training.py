@@ -33,14 +33,16 @@ class Training:
     predict: Callable[[Array], Array]
     on_epoch: Callable[[Array, Array], None]
     judge: EpochJudge | None = None
-    history: dict[str, list[float]] = field(default_factory=dict)
+    history: dict[str, list[float]] = field(init=False)
     best_epoch: int = 0
     weights: list[Array] | None = None
     scale: float = 1.0
 
-    def run(self, name: str) -> None:
+    def __post_init__(self) -> None:
         keys = ["objective", "row_loss", *["validation_loss"] * (self.judge is not None)]
         self.history = {key: [] for key in keys}
+
+    def run(self, name: str) -> None:
         with progress(name, self.plan.n_steps, "batch") as advance:
             for epoch in range(1, self.plan.epochs + 1):
                 entries = self._epoch(epoch, advance)
