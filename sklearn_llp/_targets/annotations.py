@@ -87,8 +87,9 @@ def _refuse_gap_markers(classes: list[Any]) -> None:
 def _from_wide(answers: Any) -> tuple[Any, ...]:
     named = columns_of(answers)
     if not named:
-        table = np.ma.asarray(answers, dtype=object)
-        table = np.where(np.ma.getmaskarray(table), None, table.data)
+        table = np.array(answers, dtype=object)
+        if np.ma.is_masked(answers):
+            table[answers.mask] = None
         if table.ndim != 2 or not table.size:
             raise ValueError(
                 f"answers must have a row for each row of X, and a column for each annotator; got "
