@@ -17,8 +17,9 @@ _FADING = (_WINDOW - 1) / (_WINDOW + 1)
 class StreamOrder(Stored):
     """The mean and spread of all bags' shares so far, beside a running mean of the latest."""
 
-    def __init__(self, bags: Bags, earlier: "StreamOrder | None") -> None:
+    def __init__(self, bags: Bags, earlier: "StreamOrder | None", *, is_shuffled: bool) -> None:
         shares = bags.proportions
+        shares = np.random.default_rng(0).permutation(shares) if is_shuffled else shares
         self.all: FeatureStats = FeatureStats.of(shares, np.ones(len(shares)))
         weights = _FADING ** np.arange(len(shares))[::-1]
         self.total: Array = weights @ shares

@@ -79,7 +79,9 @@ def test_halving_search_over_steps():
 
 def test_cross_validate_in_other_processes(pipeline):
     here, there = (
-        cross_validate(pipeline, X, Y, cv=BagKFold(3), n_jobs=n_jobs, error_score="raise")
+        cross_validate(
+            pipeline, X, Y, cv=BagKFold(3), n_jobs=n_jobs, error_score="raise", params={}
+        )
         for n_jobs in (1, 2)
     )
     assert_allclose(there["test_score"], here["test_score"])

@@ -118,7 +118,7 @@ def test_easy_llp_survives_a_prior_that_is_slightly_off():
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_wide_sparse_data_reaches_the_same_minimum(n_classes):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((400, 2500), density=0.01, format="csr", rng=rng)
+    X = sparse.random_array((400, 2500), density=0.01, format="csr", random_state=rng)
     labels = rng.integers(n_classes, size=400)
     expected = LogisticRegression(tol=1e-10, max_iter=1000).fit(X, labels)
     estimator = BagLikelihoodClassifier(Linear(1.0)).fit(X, labels)

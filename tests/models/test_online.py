@@ -93,6 +93,7 @@ def test_sparse_rows_row_order_and_bag_names_leave_no_trace():
     assert_allclose(estimator.coef_, expected)
 
 
+@pytest.mark.filterwarnings("error::sklearn_llp.exceptions.BagWarning")
 def test_repeated_rows_are_shuffled_too():
     rows = np.repeat([[0.0], [1.0]], 2000, axis=0)
     labels = np.repeat([0, 1, 0, 1], [1600, 400, 600, 1400])

@@ -10,7 +10,9 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
+from packaging.version import parse as parse_version
 from sklearn.base import clone
 
 from sklearn_llp import BagLikelihoodClassifier, _storage, models
@@ -31,6 +33,11 @@ def each_file(keep):
 
 
 def load(path):
+    # These hold other packages' objects, in forms that their older versions cannot read.
+    if path.stem == "make_scorer" and parse_version(sklearn.__version__) < parse_version("1.9"):
+        pytest.skip("scikit-learn 1.9 stored this scorer")
+    if path.name == "targets-concatenated.joblib" and parse_version(np.__version__).major < 2:
+        pytest.skip("joblib stored this array of objects under NumPy 2")
     if path.suffix == ".skops":
         skops = pytest.importorskip("skops.io")
         return skops.load(path, trusted=skops.get_untrusted_types(file=path))

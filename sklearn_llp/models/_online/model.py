@@ -244,7 +244,9 @@ class _Trainer:
         if previous is not None:
             self._features = previous.features + self._features
         self._bag_summary = BagSummary.of(bags, previous.bag_summary if previous else None)
-        self._order = StreamOrder(self.stream.bags, previous.order if previous else None)
+        self._order = StreamOrder(
+            self.stream.bags, previous.order if previous else None, is_shuffled=model.shuffle
+        )
         self._order.warn_if_sorted()
         if schedule == "auto":
             schedule = "inverse_sqrt" if task.one_row_a_bag else "adaptive"
