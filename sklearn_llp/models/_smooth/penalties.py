@@ -41,6 +41,11 @@ class Posterior:
     #: The descent, if it was that of a likelihood.
     solver: Solver | None = None
 
+    def shrunk(self, share: float) -> "Posterior":
+        """Scale the logits about their mean."""
+        intercept = self.intercept + (1 - share) * self.mean @ self.coef
+        return replace(self, coef=share * self.coef, intercept=intercept)
+
     def standard_errors(self, contrasts: Array, terms: Array) -> Array:
         """Give those of ``contrasts @ coef[terms]``."""
         if self.solver is None:

@@ -131,7 +131,7 @@ class BoostedTrees(Model):
         if verbose:
             print(f"[BoostedTrees] {len(losses) - 1} rounds, objective {losses[-1]:.5g}")
         fitted = FittedTrees(
-            training.start,
+            training.start if len(losses) > 1 else training.smooth,
             run.model_string(),
             self.n_jobs,
             n_estimators_=len(losses) - 1,

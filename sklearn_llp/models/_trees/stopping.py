@@ -24,6 +24,8 @@ class ValidatedRun:
     booster: Any
     held_out: Bags
     logits: Array
+    #: Those of the whole smooth fit, which is the result if there are no rounds.
+    without_trees: Array
     raw: Array = 0.0
 
     def grow(self) -> None:
@@ -48,7 +50,8 @@ def held_out_losses(
             loss, scale, _ = judge(task, logits, scale=known_scale)
             losses.append(loss / n_bags)
             if len(losses) > min(most, best_round(losses) + patience):
-                return losses
+                alone = [InMemoryData(run.without_trees, run.held_out) for run in runs]
+                return [judge(task, alone).loss / n_bags, *losses[1:]]
             for run in runs:
                 run.grow()
             advance(validation_loss=losses[-1])

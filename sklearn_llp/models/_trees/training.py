@@ -20,6 +20,9 @@ from sklearn_llp.models._trees.fitted import import_lightgbm, threads_for
 from sklearn_llp.models._trees.stopping import ValidatedRun
 
 _SAMPLE_SIZE = 500
+#: The share of the smooth fit that the trees start from. All of it would leave no column with any
+#: effect of its own, and so nothing to lead a tree's first split to an interaction.
+_START_SHARE = 0.7
 #: The trees get as many sparse columns as there are bags, within these bounds.
 _SPARSE_COLUMNS = (256, 2048)
 
@@ -36,7 +39,8 @@ class BinnedData:
         self.hashes = row_hashes(values, seed)
 
         self._posterior = fit_terms(InMemoryData(rows, bags), task, seed=seed, may_drop_graph=True)
-        self.start = FittedSmooth.of(basis, self._posterior)
+        self.smooth = FittedSmooth.of(basis, self._posterior)
+        self.start = FittedSmooth.of(basis, self._posterior.shrunk(_START_SHARE))
         self._logits = self.start.logits(rows)
 
         is_tall = not sparse.issparse(values) and values.shape[0] > 2000 * values.shape[1]
@@ -92,13 +96,16 @@ class BinnedData:
         (rows, bags), (other_rows, other_bags) = training, held_out
         terms = InMemoryData(self._rows.features[rows], bags)
         start = refit_terms(self._posterior, terms, self._task, seed=self._seed)
-        logits = FittedSmooth.of(self._rows.basis, start).logits(self._rows)
+        fits = (
+            FittedSmooth.of(self._rows.basis, each) for each in (start, start.shrunk(_START_SHARE))
+        )
+        smooth, logits = (each.logits(self._rows) for each in fits)
         subset = self._dataset.subset(rows)
         booster = self._lightgbm.Booster(self._params, subset)
         booster.add_valid(self._dataset.subset(other_rows), "held out")
         own, others = (np.asfortranarray(logits[each]) for each in (rows, other_rows))
         run = Boosting(booster, own, bags, self._task, self._rate, self.hashes[rows])
-        return ValidatedRun(run, booster, other_bags, others)
+        return ValidatedRun(run, booster, other_bags, others, np.asfortranarray(smooth[other_rows]))
 
     def sample(self) -> tuple[Array, Array]:
         """Give a few coded rows, spread evenly over the whole weight, and their weights."""
