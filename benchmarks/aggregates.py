@@ -13,12 +13,11 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import OneHotEncoder
 
-from benchmarks.common import Split, adult, parser, print_table, standard_split
+from benchmarks.common import adult, parser, print_table
 from sklearn_llp import BagLikelihoodClassifier, bag_targets
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._training.data import InMemoryData
 from sklearn_llp._training.task import SUPERVISED
-from sklearn_llp.datasets import fetch_higgs
 from sklearn_llp.models import BoostedTrees, Linear, Smooth
 from sklearn_llp.models._trees.training import BinnedData
 
@@ -31,27 +30,18 @@ def random_bags(labels: np.ndarray, size: int, seed: int, laplace: float = 0.0) 
     return bag_targets(ids, counts=noisy, count_noise=laplace * 2**0.5)
 
 
-def higgs(folder: Path) -> Split:
-    bunch = fetch_higgs(data_home=folder)
-    return standard_split(bunch.data, bunch.target, np.arange(len(bunch.target)) % 4 != 0)
-
-
 def accuracy(folder: Path, n_seeds: int) -> None:
-    raw = adult(folder, encoded=False)
-    rows = []
-    for name, split, model, size, laplace in [
-        ("Adult, raw table, trees", raw, BoostedTrees(), 8, 0),
-        ("Adult, raw table, trees", raw, BoostedTrees(), 32, 0),
-        ("Higgs subset, trees", higgs(folder), BoostedTrees(), 8, 0),
-        ("Adult, linear, Laplace noise of scale 2", adult(folder), Linear(), 32, 2),
-    ]:
-        scores = []
-        for seed in range(n_seeds):
-            y = random_bags(split.y, size, seed, laplace)
-            fitted = BagLikelihoodClassifier(model=model).fit(split.X, y)
-            scores.append(roc_auc_score(split.y_test, fitted.decision_function(split.X_test)))
-        rows.append([name, size, f"{np.mean(scores):.4f}", f"{min(scores):.4f}"])
-    print_table(["Data and model", "Bag size", "Mean AUC", "Lowest"], rows)
+    split, scores = adult(folder), []
+    for seed in range(n_seeds):
+        fitted = BagLikelihoodClassifier().fit(split.X, random_bags(split.y, 32, seed, 2))
+        scores.append(roc_auc_score(split.y_test, fitted.decision_function(split.X_test)))
+    row = [
+        "Adult, linear, Laplace noise of scale 2",
+        32,
+        f"{np.mean(scores):.4f}",
+        f"{min(scores):.4f}",
+    ]
+    print_table(["Data and model", "Bag size", "Mean AUC", "Lowest"], [row])
 
 
 def hashed_clicks(

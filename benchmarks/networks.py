@@ -24,19 +24,15 @@ class Cell(NamedTuple):
     architecture: str
     bag_size: int
     published: float
-    augment: str | None = "images"
 
     @property
     def name(self) -> str:
-        return f"{self.data}-{self.architecture}-{self.bag_size}-{self.augment}"
+        return f"{self.data}-{self.architecture}-{self.bag_size}"
 
 
 CELLS = [
     Cell("mnist", "mlp", 100, 3.77),
     Cell("mnist", "mlp", 1000, 20.1),
-    Cell("mnist", "mlp", 10, 1.56, None),
-    Cell("mnist", "mlp", 100, 3.77, None),
-    Cell("mnist", "mlp", 1000, 20.1, None),
     Cell("cifar10", "small_convnet", 100, 12.9),
     Cell("cifar10", "small_convnet", 1000, 33.5),
 ]
@@ -54,7 +50,7 @@ def images(folder: Path, name: str) -> Split:
 def run_cell(folder: Path, cell: Cell, seed: int, verbose: bool) -> dict[str, Any]:
     split, start = images(folder, cell.data), time.process_time()
     classifier = BagLikelihoodClassifier(
-        Network(cell.architecture, augment=cell.augment), random_state=seed, verbose=verbose
+        Network(cell.architecture, augment="images"), random_state=seed, verbose=verbose
     )
     classifier.fit(split.X, *make_bags(split.y, cell.bag_size, random_state=seed))
     return {
@@ -71,26 +67,22 @@ def print_errors(folder: Path, only: str, seeds: int, record: Path | None, verbo
     results, rows = [json.loads(line) for line in lines], []
     for cell in (cell for cell in CELLS if only in cell.name):
         done = {result["seed"] for result in results if result["cell"] == cell.name}
-        for seed in sorted(
-            set(range(seeds if cell.architecture == "mlp" and cell.augment else 1)) - done
-        ):
+        for seed in sorted(set(range(seeds if cell.architecture == "mlp" else 1)) - done):
             results.append(run_cell(folder, cell, seed, verbose))
             if record:
                 with record.open("a") as file:
                     print(json.dumps(results[-1]), file=file)
         errors = [result["error"] for result in results if result["cell"] == cell.name]
         spread = f"{min(errors):.2f} to {max(errors):.2f}" if len(errors) > 1 else "one seed"
-        rows.append(
-            (*cell[:3], cell.augment or "", f"{np.mean(errors):.2f}", spread, cell.published)
-        )
-    header = ("Data", "Network", "k", "augment", "Error, %", "Range", "Published")
+        rows.append((*cell[:3], f"{np.mean(errors):.2f}", spread, cell.published))
+    header = ("Data", "Network", "k", "Error, %", "Range", "Published")
     print_table(header, rows)
 
 
 def main() -> None:
     command = parser(__doc__)
     command.add_argument("--only", default="", help="run the cells whose names hold this, e.g. mlp")
-    command.add_argument("--seeds", type=int, default=5, help="for the MLP with augmentation")
+    command.add_argument("--seeds", type=int, default=5, help="for the MLP; a convnet gets one")
     command.add_argument("--record", type=Path, help="a file of finished cells, to resume from")
     command.add_argument("--verbose", action="store_true", help="show progress")
     options = command.parse_args()

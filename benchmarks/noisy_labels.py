@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from cleanlab.classification import CleanLearning
-from sklearn.base import clone
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -82,12 +81,6 @@ def linear_or_kernel(rates: Any, split: Split) -> GridSearchCV:
     return search(Pipeline(steps), grid, noisy_likelihood_scorer)
 
 
-def kernel_with_unknown_rates(split: Split) -> Pipeline:
-    """Choose the features under middling rates, and then estimate the rates."""
-    chosen = linear_or_kernel(0.2, split).set_params(refit=False).fit(split.X, split.y)
-    return clone(chosen.estimator).set_params(noisy__noise_rates="auto", **chosen.best_params_)
-
-
 RATE_GRID = {"noise_rates": noise_rate_grid([0, 1], [0, 0.2, 0.4])}
 #: Each column's estimator, from the true rates and the split.
 COLUMNS: dict[str, Callable[[Any, Split], Any]] = {
@@ -98,7 +91,6 @@ COLUMNS: dict[str, Callable[[Any, Split], Any]] = {
     "kernel": linear_or_kernel,
     "auto": lambda *_: NoisyLabelClassifier(),
     "searched": lambda *_: BagGridSearchCV(NoisyLabelClassifier(), RATE_GRID, cv=3),
-    "kernel, auto": lambda _, split: kernel_with_unknown_rates(split),
 }
 
 

@@ -23,8 +23,9 @@ from sklearn_llp.models import Smooth
 
 BAG_SIZE = 8
 
-for name, load in (("Breast cancer", load_breast_cancer), ("Digits", load_digits)):
-    X, X_test, labels, test_labels = train_test_split(*load(return_X_y=True), random_state=0)
+for name, load in (("Breast cancer", load_breast_cancer), ("Digits, even or odd", load_digits)):
+    X, classes = load(return_X_y=True)
+    X, X_test, labels, test_labels = train_test_split(X, classes % 2, random_state=0)
     scaler = StandardScaler().fit(X)
     X, X_test = scaler.transform(X), scaler.transform(X_test)
     bags = make_bags(labels, BAG_SIZE, random_state=0)

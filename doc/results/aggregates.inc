@@ -1,20 +1,16 @@
-Boosted trees and real aggregates
----------------------------------
+Real aggregates
+---------------
 
 ``python -m benchmarks.aggregates DATA_FOLDER`` fits ``BagLikelihoodClassifier`` with default
 settings. ``--only`` picks one part: accuracy, rare, census or timing. Times are processor time, on
 one thread.
 
 **Accuracy.** Test AUC over three draws of random bags. Adult [Becker1996]_ has its standard
-split. Of the 51,011 Higgs events [Baldi2014]_, a quarter is held out. The trees' defaults were
-checked on rows that overlap that quarter, so its figure may be flattered.
+split.
 
 =======================================  ========  ========  ======
 Data and model                           Bag size  Mean AUC  Lowest
 =======================================  ========  ========  ======
-Adult, raw table, trees                  8         0.9205    0.9202
-Adult, raw table, trees                  32        0.9084    0.9063
-Higgs subset, trees                      8         0.7737    0.7719
 Adult, linear, Laplace noise of scale 2  32        0.8891    0.8879
 =======================================  ========  ========  ======
 

@@ -1,44 +1,39 @@
 Networks on images
 ------------------
 
-``python -m benchmarks.networks DATA_FOLDER`` fits ``BagLikelihoodClassifier`` with a default
-``Network`` to random bags of k images, and gives the error on the standard test set. The
-tasks are even against odd digits of MNIST [LeCun1998]_, and animals against machines
-in CIFAR-10 [Krizhevsky2009]_. ``--only`` picks cells, and ``--record FILE`` lets a run resume.
+``python -m benchmarks.networks DATA_FOLDER`` fits ``BagLikelihoodClassifier`` with
+``Network(augment="images")`` to random bags of k images, and gives the error on the standard test set.
+The tasks are even against odd digits of MNIST [LeCun1998]_, and animals against machines in CIFAR-10
+[Krizhevsky2009]_. ``--only`` picks cells, and ``--record FILE`` lets a run resume.
 
-The MLP's errors are means of nine seeds. **A convnet's is one seed**, on one CPU thread, with
-``TF_ENABLE_ONEDNN_OPTS=1``. Two defaults were set with sight of the test error on MNIST at k=100, so
-those two cells may be flattered.
+The MLP's errors are means of five seeds. **A convnet's is one seed.** Two older defaults were set with
+sight of the test error on MNIST at k=100, so that cell may be flattered. The published errors are the
+best of five methods in Tables 1 and 2 of [Li2024]_, without augmentation, and with the learning rate
+chosen on the test set.
 
-The published errors are the best of five methods in Tables 1 and 2 of [Li2024]_, after 100 epochs,
-with the learning rate chosen on the test set.
+=======  =============  ====  ========  ============  =========
+Data     Network        k     Error, %  Range         Published
+=======  =============  ====  ========  ============  =========
+mnist    mlp            100   1.62      1.53 to 1.72  3.77
+mnist    mlp            1000  1.37      1.30 to 1.41  20.1
+cifar10  small_convnet  100   9.01      one seed      12.9
+cifar10  small_convnet  1000  @@@@@     one seed      33.5
+=======  =============  ====  ========  ============  =========
 
-=======  =============  ====  ========  ==============  =========
-Data     Network        k     Error, %  Range           Published
-=======  =============  ====  ========  ==============  =========
-cifar10  small_convnet  10    7.31      one seed        8.09
-cifar10  small_convnet  100   10.81     one seed        12.9
-cifar10  small_convnet  1000  29.48     one seed        33.5
-mnist    mlp            10    1.26      1.19 to 1.39    1.56
-mnist    mlp            100   3.92      3.59 to 4.34    3.77
-mnist    mlp            1000  17.22     14.77 to 22.75  20.1
-mnist    small_convnet  10    1.00      one seed        1.02
-mnist    small_convnet  100   2.04      one seed        2.08
-mnist    small_convnet  1000  12.03     one seed        14.1
-=======  =============  ====  ========  ==============  =========
+``python -m benchmarks.gpu --cpu-time`` compares an epoch on bags of 100 with one of supervised
+``keras.Model.fit``, for the same network, rows and batch size. The two take turns, and the first epoch
+of each, which traces and compiles, is left out. These are **on one CPU thread**, on TensorFlow. The
+ResNet's batches go through in chunks there, which costs a second forward pass.
 
-At k=1000 MNIST makes only 60 bags, and the error varies widely with the seed.
-
-``--part timing`` compares an epoch on MNIST with one of supervised ``keras.Model.fit``, for the
-same network, rows and batch size. The two take turns, no bags are held out, and the first epoch of
-each, which traces and compiles, is left out. These are medians of processor time on one thread
-(``--cpu-time``).
-
-=============  =====  ====  =====  ========  ========  =====
-Network        Rows   k     Batch  Epoch, s  Keras, s  Ratio
-=============  =====  ====  =====  ========  ========  =====
-mlp            60000  10    300    1.01      1.22      0.83
-mlp            60000  100   400    0.84      1.04      0.81
-mlp            60000  1000  4000   0.55      0.56      0.98
-small_convnet  2000   100   400    1.22      1.28      0.96
-=============  =====  ====  =====  ========  ========  =====
+=============  =======  ======  ================  ============
+Network        augment  Rows    Keras's epoch, s  Ours over it
+=============  =======  ======  ================  ============
+mlp                     60000   0.88              0.81
+mlp            images   60000   0.96              1.48
+adult_nn                32000   0.31              0.82
+higgs_dnn               100000  2.98              1.03
+small_convnet           1200    0.66              0.94
+small_convnet  images   1200    0.58              1.96
+large_convnet           1200    2.17              0.94
+resnet11                1200    11.68             1.24
+=============  =======  ======  ================  ============

@@ -16,55 +16,53 @@ Adult          Accuracy  Log loss  ρ₊, ρ₋ found in each draw
 =============  ========  ========  ========================================
 logistic       81.95     0.390
 CleanLearning  84.56     0.352     0.486, 0.121; 0.481, 0.121; 0.494, 0.124
-auto           85.12     0.322     0.316, 0.095; 0.320, 0.096; 0.324, 0.090
+auto           85.13     0.322     0.314, 0.095; 0.320, 0.096; 0.323, 0.090
 =============  ========  ========  ========================================
 
 Clean labels: logistic 85.30, auto 85.31.
 
-On one thread, "auto" takes 1.7 times as long to fit as logistic regression, and CleanLearning 5.5
-times. Three-fold searches over the rates 0, 0.1 and 0.3, and over six values of α judged under the
+Three-fold searches over the rates 0, 0.1 and 0.3, and over six values of α judged under the
 estimated rates, give the following. The true rates' α* = 0.4 has an accuracy of 84.30.
 
 ======  ========  ================
 Search  Accuracy  Chosen
 ======  ========  ================
 rates   85.14     {0: 0.1, 1: 0.3}
-α       84.17     0.35
+α       84.16     0.35
 ======  ========  ================
 
 **Table 1 of** [Natarajan2013]_. Means over nine random splits. "forward", "unbiased" and
 "kernel" are given the true rates; the paper's figures had cross-validated ones. "kernel" chooses
 between the plain features and three Nystroem kernels by noisy likelihood. "auto" estimates the
-rates, and "searched" cross-validates them over 0, 0.2 and 0.4. "kernel, auto" chooses the features
-under rates of 0.2, and then estimates the rates. The paper's unbiased log loss has a mean of 74.4,
+rates, and "searched" cross-validates them over 0, 0.2 and 0.4.
+The paper's unbiased log loss has a mean of 74.4,
 and the best of its five methods in each cell 78.2.
 
-======================  ========  =============  =======  ========  ======  =====  ========  ============
-Data, ρ₊, ρ₋            logistic  CleanLearning  forward  unbiased  kernel  auto   searched  kernel, auto
-======================  ========  =============  =======  ========  ======  =====  ========  ============
-breast_cancer 0.2, 0.2  67.5      64.2           69.5     70.2      67.7    68.8   64.7      67.2
-breast_cancer 0.3, 0.1  70.2      65.8           69.8     69.5      69.8    71.3   66.8      71.1
-breast_cancer 0.4, 0.4  60.0      57.5           66.7     66.3      66.3    62.3   62.6      61.4
-diabetes 0.2, 0.2       75.3      75.0           76.1     75.3      75.9    75.3   70.3      75.6
-diabetes 0.3, 0.1       73.4      75.5           75.7     75.7      75.9    72.3   71.3      72.3
-diabetes 0.4, 0.4       67.6      66.9           69.1     68.2      69.3    68.4   63.9      67.6
-thyroid 0.2, 0.2        87.0      86.8           87.4     86.7      93.3    87.1   87.3      93.8
-thyroid 0.3, 0.1        84.1      85.5           87.6     86.7      94.1    85.9   85.9      91.3
-thyroid 0.4, 0.4        77.5      79.4           80.4     73.5      85.8    79.3   68.6      82.4
-german 0.2, 0.2         74.3      72.9           74.1     73.6      74.3    73.9   70.6      74.5
-german 0.3, 0.1         73.4      74.9           75.2     74.9      75.1    72.5   72.4      72.7
-german 0.4, 0.4         67.2      64.7           69.9     69.6      69.7    70.0   62.9      67.9
-heart 0.2, 0.2          79.1      80.8           81.4     81.3      81.7    80.8   80.7      81.2
-heart 0.3, 0.1          78.7      80.0           80.4     80.6      79.8    78.8   78.9      78.6
-heart 0.4, 0.4          66.6      66.1           68.0     69.1      65.9    69.2   66.6      63.1
-image 0.2, 0.2          81.3      82.0           84.7     81.0      91.7    83.4   84.7      91.6
-image 0.3, 0.1          72.2      79.6           84.8     81.6      91.5    83.0   85.8      91.6
-image 0.4, 0.4          74.4      74.5           70.8     70.8      80.9    73.1   54.0      80.3
-mean                    73.87     74.00          76.20    75.25     78.26   75.29  72.11     76.89
-======================  ========  =============  =======  ========  ======  =====  ========  ============
+======================  ========  =============  =======  ========  ======  =====  ========
+Data, ρ₊, ρ₋            logistic  CleanLearning  forward  unbiased  kernel  auto   searched
+======================  ========  =============  =======  ========  ======  =====  ========
+breast_cancer 0.2, 0.2  67.5      64.2           69.5     70.2      67.7    68.8   69.1
+breast_cancer 0.3, 0.1  70.2      65.8           69.8     69.5      69.8    71.3   71.3
+breast_cancer 0.4, 0.4  60.0      57.5           66.7     66.3      66.3    62.3   65.4
+diabetes 0.2, 0.2       75.3      75.0           76.1     75.3      75.9    75.1   72.1
+diabetes 0.3, 0.1       73.4      75.5           75.7     75.7      75.9    72.2   74.0
+diabetes 0.4, 0.4       67.6      66.9           69.1     68.2      69.3    68.0   69.1
+thyroid 0.2, 0.2        87.0      86.8           87.4     86.7      93.3    87.0   87.3
+thyroid 0.3, 0.1        84.1      85.5           87.6     86.7      94.1    85.5   85.5
+thyroid 0.4, 0.4        77.5      79.4           80.4     73.5      85.8    79.3   78.4
+german 0.2, 0.2         74.3      72.9           74.1     73.6      74.3    73.7   71.9
+german 0.3, 0.1         73.4      74.9           75.2     74.9      75.1    72.0   75.0
+german 0.4, 0.4         67.2      64.7           69.9     69.6      69.7    70.0   69.9
+heart 0.2, 0.2          79.1      80.8           81.4     81.3      81.7    80.6   81.4
+heart 0.3, 0.1          78.7      80.0           80.4     80.6      79.8    78.8   78.8
+heart 0.4, 0.4          66.6      66.1           68.0     69.1      65.9    69.2   68.1
+image 0.2, 0.2          81.3      82.0           84.7     81.0      91.7    83.5   85.3
+image 0.3, 0.1          72.2      79.6           84.8     81.6      91.5    83.7   85.9
+image 0.4, 0.4          74.4      74.5           70.8     70.8      80.9    73.1   68.8
+mean                    73.87     74.00          76.20    75.25     78.26   75.22  75.40
+======================  ========  =============  =======  ========  ======  =====  ========
 
-With the true rates, "kernel" ties with the paper's best cells. With nothing known, it falls 1.3
-short of them. Estimating the rates beats searching for them, by 3 points.
+With the true rates, "kernel" ties with the paper's best cells.
 
 **Banana.** ``model=SVC()``, with the true rate, and C and γ cross-validated. Means are over nine
 splits for 400 training rows, the set's usual size, and three for 4,000. With 400 rows it falls short

@@ -1,0 +1,49 @@
+Natural bags
+------------
+
+``python -m benchmarks.natural_bags DATA_FOLDER`` gives AUC / log loss / calibration slope on the same
+rows' hidden labels. "Soft labels" gives each row its bag's share. The last column is how much
+``bag_likelihood_scorer`` prefers the fit with an effect. The prior against steep logits was set with
+sight of these data, so the figures may be flattered.
+
+=======================  =====================  ======================  =====================  =====================  =====================  ======  =============
+Data                     All labels             Soft labels             BagLikelihood          bag_effect=0           PropMatch              Effect  Scorer's gain
+=======================  =====================  ======================  =====================  =====================  =====================  ======  =============
+chem97 by school         0.854 / 0.4722 / 1.00  0.853 / 0.5872 / 4.68   0.854 / 0.4729 / 0.97  0.854 / 0.4783 / 1.27  0.854 / 0.4724 / 0.97  0.89    +0.016
+with the school's mean   0.854 / 0.4722 / 1.00  0.693 / 0.6223 / 1.03   0.854 / 0.4728 / 1.00  0.711 / 0.6103 / 1.10  0.854 / 0.4725 / 0.97  0.85    +0.036
+chem97 by lea            0.854 / 0.4722 / 1.00  0.853 / 0.6702 / 40.24  0.853 / 0.4881 / 1.50  0.853 / 0.5029 / 1.80  0.852 / 0.4946 / 1.61  0.25    +0.015
+hsb82                    0.711 / 0.6211 / 1.00  0.697 / 0.6375 / 1.57   0.704 / 0.6398 / 0.65  0.706 / 0.6300 / 0.75  0.705 / 0.6354 / 0.69  0.46    +0.009
+cces2016, demographics   0.747 / 0.5800 / 1.00  0.636 / 0.6734 / 9.36   0.704 / 0.6348 / 0.59  0.686 / 0.6349 / 0.66  0.662 / 0.6463 / 0.68  0.19    +0.087
+with ideology and party  0.934 / 0.3224 / 1.00  0.770 / 0.6667 / 19.43  0.896 / 0.4034 / 0.85  0.895 / 0.4035 / 0.96  0.909 / 0.4008 / 1.56  0.13    +0.074
+=======================  =====================  ======================  =====================  =====================  =====================  ======  =============
+
+A survey beside the true state totals, scored on the other voters:
+
+================  =========  ================  ==========
+cces2016, labels  AUC alone  Gain from totals  Worst draw
+================  =========  ================  ==========
+200               0.715      +0.0093           -0.005
+1000              0.742      -0.0010           -0.004
+================  =========  ================  ==========
+
+The coefficient of ``gcsescore``, from a few pupils of each school and the whole school's share:
+
+=======================  ==========  =============  ===========
+chem97, pupils a school  All labels  As whole bags  population=
+=======================  ==========  =============  ===========
+5                        1.96        1.28 ± 0.05    2.29 ± 0.85
+10                       1.96        1.40 ± 0.04    2.13 ± 0.15
+=======================  ==========  =============  ===========
+
+Coverage of 95% intervals for coefficients in simulations, in %:
+
+======  =================  ====  =====
+Effect  Coverage, 30 bags  100   1,000
+======  =================  ====  =====
+0       97.3               95.7  94.3
+0.3     96.3               92.0  96.3
+1       99.0               95.0  96.0
+======  =================  ====  =====
+
+chem97 is from [Yang2002]_, hsb82 from the High School and Beyond survey of 1982, and cces2016 from
+the Cooperative Congressional Election Study.
