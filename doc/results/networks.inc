@@ -17,7 +17,7 @@ Data     Network        k     Error, %  Range         Published
 mnist    mlp            100   1.62      1.53 to 1.72  3.77
 mnist    mlp            1000  1.37      1.30 to 1.41  20.1
 cifar10  small_convnet  100   9.01      one seed      12.9
-cifar10  small_convnet  1000  @@@@@     one seed      33.5
+cifar10  small_convnet  1000  18.30     one seed      33.5
 =======  =============  ====  ========  ============  =========
 
 ``python -m benchmarks.gpu --cpu-time`` compares an epoch on bags of 100 with one of supervised

@@ -58,7 +58,7 @@ def expected_failures(estimator):
 
 def is_slow(estimator):
     """Pick the pairs whose estimator and model are each in a quicker pair too."""
-    slow = {"Network": "DA Prop Noisy", "Smooth": "DA Easy", "BoostedTrees": "DA Easy"}
+    slow = {"Network": "DA Prop Noisy", "Smooth": "DA Easy", "BoostedTrees": "DA Easy Prop"}
     starts = slow.get(type(estimator.model).__name__, "").split()
     return type(estimator).__name__.startswith(tuple(starts))
 

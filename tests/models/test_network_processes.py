@@ -100,6 +100,7 @@ np.testing.assert_allclose(estimator.decision_function(X), expected)
 
 
 @needs_tensorflow
+@pytest.mark.exhaustive
 def test_repeated_parallel_searches_are_quiet_and_agree(tmp_path):
     script = """
 from sklearn.model_selection import GridSearchCV
