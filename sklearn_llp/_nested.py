@@ -3,6 +3,7 @@
 from typing import Any
 
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 
 def final_step(estimator: Any, X: Any = None) -> tuple[Any, Any]:
@@ -15,3 +16,12 @@ def final_step(estimator: Any, X: Any = None) -> tuple[Any, Any]:
             X = estimator[:-1].transform(X)
         estimator = estimator[-1]
     return estimator, X
+
+
+def step_with(estimator: Any, attribute: str, remedy: str) -> Any:
+    """Give the innermost classifier, which must be fitted and have an attribute."""
+    estimator = final_step(estimator)[0]
+    check_is_fitted(estimator)
+    if not hasattr(estimator, attribute):
+        raise ValueError(f"This {type(estimator).__name__} has no {attribute}. {remedy}")
+    return estimator

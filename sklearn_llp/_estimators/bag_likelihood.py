@@ -8,8 +8,6 @@ from sklearn_llp._estimators.base import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._estimators.natural_bags import HasBagEffect
 from sklearn_llp._training.task import Task
-from sklearn_llp.models._base import Model
-from sklearn_llp.models._classifier import WrappedClassifier
 
 
 @with_shared_docs
@@ -35,7 +33,7 @@ class BagLikelihoodClassifier(HasBagEffect, BagClassifier):
     {example}
     """
 
-    _takes_overlaps = True
+    _takes_overlaps = _takes_classifiers = True
 
     def __init__(
         self,
@@ -56,11 +54,3 @@ class BagLikelihoodClassifier(HasBagEffect, BagClassifier):
     def _task(self, bags: Bags) -> Task:
         likelihood = self._likelihood(bags)
         return Task.of_likelihood(likelihood.for_training(), likelihood, may_start=True)
-
-    def _model(self) -> Model:
-        is_ours = self.model is None or isinstance(self.model, Model)
-        return (
-            super()._model()
-            if is_ours
-            else WrappedClassifier(self.model, getattr(self, "classes_", None))
-        )

@@ -54,6 +54,7 @@ from sklearn_llp._validation.columns import show
 from sklearn_llp._validation.layout import explaining_lists_of_bags
 from sklearn_llp.models import Linear
 from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._classifier import WrappedClassifier
 
 #: The most times that a model and its objective's own parameters are fitted in turn.
 _MOST_ALTERNATIONS = 5
@@ -82,6 +83,8 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
     _effect: float = 0.0
     #: Whether its method holds for reports that overlap.
     _takes_overlaps: ClassVar[bool] = False
+    #: Whether its model may be a scikit-learn classifier.
+    _takes_classifiers: ClassVar[bool] = False
 
     model: Any
     random_state: Any
@@ -292,12 +295,14 @@ class BagClassifier(Stored, InferenceMixin, ClassifierMixin, BaseEstimator, ABC)
     def _model(self) -> Model:
         if self.model is None:
             return Linear()
-        if not isinstance(self.model, Model):
+        if isinstance(self.model, Model):
+            return self.model
+        if not self._takes_classifiers:
             raise ValueError(
                 "model must be an instance of a class in sklearn_llp.models, such as Linear() or "
                 f"Network('mlp'); got {self.model!r}."
             )
-        return self.model
+        return WrappedClassifier(self.model, getattr(self, "classes_", None))
 
     @_dask.dispatch
     def _read(

@@ -28,8 +28,7 @@ from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.columns import comes_from
 from sklearn_llp._validation.noise_matrix import noise_matrix
-from sklearn_llp.models._base import Fitted, Model
-from sklearn_llp.models._classifier import WrappedClassifier
+from sklearn_llp.models._base import Fitted
 
 
 @with_shared_docs
@@ -95,6 +94,8 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     >>> classifier.score(X, labels) > 0.97
     True
     """
+
+    _takes_classifiers = True
 
     noise_matrix_: Array
     #: Whether `fit` got labels of two classes, which is all that a classifier can be weighted for.
@@ -317,11 +318,6 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
             return "any_objective" in self._model()._accepts
         except ValueError:  # for `fit` to report
             return True
-
-    def _model(self) -> Model:
-        if self.model is None or isinstance(self.model, Model):
-            return super()._model()
-        return WrappedClassifier(self.model, getattr(self, "classes_", None))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

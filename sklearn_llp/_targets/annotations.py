@@ -58,8 +58,8 @@ def annotation_targets(
     classes, codes = read_labels(labels[is_given])
     _refuse_gap_markers(classes.tolist())
     order = np.lexsort((who[is_given], rows[is_given]))
-    rows, codes = rows[is_given][order], (1 + who[is_given] * len(classes) + codes)[order]
-    who = (codes - 1) // len(classes)
+    rows, who = rows[is_given][order], who[is_given][order]
+    codes = 1 + who * len(classes) + codes[order]
     if (repeats := np.flatnonzero((np.diff(rows) == 0) & (np.diff(who) == 0))).size:
         raise ValueError(
             f"Annotator {show(names[who[repeats[0]]])} answers more than once about a row, which "
@@ -96,7 +96,7 @@ def _from_wide(answers: Any) -> tuple[Any, ...]:
                 f"the shape {table.shape}. {_LONG_FORM}"
             )
         named = list(enumerate(table.T))
-    names = np.fromiter((name for name, _ in named), object)
+    names = as_objects([name for name, _ in named])
     columns = [as_objects(as_column(column, "answers")) for _, column in named]
     kinds = np.array([len(factorize(column, "answers").values) for column in columns])
     if len(kinds) > 1 and kinds.max() > 2 * np.sort(kinds)[-2] + 10:

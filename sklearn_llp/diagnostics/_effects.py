@@ -6,10 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
-from sklearn.utils.validation import check_is_fitted
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._nested import final_step
+from sklearn_llp._nested import step_with
 from sklearn_llp._parameters import check_number
 from sklearn_llp._validation.columns import show, show_some
 from sklearn_llp.diagnostics._plotting import Display, class_column, style
@@ -86,12 +85,7 @@ class EffectsDisplay(Display):
             The display, already drawn.
         """
         check_number("confidence", confidence, above=0, below=1)
-        estimator = final_step(estimator)[0]
-        check_is_fitted(estimator)
-        if not hasattr(estimator, "effects_"):
-            raise ValueError(
-                f"This {type(estimator).__name__} has no effects_. Fit it with model=Smooth()."
-            )
+        estimator = step_with(estimator, "effects_", "Fit it with model=Smooth().")
         effects, classes = estimator.effects_, estimator.classes_
         if columns is None:
             columns = sorted(effects, key=lambda each: -effects[each].spread)[:_DEFAULT_COLUMNS]

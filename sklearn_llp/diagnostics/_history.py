@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from sklearn_llp._nested import final_step
+from sklearn_llp._nested import step_with
 from sklearn_llp.diagnostics._plotting import Display, style
 from sklearn_llp.models._base import Fitted
 
@@ -88,13 +87,9 @@ class TrainingHistoryDisplay(Display):
         TrainingHistoryDisplay
             The display, already drawn.
         """
-        estimator = final_step(estimator)[0]
-        check_is_fitted(estimator)
-        if not hasattr(estimator, "history_"):
-            raise ValueError(
-                f"This {type(estimator).__name__} has no history_. Only model=Network(...) and "
-                "model=BoostedTrees(...) record one."
-            )
+        estimator = step_with(
+            estimator, "history_", "Only model=Network(...) and model=BoostedTrees(...) record one."
+        )
         step = getattr(estimator, "_fitted", Fitted).history_step
         return cls(estimator.history_, step, name).plot(ax, **kwargs)
 

@@ -5,10 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import ConfusionMatrixDisplay
-from sklearn.utils.validation import check_is_fitted
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._nested import final_step
+from sklearn_llp._nested import step_with
 from sklearn_llp._validation.columns import show, show_some
 from sklearn_llp.diagnostics._plotting import Display
 
@@ -66,12 +65,7 @@ class NoiseMatrixDisplay(Display):
         NoiseMatrixDisplay
             The display, already drawn.
         """
-        estimator = final_step(estimator)[0]
-        check_is_fitted(estimator)
-        if not hasattr(estimator, "noise_matrix_"):
-            raise ValueError(
-                f"{type(estimator).__name__} has no noise_matrix_. Fit NoisyLabelClassifier."
-            )
+        estimator = step_with(estimator, "noise_matrix_", "Fit NoisyLabelClassifier.")
         matrix, known = estimator.noise_matrix_, list(getattr(estimator, "annotators_", ()))
         if annotator is not None:
             if annotator not in known:

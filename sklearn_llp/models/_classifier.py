@@ -132,9 +132,8 @@ class WrappedClassifier(Model):
         # Each row is shown once for each class that it may have.
         soft = bags.soft_labels
         is_shown = soft > _NEGLIGIBLE
-        if (
-            is_shown.any(axis=0).sum() < 2
-        ):  # a fold may lack a rare class, but a classifier needs two
+        # A fold may lack a rare class, but a classifier needs two.
+        if is_shown.any(axis=0).sum() < 2:
             is_shown[soft.argmax(axis=0), np.arange(bags.n_classes)] = True
         rows, codes = np.nonzero(is_shown)
         weights = soft[rows, codes].clip(min=_NEGLIGIBLE) * bags.bag_copies[rows]

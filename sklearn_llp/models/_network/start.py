@@ -1,7 +1,6 @@
 """Soft labels for a network to start from: the posterior of a smooth fit."""
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,9 +22,8 @@ class SmoothStart:
             X = X.reshape(len(X), *shape) if len(shape) in (2, 3) else X.reshape(len(X), -1)
             X = X if X.ndim > 2 or X.dtype.kind == "f" else X.astype(np.float32)
         self._rows, self._seed = Smooth()._prepare(InMemoryData(X, bags), seed=seed).X, seed
-        judge = task.judge
-        self._task = Task.of_likelihood(judge.for_training(), judge)
-        self._task = replace(self._task, has_fitted_noise=task.has_fitted_noise)
+        judge, is_fitted = task.judge, task.has_fitted_noise
+        self._task = Task.of_likelihood(judge.for_training(), judge, has_fitted_noise=is_fitted)
 
     def logits(self, part: Subset) -> Array:
         """Fit some bags, and give the logits of all rows."""

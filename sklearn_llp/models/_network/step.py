@@ -163,7 +163,7 @@ class Stepper:
         total, outcome, _, targets = self._last_chunk(loss, evaluate, [], rows, table)
         if loss.consistent_with:
             total = self._augmented_chunk(total, rows, targets)
-        self._compiled(self._update, is_inner=True)(total, table["settings"])
+        self._apply(total, table["settings"])
         return outcome
 
     def _last_chunk(
