@@ -24,6 +24,10 @@ class Mixed(Observation):
     def n_classes(self) -> int:
         return self.parts[0].n_classes
 
+    @property
+    def gives_shares(self) -> bool:
+        return all(part.gives_shares for part in self.parts)
+
     def estimated_counts(self, sizes: Array) -> Array:
         counts = [part.estimated_counts(sizes) for part in self.parts]
         return np.choose(self.kind.astype(np.intp)[:, None], counts)

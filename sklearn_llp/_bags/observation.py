@@ -23,6 +23,21 @@ class Observation(Stored, ABC):
     def n_classes(self) -> int: ...
 
     @property
+    def gives_counts(self) -> bool:
+        """Whether `counts` and `noise` hold the class counts of each bag's own rows."""
+        return False
+
+    @property
+    def gives_shares(self) -> bool:
+        """Whether `estimated_counts` is unbiased, so that each bag's shares can be matched."""
+        return False
+
+    @property
+    def has_annotators(self) -> bool:
+        """Whether these are the answers of named annotators."""
+        return False
+
+    @property
     def is_exact(self) -> bool:
         """Whether `estimated_counts` gives the counts themselves."""
         return False
@@ -91,6 +106,14 @@ class Counts(Observation):
     @property
     def n_classes(self) -> int:
         return self.counts.shape[1]
+
+    @property
+    def gives_counts(self) -> bool:
+        return True
+
+    @property
+    def gives_shares(self) -> bool:
+        return True
 
     @property
     def is_exact(self) -> bool:

@@ -36,6 +36,10 @@ class Answers(Observation):
     def n_classes(self) -> int:
         return self.width
 
+    @property
+    def has_annotators(self) -> bool:
+        return True
+
     def arrays(self) -> dict[str, Array]:
         return {"codes": self.codes}
 

@@ -29,6 +29,10 @@ class SampledCounts(Observation):
     def n_classes(self) -> int:
         return self.counts.shape[1]
 
+    @property
+    def gives_shares(self) -> bool:
+        return True
+
     def estimated_counts(self, sizes: Array) -> Array:
         return self.counts * (sizes / np.maximum(self.counts.sum(axis=1), 1))[:, None]
 
