@@ -23,7 +23,12 @@ from sklearn_llp import (
 )
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.ecological import infer_table
-from sklearn_llp.model_selection import BagGridSearchCV, BagKFold, BagShuffleSplit
+from sklearn_llp.model_selection import (
+    BagGridSearchCV,
+    BagKFold,
+    BagRandomizedSearchCV,
+    BagShuffleSplit,
+)
 
 X = np.random.default_rng(0).normal(size=(400, 3))
 LABELS = (X @ [2, -2, 2] + np.random.default_rng(1).logistic(size=400) > 0).astype(int)
@@ -68,6 +73,13 @@ OBJECTS = {
     "search-BagGridSearchCV": lambda: BagGridSearchCV(BagLikelihoodClassifier(), GRID, cv=2).fit(
         X, targets()
     ),
+    "search-BagRandomizedSearchCV": lambda: BagRandomizedSearchCV(
+        NoisyLabelClassifier(models.Linear(l2=1.0)),
+        {"noise_rates": [0.05, 0.2]},
+        n_iter=2,
+        cv=2,
+        random_state=0,
+    ).fit(X, LABELS),
     "bag_scorer": lambda: metrics.bag_scorer("accuracy"),
     "BagResiduals": lambda: diagnostics.bag_residuals(linear(), X[:20], targets()[:20]),
     "LabelIssues": lambda: diagnostics.find_label_issues(linear(), X[:20], LABELS[:20]),
@@ -85,6 +97,10 @@ OBJECTS = {
     "BagRocCurveDisplay": lambda: undrawn(diagnostics.BagRocCurveDisplay, n_rows=200),
     "BagCalibrationDisplay": lambda: undrawn(diagnostics.BagCalibrationDisplay),
     "ProportionDisplay": lambda: undrawn(diagnostics.ProportionDisplay, n_rows=200),
+    "EffectsDisplay": lambda: effects_display(),
+    "NoiseMatrixDisplay": lambda: diagnostics.NoiseMatrixDisplay(
+        np.array([[0.9, 0.1], [0.3, 0.7]]), np.array(["ham", "spam"])
+    ),
     "TrainingHistoryDisplay": lambda: diagnostics.TrainingHistoryDisplay({"loss": [0.7, 0.5]}),
 }
 #: What a case needs, beyond the core.
@@ -113,9 +129,14 @@ def undrawn(display, n_rows=None):
     return dataclasses.replace(display.from_predictions(targets()[:n_rows], PROBA[:n_rows], ax=ax))
 
 
+def effects_display():
+    smooth = BagLikelihoodClassifier(models.Smooth("linear")).fit(X[:, :1], targets())
+    return diagnostics.EffectsDisplay(smooth.effects_, smooth.term_shares_)
+
+
 def outputs(value):
     """What a user can read from a value, as JSON data."""
-    if isinstance(value, GridSearchCV | BagGridSearchCV):
+    if isinstance(value, GridSearchCV | BagGridSearchCV | BagRandomizedSearchCV):
         names = ("best_params_", "estimator", "cv", "scoring", "scorer_")
         proba = value.predict_proba(X[:3])
         return outputs({"proba": proba} | {name: getattr(value, name) for name in names})

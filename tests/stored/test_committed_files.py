@@ -1,6 +1,7 @@
 """The files of every format, as their release wrote them, load whole."""
 
 import json
+import lzma
 import pickle
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from sklearn.base import clone
 
 from sklearn_llp import BagLikelihoodClassifier, _storage, models
 from sklearn_llp.metrics import bag_log_loss
-from stored import cases, objects
+from stored import cases, fits, objects
 
 FOLDER = Path(__file__).parent
 FILES = sorted(path for path in FOLDER.glob("v*/*") if path.suffix != ".json")
@@ -41,22 +42,26 @@ def load(path):
     if path.suffix == ".skops":
         skops = pytest.importorskip("skops.io")
         return skops.load(path, trusted=skops.get_untrusted_types(file=path))
-    return pickle.loads(path.read_bytes()) if path.suffix == ".pkl" else joblib.load(path)
+    return joblib.load(path) if path.suffix == ".joblib" else pickle.loads(pickled(path))
 
 
-def assert_holds(actual, expected):
+def pickled(path):
+    return lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+
+
+def assert_holds(actual, expected, tolerance=1e-9):
     """Compare JSON data. A later release may add keys."""
     if isinstance(expected, dict):
         for key, value in expected.items():
-            assert_holds(actual[key], value)
+            assert_holds(actual[key], value, tolerance)
     elif isinstance(expected, list):
         for pair in zip(actual, expected, strict=True):
-            assert_holds(*pair)
+            assert_holds(*pair, tolerance)
     else:
-        assert actual == pytest.approx(expected, abs=1e-9, nan_ok=True)
+        assert actual == pytest.approx(expected, abs=tolerance, nan_ok=True)
 
 
-@each_file(lambda case: case not in objects.OBJECTS)
+@each_file(lambda case: case not in objects.OBJECTS and case not in fits.FITS)
 def test_estimators_keep_their_outputs(path):
     if not all(map(find_spec, cases.NEEDS.get(cases.model_of(path.stem), []))):
         pytest.skip(f"{path.stem} needs an extra")
@@ -76,6 +81,31 @@ def test_estimators_keep_their_outputs(path):
         steps, n_classes = estimator.n_steps_, len(estimator.classes_)
         estimator.partial_fit(objects.X[:20], estimator.classes_[np.arange(20) % n_classes])
         assert estimator.n_steps_ > steps
+
+
+def assert_keeps_outputs(path):
+    if not all(map(find_spec, fits.FITS[path.stem].needs)):
+        pytest.skip(f"{path.stem} needs an extra")
+    expected = json.loads(path.with_suffix(".json").read_text())
+    actual = fits.outputs(path.stem, load(path), expected.pop("rows"))
+    assert np.ptp(expected["decision_function"]) > 0.01, "a constant would hide any change"
+    # Networks and the terms of images are computed in float32.
+    is_float32 = path.stem.startswith(("network", "images"))
+    # The posterior is the result of a search, which stops at a tolerance.
+    posterior = expected.pop("posterior_proba")
+    assert_allclose(actual["posterior_proba"], posterior, rtol=0, atol=1e-4 if is_float32 else 1e-6)
+    assert_holds(actual, expected, 1e-4 if is_float32 else 1e-9)
+
+
+@each_file(lambda case: case in fits.FITS)
+def test_special_fits_keep_their_outputs(path):
+    assert_keeps_outputs(path)
+
+
+@each_file(lambda case: case == "unsorted-OnlineLinear")
+def test_a_stream_remembers_the_order_of_its_classes(path):
+    with pytest.warns(UserWarning, match="order"):
+        load(path).partial_fit(objects.X[:8], np.arange(8) // 4, [[0.5, 0.25, 0.25], [0, 0.5, 0.5]])
 
 
 @each_file(lambda case: case in objects.OBJECTS)
@@ -108,7 +138,9 @@ def test_format_1_loads_before_the_package_is_imported():
 
 def test_every_case_of_the_present_format_is_committed():
     present = {path.stem for path in FILES if path.parent.name == f"v{_storage.FORMAT_VERSION}"}
-    assert {*cases.CASES, *objects.OBJECTS} <= present, "run: python -m tests.stored.write"
+    assert {*cases.CASES, *fits.FITS, *objects.OBJECTS} <= present, (
+        "run: python -m tests.stored.write"
+    )
 
 
 def test_every_public_model_has_a_case():

@@ -6,6 +6,7 @@ are the test that later releases must pass, so overwrite them only before that r
 
 import argparse
 import json
+import lzma
 import pickle
 import shutil
 import zipfile
@@ -16,9 +17,9 @@ import skops.io
 
 from sklearn_llp._storage import FORMAT_VERSION
 
-from . import cases, objects, signatures
+from . import cases, fits, objects, signatures
 
-ALL = [*cases.CASES, *objects.OBJECTS]
+ALL = [*cases.CASES, *fits.FITS, *objects.OBJECTS]
 # skops records each class's path. These files fail to load if one stops being importable.
 THROUGH_SKOPS = [case for case in cases.CASES if case.endswith("Linear")]
 
@@ -27,12 +28,20 @@ def write_case(folder, case):
     if case in objects.OBJECTS:
         value = objects.OBJECTS[case]()
         (folder / f"{case}.json").write_text(json.dumps(objects.outputs(value)) + "\n")
+    elif case in fits.FITS:
+        value, rows = fits.fit(case), np.random.default_rng(2).normal(size=(40, 3)).round(2)
+        expected = {"rows": rows.tolist(), **fits.outputs(case, value, rows)}
+        _write_json(folder / f"{case}.json", expected)
     else:
         value, rows = cases.fit(case), np.random.default_rng(2).normal(size=(6, 3)).round(2)
         expected = {"rows": rows.tolist(), **cases.outputs(case, value, rows)}
         _write_json(folder / f"{case}.json", expected)
     # NumPy 1.26 cannot read what NumPy 2 writes under protocol 5.
-    (folder / f"{case}.pkl").write_bytes(pickle.dumps(value, protocol=4))
+    data = pickle.dumps(value, protocol=4)
+    if case in fits.FITS:
+        (folder / f"{case}.xz").write_bytes(lzma.compress(data))
+    else:
+        (folder / f"{case}.pkl").write_bytes(data)
     if case in THROUGH_SKOPS:
         skops.io.dump(value, folder / f"{case}.skops", compression=zipfile.ZIP_DEFLATED)
 
@@ -62,7 +71,7 @@ def main():
     if options.replace and folder.exists():
         shutil.rmtree(folder)
     folder.mkdir(exist_ok=True)
-    for case in options.cases or [case for case in ALL if not (folder / f"{case}.pkl").exists()]:
+    for case in options.cases or [case for case in ALL if not (folder / f"{case}.json").exists()]:
         write_case(folder, case)
 
 
