@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.observation import Counts, Observation
+from sklearn_llp._bags.observation import Observation
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +60,9 @@ class Mixed(Observation):
         )
         return replace(self._with(parts), kind=arrays["kind"])
 
+    def by_kind(self) -> tuple[tuple[Observation, ...], Array]:
+        return self.parts, self.kind
+
     def simplified(self) -> Observation:
         used, kind = np.unique(self.kind.astype(np.intp), return_inverse=True)
         parts = tuple(self.parts[number].simplified() for number in used)
@@ -79,19 +82,17 @@ def either(is_second: Array, first: Observation, second: Observation, sizes: Arr
 
 def counted_part(observed: Observation) -> tuple[Array, Any]:
     """Mark the bags that have counts, and give the observation that holds those, or None."""
-    parts = getattr(observed, "parts", [observed])
-    kind = getattr(observed, "kind", np.zeros(len(next(iter(observed.arrays().values())))))
+    parts, kind = observed.by_kind()
     for number, part in enumerate(parts):
-        if isinstance(part, Counts):
+        if part.gives_counts:
             return kind == number, part
     return np.zeros(len(kind), bool), None
 
 
 def concatenate(observations: Sequence[Observation], sizes: Sequence[Array]) -> Any:
     """Put observations of any kinds after one another. `sizes` are those of their bags."""
-    by_type = [
-        {type(part): part for part in getattr(each, "parts", [each])} for each in observations
-    ]
+    split = [each.by_kind() for each in observations]
+    by_type = [{type(part): part for part in parts} for parts, _ in split]
     examples = {kind: part for parts in by_type for kind, part in parts.items()}
 
     def joined(kind: type) -> Observation:
@@ -101,9 +102,9 @@ def concatenate(observations: Sequence[Observation], sizes: Sequence[Array]) -> 
     if len(examples) == 1:
         return joined(*examples)
     kinds = []
-    for each, parts, own in zip(observations, by_type, sizes, strict=True):
+    for (_, own), parts in zip(split, by_type, strict=True):
         numbers = np.array([list(examples).index(kind) for kind in parts], float)
-        kinds.append(numbers[getattr(each, "kind", 0 * own).astype(np.intp)])
+        kinds.append(numbers[own.astype(np.intp)])
     return Mixed(tuple(map(joined, examples)), np.concatenate(kinds))
 
 

@@ -71,16 +71,17 @@ class Observation(Stored, ABC):
         """Apply a function to each array."""
         return self.with_arrays({name: function(array) for name, array in self.arrays().items()})
 
+    def by_kind(self) -> tuple[tuple["Observation", ...], Array]:
+        """Split into observations of one kind each, and number the one that holds for each bag."""
+        return (self,), np.zeros(len(next(iter(self.arrays().values()))))
+
     def simplified(self) -> "Observation":
         """Give the cheapest equivalent form, after bags have been dropped."""
-        noise = getattr(self, "noise", None)
-        return self if noise is None or noise.any() else self.with_arrays({"noise": None})
+        return self
 
     def with_more_noise(self, variances: Array) -> Self:
         """Add to the noise on each count. A kind that has no such noise stays as it is."""
-        if not hasattr(self, "noise") or not variances.any():
-            return self
-        return self.with_arrays({"noise": variances + (0 if self.noise is None else self.noise)})
+        return self
 
     def filled(self, unused: Array, sizes: Array) -> Self:
         """Give the marked bags entries that the likelihood can evaluate without harm."""
@@ -94,8 +95,22 @@ class Observation(Stored, ABC):
         raise NotImplementedError
 
 
+class CountObservation(Observation):
+    """An observation of counts to which noise may have been added. Subclasses declare the field."""
+
+    noise: Array | None
+
+    def simplified(self) -> Observation:
+        return self if self.noise is None or self.noise.any() else self.with_arrays({"noise": None})
+
+    def with_more_noise(self, variances: Array) -> Self:
+        if not variances.any():
+            return self
+        return self.with_arrays({"noise": variances + (0 if self.noise is None else self.noise)})
+
+
 @dataclass(frozen=True, eq=False)
-class Counts(Observation):
+class Counts(CountObservation):
     """Each bag's counts, (B, C), which sum to its size. With noise they may even be negative."""
 
     counts: Array

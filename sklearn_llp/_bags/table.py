@@ -182,7 +182,7 @@ class Bags:
     @property
     def in_fast_precision(self) -> Self:
         """The table in float32, if it is large, has two classes and its counts allow."""
-        is_suited = isinstance(self.observed, Counts) and self.n_classes == 2
+        is_suited = self.observed.gives_counts and self.n_classes == 2
         is_small = self.n_rows < _MANY_ROWS
         return self if is_small or not is_suited or self.sizes.max() > 10_000 else self._in_float32
 

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.observation import Observation
+from sklearn_llp._bags.observation import CountObservation
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
@@ -22,7 +22,7 @@ _LOGIT_LIMIT = 40.0
 
 
 @dataclass(frozen=True, eq=False)
-class Ranges(Observation):
+class Ranges(CountObservation):
     """The least and the most that each bag's count of the second class, with any noise, can be."""
 
     low: Array

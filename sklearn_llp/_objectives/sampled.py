@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.observation import Counts, Observation
+from sklearn_llp._bags.observation import CountObservation, Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.bag_effect import add_effect, with_effect
@@ -19,7 +19,7 @@ _EXPLAINED = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class SampledCounts(Observation):
+class SampledCounts(CountObservation):
     """As `Counts`, but they sum to the size of each bag's population."""
 
     counts: Array

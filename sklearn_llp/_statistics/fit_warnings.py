@@ -7,7 +7,6 @@ from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_llp._arrays import Array, NumPy
-from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._training.data import Data
@@ -52,7 +51,7 @@ def _find_problem(bags: Bags) -> str | None:
             "average, so it counts as less than one row. A weight is the number of rows that a "
             "row stands for: rescale weights that are relative, so that their mean is 1."
         )
-    if not isinstance(bags.observed, Counts):
+    if not bags.observed.gives_counts:
         return None
     # Pearson's statistic has a mean of one for each degree of freedom if the bags are random.
     sizes = np.maximum(bags.sizes, np.bincount(bags.index))

@@ -3,7 +3,6 @@
 import numpy as np
 
 from sklearn_llp._arrays import Array, NumPy
-from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.losses import LogLoss
@@ -17,7 +16,7 @@ def row_loss(logits: Array, bags: Bags, task: Task) -> float:
     It is EasyLLP's estimate, applied only to what the logits leave unexplained. That is far less
     noisy when they are confident. Targets without counts give NaN.
     """
-    if not isinstance(bags.observed, Counts):
+    if not bags.observed.gives_counts:
         return np.nan
     counts = bags.observed.counts @ np.linalg.pinv(task.judge.noise_matrix(bags.n_classes))
     bags = bags.with_arrays({"counts": counts})

@@ -5,7 +5,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.overlap import discounted
 from sklearn_llp._targets.counts import read_counts
@@ -94,7 +93,7 @@ def require_one_report(bags: Bags, who: str) -> None:
 
 def require_counts(bags: Bags, who: str) -> None:
     require_one_report(bags, who)
-    if not isinstance(bags.observed, Counts):
+    if not bags.observed.gives_counts:
         raise ValueError(
             f"{who} needs each bag's counts of its own rows, which these targets do not give. Fit "
             "BagLikelihoodClassifier, and judge it by bag_log_loss or bag_likelihood_scorer. For "
