@@ -168,6 +168,11 @@ class Bags:
         """The prior above zero. Noise can make it zero or less for a class that does occur."""
         return np.maximum(self.prior, 1e-12 if self.observed.is_exact else 1 / self.total_size)
 
+    @property
+    def has_disjoint_counts(self) -> bool:
+        """Whether each row is in one bag, whose counts of its own rows were observed."""
+        return self.reports is None and self.observed.gives_counts
+
     def arrays(self) -> dict[str, Array]:
         """Collect the table's arrays and the observation's, by name."""
         own = {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}

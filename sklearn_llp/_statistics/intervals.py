@@ -89,13 +89,27 @@ def interval(
     squares, n_bags = statistic.influence**2, bags.total_bags
     variance = bags.by_weight(squares).sum(axis=0)
     fourth = bags.by_weight(squares**2).sum(axis=0)
+    total = variance if bags.reports is None else _variance_bound(squares, bags)
     # Both the mean and a covariance about it were taken from these bags.
-    error = np.sqrt(variance * n_bags / (n_bags - 2)) if n_bags > 2 else variance + np.inf
+    error = np.sqrt(total * n_bags / (n_bags - 2)) if n_bags > 2 else total + np.inf
     error = np.where(np.isnan(error), np.inf, error)
     reach = error * t_quantile(confidence, variance, fourth, n_bags, n_bags - 2)
     value = np.clip(statistic.value, low, high)
     ends = np.fmax(value - reach, low), np.fmin(value + reach, high)
     return as_estimate(value, *ends, error)
+
+
+def _variance_bound(squares: Array, bags: Bags) -> Array:
+    """Bound the variance of a sum over reports that share rows, from its squared influences.
+
+    The bags of one report are independent. However the reports are correlated, the deviation of
+    their sum is at most the sum of their deviations (Minkowski's inequality).
+    """
+    terms = bags.by_weight(bags.by_weight(squares))
+    by_report = (
+        terms[bags.reports == each].sum(axis=0) for each in np.unique(np.asarray(bags.reports))
+    )
+    return sum(map(np.sqrt, by_report)) ** 2
 
 
 def t_quantile(

@@ -1,12 +1,11 @@
 """Applying the test of random bags to a sample of the features, and to the counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._statistics.numeric_columns import as_table, numeric_columns, row_width
 from sklearn_llp._statistics.randomness_test import (
@@ -43,15 +42,52 @@ def find_departures(
     X: Any, bags: Bags, budget: _Budget, positions: Array | None = None
 ) -> tuple[Finding, Finding]:
     """Test the features and the counts. `positions` are those in X of the bags' rows."""
+    if bags.reports is not None:
+        return _departures_by_report(X, bags, budget, positions)
     if bags.sizes.max() < 2:
         return Finding(), Finding()
+    # Beside withheld counts, those that were published are not a fair sample, so none is tested.
+    counts = counts_between_bags(bags) if bags.observed.gives_counts else Finding()
     if X is None or X.shape[1] == 0:
-        return Finding(), counts_between_bags(bags)
+        return Finding(), counts
     rows, sample = _sample(bags, int(np.clip(budget.values // row_width(X), 512, budget.rows)))
     columns, names = numeric_columns(
         X, rows if positions is None else positions[rows], budget.columns
     )
-    return columns_between_bags(columns, sample, names), counts_between_bags(bags)
+    return columns_between_bags(columns, sample, names), counts
+
+
+def _departures_by_report(
+    X: Any, bags: Bags, budget: _Budget, positions: Array
+) -> tuple[Finding, Finding]:
+    """Test each of several overlapping reports alone, since each deals out the rows anew."""
+    features: list[Finding] = []
+    counts: list[Finding] = []
+    for number in np.unique(np.asarray(bags.reports)):
+        entries, report = bags.select(bags.reports == number)
+        found = find_departures(X, _as_only_report(report), budget, positions[entries])
+        for findings, each in zip((features, counts), found, strict=True):
+            if each.words:
+                findings.append(replace(each, words=f"in report {number}, {each.words}"))
+    return strongest(features), strongest(counts)
+
+
+def _as_only_report(bags: Bags) -> Bags:
+    """Undo what combining did: drop the discount, and count a labelled row's copies as bags."""
+    observed = bags.observed.simplified()
+    bags = replace(bags, observed=observed, weights=None, reports=None)
+    if bags.multiplicity is None:
+        return bags
+    copies = np.where([each is None for each in np.asarray(bags.ids)], bags.sizes, 1.0)
+    if observed.gives_counts:
+        observed = observed.with_arrays({"counts": observed.counts / copies[:, None]})
+    return replace(
+        bags,
+        observed=observed,
+        sizes=bags.sizes / copies,
+        multiplicity=bags.multiplicity / bags.spread(copies),
+        weights=copies,
+    )
 
 
 def _sample(bags: Bags, n_rows: int) -> tuple[Array, Bags]:
@@ -71,6 +107,5 @@ def _sample(bags: Bags, n_rows: int) -> tuple[Array, Bags]:
     lone = sample.spread(sample.sizes < 2)
     thinned = lone | (rng.random(len(rows)) < n_rows / len(rows))
     kept, index = np.unique(sample.index[thinned], return_inverse=True)
-    weights = None if sample.weights is None else sample.weights[kept]
-    sizes = np.bincount(index).astype(float)
-    return rows[thinned], Bags(index, Counts(sample.observed.counts[kept]), sizes, weights=weights)
+    sample = sample.part(thinned, kept, index).bags
+    return rows[thinned], replace(sample, sizes=np.bincount(index).astype(float))

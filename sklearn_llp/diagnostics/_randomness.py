@@ -30,7 +30,7 @@ class RandomBagsResult(Stored):
     p_value : float
         The chance that random bags would look at least this far from random.
     features_p_value, counts_p_value : float
-        The same from the features alone, and from the counts alone.
+        The same from the features alone, and from the counts alone. Without a test, it is 1.
     looks_random : bool
         Whether `p_value` is at least 0.01.
     message : str
@@ -59,6 +59,9 @@ def check_random_bags(
 
     Each feature, and each class's share, should vary between bags as much as it would if the
     rows were dealt out at random: no more, and no less. Labelled rows should resemble the rest.
+
+    It takes any targets. Of withheld, sampled or pooled ones only the features are tested, and
+    each of several reports is tested on its own.
 
     Parameters
     ----------
@@ -98,7 +101,9 @@ def check_random_bags(
         proportions = dict.fromkeys(factorize(bag_ids, "bag_ids").values, 0.0)
     n_rows = len(given) if X is None else X.shape[0]
     supervision = y, proportions, bag_ids, sample_weight
-    bags, _, rows = read_supervision(*supervision, n_rows=n_rows, purpose="score")
+    bags, _, rows = read_supervision(
+        *supervision, n_rows=n_rows, purpose="score", needs_counts=None
+    )
     features, counts = find_departures(X, bags, THOROUGH, rows)
     overall = strongest([features, counts])
     message = _explain(overall, bags)
@@ -116,13 +121,19 @@ def _explain(finding: Finding, bags: Bags) -> str:
             "Every bag is a single row, as labels are, so there is nothing to test. If y holds bag "
             "ids, pass their proportions too, or pass them as bag_ids= to test the features alone."
         )
+    if not finding.words and not bags.observed.gives_counts:
+        return (
+            "These targets do not give each bag's counts of its own rows, so only features can be "
+            "tested. Pass an X whose columns vary, with at least two bags."
+        )
     if not finding.words:
         return f"There are too few bags, or too little varies, to tell. {WHAT_HOLDS}"
     if finding.p_value >= _DOUBTFUL:
         caveat = "No test can prove it: bags may still differ in something that was not recorded."
         if np.count_nonzero(bags.sizes >= 2) < 10:
             caveat = "But with so few bags, only a large departure would show."
-        return f"The bags look random ({p_value}), so every estimator and metric applies. {caveat}"
+        scope = ", so every estimator and metric applies" if bags.has_disjoint_counts else ""
+        return f"The bags look random ({p_value}){scope}. {caveat}"
     verdict = "are not" if finding.is_clear else "may not be"
     return (
         f"The bags {verdict} random ({p_value}): {finding.words}. That biases EasyLLPClassifier, "

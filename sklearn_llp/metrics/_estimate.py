@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
+from sklearn_llp._objectives.overlap import copies_of_rows
 from sklearn_llp._parameters import check_number
 from sklearn_llp._statistics.intervals import (
     FEW_BAGS,
@@ -52,10 +53,14 @@ def estimate_metrics(
     :class:`~sklearn_llp.exceptions.NonRandomBagsWarning`, those metrics' intervals span all that
     is possible, and only the metrics of counts are printed.
 
+    Withheld, sampled and pooled targets, and annotators' answers, give only the three metrics of
+    the likelihood. Overlapping reports give no metrics of rows, and their intervals err on the
+    wide side.
+
     Parameters
     ----------
     y : array-like of shape (n_rows,)
-        The result of :func:`~sklearn_llp.bag_targets`, or labels.
+        Any targets, such as the result of :func:`~sklearn_llp.bag_targets`, or labels.
     proba : array-like of shape (n_rows, n_classes) or (n_rows,)
         Predicted probabilities, with classes in sorted order. 1-D is for the second of two.
         Columns, or a Series, that are named after classes are matched by name.
@@ -101,12 +106,18 @@ def estimate_metrics(
     True
     """
     check_number("confidence", confidence, above=0, below=1)
-    (bags, names, _), table = read_predictions(
-        y, proba, classes=classes, sample_weight=sample_weight
+    (bags, names, rows), table = read_predictions(
+        y, proba, classes=classes, sample_weight=sample_weight, needs_counts=None
     )
     matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
-    of_rows = row_metrics(RowMeans(table, bags, matrix), confidence)
     of_counts = count_metrics(table if matrix is None else table @ matrix, bags, confidence)
+    if not bags.has_disjoint_counts:
+        warn_if_few(bags.total_bags, "The metrics rest")
+        n_rows, n_bags = bags.total_size, bags.total_bags
+        if bags.reports is not None:  # their weights are discounts, and not copies
+            n_rows, n_bags = float(copies_of_rows(bags, rows).sum()), float(bags.n_bags)
+        return MetricsReport({}, of_counts, names, n_rows, n_bags, confidence, None)
+    of_rows = row_metrics(RowMeans(table, bags, matrix), confidence)
     not_random = check_assumptions(table, bags, "The metrics of rows")
     if not_random:
         highest = {"log_loss": np.inf, "confusion_matrix": bags.total_size}

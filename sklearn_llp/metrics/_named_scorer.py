@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from sklearn_llp._parameters import check_choice
 from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp._storage import Stored
+from sklearn_llp._targets.supervision import require_counts
 from sklearn_llp._validation.noise_matrix import check_rates, noise_matrix
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
-from sklearn_llp.metrics._count_metrics import count_metrics
+from sklearn_llp.metrics._count_metrics import OF_LIKELIHOOD, count_metrics
 from sklearn_llp.metrics._estimate import check_assumptions
 from sklearn_llp.metrics._likelihood import bag_log_loss
 from sklearn_llp.metrics._predictions import read_predictions
@@ -41,7 +42,8 @@ def bag_scorer(name: str, *, noise_rates: Any = None) -> "_NamedScorer":
     name : str
         Any number that :func:`estimate_metrics` gives, such as "accuracy", "roc_auc" or "f1", or
         one of "neg_log_loss", "neg_brier_score", "precision_macro", "recall_macro", "f1_macro"
-        and "roc_auc_ovr". The metrics of rows need random bags, and warn of others.
+        and "roc_auc_ovr". The metrics of rows need random bags, and warn of others. Those of the
+        likelihood take any targets.
     noise_rates : float, dict or array-like of shape (n_classes, n_classes), default=None
         As in :func:`estimate_metrics`.
 
@@ -81,11 +83,14 @@ class _NamedScorer(AsksForWeights, Stored):
     ) -> float:
         metric, proba = _METRIC_OF[self.name], estimator.predict_proba(X)
         options: Any = {"classes": estimator.classes_, "sample_weight": sample_weight}
-        if metric == "bag_log_loss" and self.noise_rates is None:  # it takes any targets
+        if metric == "bag_log_loss" and self.noise_rates is None:  # the baseline is not needed
             return -bag_log_loss(y_true, proba, **options)
-        (bags, classes, _), table = read_predictions(y_true, proba, **options)
+        (bags, classes, _), table = read_predictions(y_true, proba, needs_counts=None, **options)
+        is_of_rows = metric in (*_OF_ROWS, *_ROW_LOSSES)
+        if is_of_rows or not (metric in OF_LIKELIHOOD or bags.observed.gives_counts):
+            require_counts(bags, repr(self))
         matrix = None if self.noise_rates is None else noise_matrix(self.noise_rates, classes)
-        if metric in (*_OF_ROWS, *_ROW_LOSSES):
+        if is_of_rows:
             means = RowMeans(table, bags, matrix)
             estimates = row_metrics(means, 0.95, macro=self.name.endswith("_macro"))
             check_assumptions(table, bags, f"The scores of {self.name!r}", warn_of_few=False)

@@ -10,6 +10,11 @@ from sklearn_llp._statistics.intervals import Estimate
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
 
+_NO_ROW_METRICS = (
+    "The accuracy and other metrics of rows need one report of each bag's counts of its own rows, "
+    "which these targets are not."
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MetricsReport(Stored, PrintsAsTables, Mapping[str, Estimate]):
@@ -18,7 +23,8 @@ class MetricsReport(Stored, PrintsAsTables, Mapping[str, Estimate]):
     Attributes
     ----------
     row_metrics : dict of Estimate
-        The metrics of rows, which need random bags.
+        The metrics of rows, which need random bags. It is empty unless the targets are one
+        report of counts.
     count_metrics : dict of Estimate
         The metrics of counts, which do not.
     classes : ndarray of shape (n_classes,)
@@ -42,7 +48,8 @@ class MetricsReport(Stored, PrintsAsTables, Mapping[str, Estimate]):
     def __getitem__(self, name: str) -> Estimate:
         estimates = self.row_metrics | self.count_metrics
         if name not in estimates:
-            raise KeyError(f"There is no metric {name!r}. Choose from {', '.join(estimates)}.")
+            why = "" if self.row_metrics else f" {_NO_ROW_METRICS}"
+            raise KeyError(f"There is no metric {name!r}.{why} Choose from {', '.join(estimates)}.")
         return estimates[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -55,6 +62,8 @@ class MetricsReport(Stored, PrintsAsTables, Mapping[str, Estimate]):
         source = "" if self.n_bags == self.n_rows else f" in {self.n_bags:,.0f} bags"
         title = f"From {self.n_rows:,.0f} rows{source}, with {100 * self.confidence:g}% intervals."
         counts = self._table("of counts", self.count_metrics)
+        if not self.row_metrics:
+            return [f"{title} {_NO_ROW_METRICS}", counts]
         if self.not_random:
             return [
                 f"{title} The bags are not random: {self.not_random}. So they cannot tell the "
