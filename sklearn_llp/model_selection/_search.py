@@ -1,6 +1,5 @@
 """scikit-learn's searches, with a splitter and a score that suit bags and noisy labels."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any, Self
@@ -196,8 +195,8 @@ class BagRandomizedSearchCV(_BagSearch, RandomizedSearchCV):
 
     def _candidates(self) -> Iterable[Mapping[str, Any]]:
         # Other draws than the search's own, which show just as well what is searched.
-        with warnings.catch_warnings(action="ignore"):  # a small grid has fewer
-            return list(ParameterSampler(self.param_distributions, 50, random_state=0))
+        n_draws = len(ParameterSampler(self.param_distributions, 50))  # a small grid has fewer
+        return list(ParameterSampler(self.param_distributions, n_draws, random_state=0))
 
 
 def _arguments(variables: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Network beside Keras's settings and habits, and what a GPU would need of its steps."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -150,12 +151,13 @@ def test_xla_is_left_out_where_keras_would_and_when_told(graphs, monkeypatch):
             super().__init__()
             self.supports_jit = False
 
-    assert fitting.can_use_xla(layers.Identity()) and not fitting.can_use_xla(Uncompilable())
+    with monkeypatch.context() as patch:
+        gpu = SimpleNamespace(device_type="GPU")
+        patch.setattr("tensorflow.config.list_physical_devices", lambda *_: [gpu])
+        assert fitting.can_use_xla(layers.Identity()) and not fitting.can_use_xla(Uncompilable())
     monkeypatch.setattr(fitting, "_XLA_STEPS", 0)
     fit(X, epochs=30, jit_compile=False)
-    monkeypatch.setattr(fitting, "can_use_xla", lambda: False)
-    fit(X, epochs=30)
-    assert [xla for _, xla in graphs] == [False, False]
+    assert [xla for _, xla in graphs] == [False]
 
 
 def test_an_epoch_copies_as_little_to_and_from_the_device_as_a_step(monkeypatch):

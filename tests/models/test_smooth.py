@@ -9,6 +9,7 @@ from bag_helpers import draw_labels, linear_data
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import softmax
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, make_moons
 from sklearn.metrics import roc_auc_score
 
@@ -16,6 +17,7 @@ from sklearn_llp import BagLikelihoodClassifier
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.diagnostics import EffectsDisplay
 from sklearn_llp.models import Smooth
+from sklearn_llp.models._smooth import graph
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -125,3 +127,13 @@ def test_a_stored_fit_holds_no_row():
 def test_bad_terms_are_refused(terms):
     with pytest.raises(ValueError, match="terms must be"):
         fit(FRAME, LABELS, 8, terms)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_graphs_centres_are_those_of_k_means_and_coinciding_rows_are_no_trouble():
+    points = np.random.default_rng(0).normal(size=(600, 4))
+    clusters = KMeans(60, init=points[:60], n_init=1, max_iter=2).fit_predict(points)
+    kept = np.flatnonzero(np.bincount(clusters) >= 3)
+    expected = [points[clusters == each].mean(axis=0) for each in kept]
+    np.testing.assert_allclose(graph._centres(points, 60), expected)
+    np.testing.assert_allclose(graph._centres(np.tile(points[:5], (40, 1)), 20), points[:5])

@@ -200,7 +200,7 @@ class Fitting:
         if plan.n_steps < _GRAPH_STEPS and is_small:
             return "eager"
         # XLA slows a network down on a CPU, but speeds up the rest of a step.
-        return "fused" if plan.n_steps >= _XLA_STEPS and can_use_xla() else "graph"
+        return "fused" if plan.n_steps >= _XLA_STEPS else "graph"
 
     def _logits(self, rows: Array) -> Array:
         return forward(self.network, self.blueprint, self.X, rows, self.chunk_size)

@@ -1,6 +1,5 @@
 """The steps of training, on any of Keras's backends."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -265,9 +264,8 @@ class Stepper:
 
 
 def can_use_xla(*layers: Any) -> bool:
-    """Ask Keras whether XLA is available here, and takes these layers."""
+    """Ask Keras whether it would use XLA for these layers on an accelerator."""
     model = keras.Model()
     model.parts = list(layers)
-    with warnings.catch_warnings(action="ignore"):  # that it does not
-        model.compile(jit_compile=True)
+    model.compile(jit_compile="auto")
     return bool(model.jit_compile)

@@ -4,7 +4,6 @@ Rows are joined through k-means centres, as in an anchor graph. So the cost is l
 and a new row needs only the centres.
 """
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -12,8 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import eigsh
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
@@ -86,15 +84,19 @@ def _principal_axes(rows: Array, seed: int) -> Array:
 
 
 def _centres(points: Array, n_centres: int) -> Array:
-    """Give the means of small clusters of points, which come in a random order."""
-    means = KMeans(n_centres, init=points[:n_centres], n_init=1, max_iter=2)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # rows may coincide along the axes
-        clusters = means.fit_predict(points.astype(np.float32))
-    members = sparse.csr_array((np.ones(len(points)), (clusters, np.arange(len(points)))))
-    sizes = members.sum(axis=1)
-    kept = sizes >= _FEWEST_ROWS
-    return (members @ points)[kept] / sizes[kept, None]
+    """Give the means of small clusters of points, which come in a random order.
+
+    These are three steps of Lloyd's k-means. `KMeans` would warn of each empty cluster, which
+    is harmless here, and common where rows coincide along the axes.
+    """
+    centres = points[:n_centres]
+    for fewest in 1, 1, _FEWEST_ROWS:
+        clusters = pairwise_distances_argmin(points, centres)
+        members = sparse.csr_array((np.ones(len(points)), (clusters, np.arange(len(points)))))
+        sizes = members.sum(axis=1)
+        kept = sizes >= fewest
+        centres = (members @ points)[kept] / sizes[kept, None]
+    return centres
 
 
 def _smoothest(links: Array, seed: int) -> Array:
