@@ -23,7 +23,7 @@ from sklearn_llp._validation.frames import columns_of
 from sklearn_llp.models._base import Fitted, Model
 
 #: Log-odds beyond these are not believed, since a tree gives probabilities of 0 and 1.
-_SUREST = np.log(999)
+_SUREST = float(np.log(999))
 #: A chance of a class that is not worth a copy of its row.
 _NEGLIGIBLE = 1e-4
 
@@ -35,13 +35,15 @@ class FittedClassifier(Fitted):
     exposes = ("estimator_",)
 
     estimator_: Any
+    #: `_SUREST` at the fit. Older files get the default, so it must not change.
+    surest: float = float(np.log(999))
 
     def logits(self, X: Any) -> Array:
         estimator = self.estimator_
         if hasattr(estimator, "decision_function"):
             scores = estimator.decision_function(X)
         elif hasattr(estimator, "predict_proba"):
-            scores = _log_odds(estimator.predict_proba(X))
+            scores = _log_odds(estimator.predict_proba(X), self.surest)
         else:
             scores = np.where(estimator.predict(X) == estimator.classes_[1], 1.0, -1.0)
         return np.asarray(scores, dtype=float).reshape(-1, 1)
@@ -60,11 +62,11 @@ class FittedSoftClassifier(FittedClassifier):
         return link.logits_of(np.log(np.maximum(proba, 1e-12)))
 
 
-def _log_odds(proba: Array) -> Array:
+def _log_odds(proba: Array, surest: float) -> Array:
     """Flatten extreme log-odds, but keep their order, which is all that ranks a rare class."""
     logs = np.log(np.maximum(np.asarray(proba, dtype=float), 1e-300))
     scores = logs[:, 1] - logs[:, 0]
-    believed = np.clip(scores, -_SUREST, _SUREST)
+    believed = np.clip(scores, -surest, surest)
     return believed + 0.1 * (scores - believed) / (1 + np.abs(scores - believed))
 
 
@@ -123,7 +125,7 @@ class WrappedClassifier(Model):
             soft = objective.soft_labels(bags)
             weights = bags.by_weight(soft.sum(axis=1))
             labels = self.classes[soft.argmax(axis=1)]
-            return FittedClassifier(self._trained(data.X, labels, weights, seed, verbose))
+            return FittedClassifier(self._trained(data.X, labels, weights, seed, verbose), _SUREST)
         if not hasattr(self.classifier, "predict_proba"):
             raise ValueError(
                 f"{self._name} has no predict_proba, which these targets need. Use a classifier "

@@ -1,8 +1,10 @@
 """The files of every format, as their release wrote them, load whole."""
 
+import inspect
 import json
 import lzma
 import pickle
+import pickletools
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -83,7 +85,8 @@ def test_estimators_keep_their_outputs(path):
         assert estimator.n_steps_ > steps
 
 
-def assert_keeps_outputs(path):
+@each_file(lambda case: case in fits.FITS)
+def test_special_fits_keep_their_outputs(path):
     if not all(map(find_spec, fits.FITS[path.stem].needs)):
         pytest.skip(f"{path.stem} needs an extra")
     expected = json.loads(path.with_suffix(".json").read_text())
@@ -95,11 +98,6 @@ def assert_keeps_outputs(path):
     posterior = expected.pop("posterior_proba")
     assert_allclose(actual["posterior_proba"], posterior, rtol=0, atol=1e-4 if is_float32 else 1e-6)
     assert_holds(actual, expected, 1e-4 if is_float32 else 1e-9)
-
-
-@each_file(lambda case: case in fits.FITS)
-def test_special_fits_keep_their_outputs(path):
-    assert_keeps_outputs(path)
 
 
 @each_file(lambda case: case == "unsorted-OnlineLinear")
@@ -141,6 +139,26 @@ def test_every_case_of_the_present_format_is_committed():
     assert {*cases.CASES, *fits.FITS, *objects.OBJECTS} <= present, (
         "run: python -m tests.stored.write"
     )
+
+
+def test_every_concrete_stored_class_is_in_some_file():
+    # `WrappedClassifier` is made anew for each call.
+    names = {"WrappedClassifier"}
+    for path in FILES:
+        if path.suffix in (".pkl", ".xz"):
+            names |= {
+                each for _, each, _ in pickletools.genops(pickled(path)) if isinstance(each, str)
+            }
+    only_bases = {"Display", "PredictionsDisplay", "_BagSearch", "_BagSplitter"}
+    concrete = {name for name, cls in _storage.CLASSES.items() if not inspect.isabstract(cls)}
+    assert concrete - only_bases - names == set(), "add a case: see doc/storing.rst"
+
+
+def test_every_named_network_is_in_some_file():
+    pytest.importorskip("tensorflow")
+    from sklearn_llp.models._network.architectures import BODIES
+
+    assert {f"network-{name}" for name in BODIES} <= {path.stem for path in FILES}
 
 
 def test_every_public_model_has_a_case():

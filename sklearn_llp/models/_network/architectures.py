@@ -1,6 +1,8 @@
 """The named networks: those of Busa-Fekete et al. 2023, appendix A.2, and a general MLP.
 
-Each maps a Keras tensor to the features that the output layer reads.
+Each maps a Keras tensor to the features that the output layer reads. A stored network holds
+its name and its `SIZES`, and is built again by these functions. So other kinds of layer need a new
+name, and the defaults here, which older files get, must not change.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,26 +20,30 @@ def mlp(x: Any, hidden: Sequence[int] = (100,)) -> Any:
     return x
 
 
-def small_convnet(x: Any) -> Any:
+def small_convnet(x: Any, filters: Sequence[int] = (32, 64)) -> Any:
     x = _as_image(x, smallest=10)
-    for filters in (32, 64):
-        x = _pool(_convolve(x, filters))
+    for width in filters:
+        x = _pool(_convolve(x, width))
     return layers.Dropout(0.5)(layers.Flatten()(x))
 
 
-def large_convnet(x: Any) -> Any:
+def large_convnet(x: Any, filters: Sequence[int] = (32, 64), hidden: Sequence[int] = (512,)) -> Any:
     x = _as_image(x, smallest=10)
-    for filters in (32, 64):
-        x = _convolve(x, filters, activation="relu", padding="same")
-        x = layers.Dropout(0.25)(_pool(_convolve(x, filters)))
-    return layers.Dropout(0.5)(mlp(x, (512,)))
+    for width in filters:
+        x = _convolve(x, width, activation="relu", padding="same")
+        x = layers.Dropout(0.25)(_pool(_convolve(x, width)))
+    return layers.Dropout(0.5)(mlp(x, hidden))
 
 
-def resnet11(x: Any) -> Any:
+def resnet11(
+    x: Any,
+    stem: int = 16,
+    blocks: Sequence[tuple[int, int, int]] = ((16, 64, 1), (64, 128, 2), (128, 256, 2)),
+) -> Any:
     """Three pre-activation bottleneck blocks (He et al. 2016)."""
     convolve = partial(_convolve, padding="same", kernel_initializer="he_normal")
-    x = _activate(convolve(_as_image(x, smallest=1), 16))
-    for narrow, wide, strides in ((16, 64, 1), (64, 128, 2), (128, 256, 2)):
+    x = _activate(convolve(_as_image(x, smallest=1), stem))
+    for narrow, wide, strides in blocks:
         branch = convolve(x if strides == 1 else _activate(x), narrow, 1, strides=strides)
         branch = convolve(_activate(branch), narrow)
         branch = convolve(_activate(branch), wide, 1)
@@ -52,6 +58,15 @@ BODIES: dict[str, Callable[..., Any]] = {
     "small_convnet": small_convnet,
     "large_convnet": large_convnet,
     "resnet11": resnet11,
+}
+#: The sizes of the layers that a new fit gets.
+SIZES: dict[str, dict[str, Any]] = {
+    "mlp": {"hidden": (100,)},
+    "adult_nn": {"hidden": (32,)},
+    "higgs_dnn": {"hidden": (300,) * 4},
+    "small_convnet": {"filters": (32, 64)},
+    "large_convnet": {"filters": (32, 64), "hidden": (512,)},
+    "resnet11": {"stem": 16, "blocks": ((16, 64, 1), (64, 128, 2), (128, 256, 2))},
 }
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,8 @@ class Blueprint(Stored):
     data_format: str | None = None
     #: Whether the rows are whole numbers, such as ids, that floats would round.
     has_large_ids: bool = False
+    #: The sizes of a named architecture's layers, of which `hidden` overrides one.
+    sizes: dict[str, Any] = field(default_factory=dict)
 
     @property
     def float_type(self) -> str:
@@ -56,7 +58,7 @@ class Blueprint(Stored):
             if self.mean is not None and self.spread is not None:
                 x = self._affine(x, 1 / self.spread, -self.mean / self.spread)
             if isinstance(self.architecture, str):
-                options = {} if self.hidden is None else {"hidden": self.hidden}
+                options = self.sizes | ({} if self.hidden is None else {"hidden": self.hidden})
                 output = keras.layers.Dense(self.n_outputs, dtype=self.float_type)
                 return keras.Model(inputs, output(BODIES[self.architecture](x, **options)))
             network = self._users_network(self.architecture)

@@ -187,6 +187,8 @@ class Network(Model):
             raise ValueError("A strategy chooses its own devices. Leave device='auto' with it.")
 
     def _blueprint(self, X: Any, bags: Bags, seed: int) -> Blueprint:
+        from sklearn_llp.models._network.architectures import SIZES
+
         self._check_architecture()
         hidden = _sizes("hidden", self.hidden)
         shape = row_shape(X, _sizes("input_shape", self.input_shape))
@@ -217,6 +219,7 @@ class Network(Model):
             policy=policy if policy.startswith("mixed") and dtypes == ["float32"] else None,
             data_format=keras.config.image_data_format(),
             has_large_ids=X.dtype == np.int64 and not standardize and bool(abs(X).max() > 2**24),
+            sizes=dict(SIZES[self.architecture]) if isinstance(self.architecture, str) else {},
         )
 
     def _scaling(self, X: Any, bags: Bags, shape: tuple[int, ...], dtype: str) -> tuple[Array, ...]:

@@ -34,17 +34,20 @@ class Design(Stored):
     gappy: Array
     categorical: Array
     n_levels: Array
+    #: `FEW_COLUMNS` at the fit. Older files get the default, so it must not change.
+    few_columns: int = 256
 
     @classmethod
     def of(cls, values: Array, levels: dict[int, list[str]], weights: Array) -> Self:
         categorical = np.array(sorted(levels), dtype=np.intp)
         n_levels = np.array([len(levels[column]) for column in categorical], dtype=np.intp)
         if sparse.issparse(values):
-            return cls(*_sparse_ranges(values), categorical, categorical, n_levels)
+            return cls(*_sparse_ranges(values), categorical, categorical, n_levels, FEW_COLUMNS)
         numeric = np.setdiff1d(np.arange(values.shape[1]), categorical)
         ranges = [measure_column(values[:, column], weights) for column in numeric]
         low, high, centre, scale, has_gaps = np.reshape(ranges, (-1, 5)).T
-        return cls(numeric, low, high, centre, scale, numeric[has_gaps > 0], categorical, n_levels)
+        gappy = numeric[has_gaps > 0]
+        return cls(numeric, low, high, centre, scale, gappy, categorical, n_levels, FEW_COLUMNS)
 
     @property
     def sources(self) -> Array:
@@ -70,7 +73,7 @@ class Design(Stored):
     @property
     def keeps_zeros(self) -> bool:
         """Whether it was made for wide sparse rows, which it leaves sparse."""
-        return FEW_COLUMNS < len(self.numeric) == self.width and not self.centre.any()
+        return self.few_columns < len(self.numeric) == self.width and not self.centre.any()
 
     def features(self, values: Array) -> Array:
         """Give the terms in float64, as a CSR matrix if most are zero."""
@@ -82,7 +85,8 @@ class Design(Stored):
         blocks = [self._scaled(dense(numbers), slice(None)), np.isnan(dense(values[:, self.gappy]))]
         if len(self.categorical):
             indicators = self._indicators(values)
-            blocks.append(indicators if indicators.shape[1] > FEW_COLUMNS else dense(indicators))
+            are_few = indicators.shape[1] <= self.few_columns
+            blocks.append(dense(indicators) if are_few else indicators)
         return side_by_side(blocks)
 
     def filled(self, values: Array) -> Array:

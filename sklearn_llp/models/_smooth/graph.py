@@ -39,6 +39,8 @@ class Graph(Stored):
     by_angle: bool
     centres: Array = None
     terms: Array = None
+    #: How many centres a row is linked to. Older files get the default, so it must not change.
+    n_links: int = 4
 
     @classmethod
     def of(cls, rows: Array, most_centres: int, *, by_angle: bool, seed: int) -> Self | None:
@@ -47,10 +49,10 @@ class Graph(Stored):
         n_centres = min(len(distinct) // _ROWS_PER_CENTRE[0], most_centres)
         if n_centres < _FEWEST_CENTRES:
             return None
-        graph = cls(_principal_axes(rows[distinct[:10_000]], seed), by_angle)
+        graph = cls(_principal_axes(rows[distinct[:10_000]], seed), by_angle, n_links=_N_LINKS)
         points = graph._points(rows[distinct[: _ROWS_PER_CENTRE[1] * n_centres]])
         graph.centres = _centres(points, n_centres)
-        if len(graph.centres) <= _N_LINKS:
+        if len(graph.centres) <= graph.n_links:
             return None
         graph.terms = _smoothest(graph._links(points), seed)
         return graph
@@ -66,13 +68,13 @@ class Graph(Stored):
     def _index(self) -> NearestNeighbors:
         # Beyond a few dimensions, a tree visits most of the centres anyway.
         algorithm = "kd_tree" if self.centres.shape[1] <= 6 else "brute"
-        return NearestNeighbors(n_neighbors=_N_LINKS + 1, algorithm=algorithm).fit(self.centres)
+        return NearestNeighbors(n_neighbors=self.n_links + 1, algorithm=algorithm).fit(self.centres)
 
     def _links(self, points: Array) -> Array:
         """Share each row among its nearest centres, by how much nearer they are than the next."""
         distances, nearest = self._index.kneighbors(points)
         shares = normalize(distances[:, -1:] ** 2 - distances[:, :-1] ** 2 + 1e-12, "l1")
-        entries = shares.ravel(), nearest[:, :-1].ravel(), _N_LINKS * np.arange(len(points) + 1)
+        entries = shares.ravel(), nearest[:, :-1].ravel(), self.n_links * np.arange(len(points) + 1)
         return sparse.csr_array(entries, (len(points), len(self.centres)))
 
 

@@ -15,7 +15,8 @@ from sklearn_llp.models._smooth.design import measure_column
 
 #: The cells along a side of the grid, and the pixels to which a longer side is first reduced.
 _N_CELLS, _N_PIXELS = 6, 32
-_ANGLES = np.arange(8, dtype=np.float32) * np.float32(np.pi / 4)
+#: The directions of edges, evenly spread.
+_N_ANGLES = 8
 #: How much the colours vary, in standard deviations of the edges.
 _COLOUR_SHARE = 0.3
 
@@ -30,6 +31,10 @@ class ImageDesign(Stored):
     high: Array
     centre: Array
     colour_weight: float = 1.0
+    #: The grid. Older files get the defaults, so they must not change.
+    n_cells: int = 6
+    n_pixels: int = 32
+    n_angles: int = 8
 
     @classmethod
     def of(cls, sample: Array) -> Self:
@@ -37,6 +42,7 @@ class ImageDesign(Stored):
         pixels = (each.ravel()[:: 1 + 2 * (each.size // 10**6)] for each in channels)
         ranges = np.array([measure_column(each, np.ones(len(each))) for each in pixels])
         design = cls(sample.shape[1:], *ranges.T[:3])
+        design.n_cells, design.n_pixels, design.n_angles = _N_CELLS, _N_PIXELS, _N_ANGLES
         edges, colours = (part.var(axis=0).sum() for part in design._parts(sample))
         if edges > 0 and colours > 0:
             design.colour_weight = float(_COLOUR_SHARE * np.sqrt(edges / colours))
@@ -44,8 +50,8 @@ class ImageDesign(Stored):
 
     @property
     def width(self) -> int:
-        n_cells = min(self.shape[0], _N_CELLS) * min(self.shape[1], _N_CELLS)
-        return n_cells * (len(_ANGLES) + len(self.low))
+        n_cells = min(self.shape[0], self.n_cells) * min(self.shape[1], self.n_cells)
+        return n_cells * (self.n_angles + len(self.low))
 
     def features(self, images: Array) -> Array:
         edges, colours = self._parts(images)
@@ -56,15 +62,17 @@ class ImageDesign(Stored):
         pixels = np.clip(_by_channel(images), low, high)
         pixels -= centre
         pixels /= np.where(high > low, high - low, 1)
-        pixels = _pooled(np.nan_to_num(pixels.astype(np.float32, order="C"), copy=False), _N_PIXELS)
-        colours = _pooled(pixels, _N_CELLS).reshape(len(pixels), -1)
+        pixels = np.nan_to_num(pixels.astype(np.float32, order="C"), copy=False)
+        pixels = _pooled(pixels, self.n_pixels)
+        colours = _pooled(pixels, self.n_cells).reshape(len(pixels), -1)
 
         grey = np.pad(pixels.mean(axis=1), [(0, 0), (1, 1), (1, 1)], mode="edge")
         down, right = grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1], grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2]
-        # A gradient counts towards the two directions that are within 45° of it.
+        # A gradient counts towards the directions that are within 45° of it.
         least = np.sqrt((down**2 + right**2) / 2)
-        along = (np.cos(angle) * right + np.sin(angle) * down - least for angle in _ANGLES)
-        edges = np.hstack([_pooled(np.maximum(each, 0), _N_CELLS) for each in along])
+        angles = np.arange(self.n_angles, dtype=np.float32) * np.float32(2 * np.pi / self.n_angles)
+        along = (np.cos(angle) * right + np.sin(angle) * down - least for angle in angles)
+        edges = np.hstack([_pooled(np.maximum(each, 0), self.n_cells) for each in along])
         return normalize(np.sqrt(edges).reshape(len(edges), -1)), colours
 
 
