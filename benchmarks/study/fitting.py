@@ -33,8 +33,8 @@ HELD_OUT = 0.2
 class _PapersDAClassifier(DAClassifier):
     """DA from random weights. The package's own starts from a proportion-matching fit."""
 
-    def _task(self, bags: Any) -> Task:
-        return replace(super()._task(bags), warm_up=None)
+    def _task(self, *arguments: Any) -> Task:
+        return replace(super()._task(*arguments), warm_up=None)
 
 
 def run_fit(folder: Path, fit: Fit) -> dict[str, Any]:

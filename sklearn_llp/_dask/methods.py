@@ -27,7 +27,7 @@ def read(
     estimator: Any, X: Any, *supervision: Any, reset: bool, classes: Array | None = None
 ) -> tuple[DaskData, Array]:
     """Check the input and record its features. Give blocks of whole bags, and the classes."""
-    model = estimator._model()
+    model = estimator._model({})
     if "dask" not in model._accepts:
         raise ValueError(
             f"Only model=Linear() trains on a Dask X, and not {type(estimator.model).__name__}. "
@@ -35,7 +35,7 @@ def read(
             "predict on Dask."
         )
     X = _check_columns(estimator, X, reset=reset)
-    prepare = partial(model._check_X, copy.copy(estimator), reset=False)
+    prepare = partial(model._check_X, estimator, reset=False)
     check_coefficients(X.shape[1], 2, SOLVER_COPIES)  # before any reading, which tells the classes
     rows, classes = read_rows(X, *supervision, prepare=prepare)
     check_coefficients(X.shape[1], rows.bags.n_classes, SOLVER_COPIES)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from sklearn_llp._bags.observation import Observation
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._estimators.base import BagClassifier
+from sklearn_llp._estimators.base import HasBagEffect, Learnt
+from sklearn_llp._estimators.classifier import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
-from sklearn_llp._estimators.natural_bags import HasBagEffect
+from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._training.task import Task
 
 
@@ -48,9 +48,8 @@ class BagLikelihoodClassifier(HasBagEffect, BagClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _takes(self, observed: Observation) -> bool:
+    def _takes(self, bags: Bags) -> bool:
         return True
 
-    def _task(self, bags: Bags) -> Task:
-        likelihood = self._likelihood(bags)
+    def _task(self, bags: Bags, likelihood: Likelihood, learnt: Learnt) -> Task:
         return Task.of_likelihood(likelihood.for_training(), likelihood, may_start=True)

@@ -3,8 +3,10 @@
 from typing import Any
 
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._estimators.base import BagClassifier
+from sklearn_llp._estimators.base import Learnt
+from sklearn_llp._estimators.classifier import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
+from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._objectives.da import DA
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._objectives.prop_match import LogPropMatch
@@ -52,7 +54,7 @@ class DAClassifier(BagClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _task(self, bags: Bags) -> Task:
+    def _task(self, bags: Bags, likelihood: Likelihood, learnt: Learnt) -> Task:
         check_number("alpha", self.alpha, above=0, below=1)
         check_choice("loss", self.loss, ("log", "squared"))
         if bags.observed.noise is not None:
@@ -62,7 +64,7 @@ class DAClassifier(BagClassifier):
             )
         return Task(
             DA(float(self.alpha), LOSSES[self.loss]),
-            self._likelihood(bags),
+            likelihood,
             warm_up=LogPropMatch(),
             penalty="restarts",
             calibrate=not bags.are_labels,  # fitted to its own guesses, it is overconfident

@@ -7,8 +7,10 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._estimators.base import BagClassifier
+from sklearn_llp._estimators.base import Learnt
+from sklearn_llp._estimators.classifier import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
+from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._parameters import check_choice, check_flag
@@ -17,7 +19,7 @@ from sklearn_llp._training.task import Task
 from sklearn_llp._validation.classes import read_by_class
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import BagWarning
-from sklearn_llp.models._base import Fitted
+from sklearn_llp.models._base import Model
 
 
 @with_shared_docs
@@ -69,44 +71,44 @@ class EasyLLPClassifier(BagClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _objective(self) -> EasyLLP:
+    def _objective(self, classes: Array) -> EasyLLP:
         check_choice("loss", self.loss, ("log", "squared", "double_hinge"))
         check_choice("sampling", self.sampling, ("all", "pick_one"))
         check_flag("variance_reduction", self.variance_reduction)
         return EasyLLP(
             LOSSES[self.loss],
-            class_prior=None if self.class_prior is None else self._prior(),
+            class_prior=None if self.class_prior is None else self._prior(classes),
             variance_reduction=bool(self.variance_reduction),
         )
 
-    def _task(self, bags: Bags) -> Task:
-        task = Task.of_soft_labels(self._objective(), self._likelihood(bags))
+    def _task(self, bags: Bags, likelihood: Likelihood, learnt: Learnt) -> Task:
+        task = Task.of_soft_labels(self._objective(learnt["classes_"]), likelihood)
         return replace(task, one_row_a_bag=self.sampling == "pick_one")
 
-    def _needs_random_bags(self) -> str:
+    def _needs_random_bags(self, bags: Bags) -> str:
         return type(self).__name__
 
-    def _train(self, data: Data) -> tuple[Fitted, Task]:
-        if self._objective().prepare(data.bags).shift is not None and data.bags.observed.is_exact:
+    def _train(self, model: Model, data: Data, learnt: Learnt) -> Learnt:
+        objective = self._objective(learnt["classes_"]).prepare(data.bags)
+        if objective.shift is not None and data.bags.observed.is_exact:
             warn(
                 "A class's soft labels have a negative mean, so they were shifted. The bags are "
                 "too few, or class_prior is far from their shares. Use variance_reduction=True.",
                 BagWarning,
             )
-        return super()._train(data)
+        return super()._train(model, data, learnt)
 
-    def _prior(self) -> Array:
-        classes = self.classes_.tolist()
+    def _prior(self, classes: Array) -> Array:
         try:
-            prior = read_by_class(self.class_prior, self.classes_, "class_prior")
+            prior = read_by_class(self.class_prior, classes, "class_prior")
         except ValueError:
             prior = np.zeros(0)
         if prior.ndim == 0:
             prior = np.array([1 - prior, prior])
         if prior.shape != (len(classes),) or not (prior.min() > 0 and abs(prior.sum() - 1) < 0.02):
             raise ValueError(
-                f"class_prior must give each of the classes {classes} a share above 0, and they "
-                f"must sum to 1; got {self.class_prior!r}. For two classes, the positive "
-                "class's share is enough."
+                f"class_prior must give each of the classes {classes.tolist()} a share above 0, "
+                f"and they must sum to 1; got {self.class_prior!r}. For two classes, the "
+                "positive class's share is enough."
             )
         return prior / prior.sum()

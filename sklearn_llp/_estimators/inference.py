@@ -9,14 +9,11 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_llp import _dask
-from sklearn_llp._arrays import Array, NumPy
-from sklearn_llp._bags.observation import Counts
+from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._inference import coefficients
 from sklearn_llp._inference.expected_counts import ExpectedCounts
 from sklearn_llp._inference.likelihood_score import LikelihoodScore
-from sklearn_llp._objectives import link
-from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._parameters import check_number
 from sklearn_llp._progress import showing_progress
 from sklearn_llp._statistics.count_errors import dispersion
@@ -130,9 +127,10 @@ class InferenceMixin:
         if not self._takes_overlaps:
             require_one_report(bags, type(self).__name__)
         data, rows = rows_in_bags(logits, bags, rows)
-        result = link.probabilities(NumPy, logits)
+        likelihood = self._likelihood(bags)
+        result = likelihood.mean(logits)
         with showing_progress(self.verbose):
-            result[rows] = data.posterior(self._likelihood(bags))
+            result[rows] = data.posterior(likelihood)
         return result
 
     @_dask.dispatch
@@ -174,9 +172,9 @@ class InferenceMixin:
         X = self._check_X(X, reset=False)
         bags, rows = self._bags_of(X.shape[0], y, proportions, bag_ids, sample_weight)
         require_one_report(bags, "coef_intervals")
-        if not self._takes(bags.observed):
+        if not self._takes(bags):
             require_counts(bags, type(self).__name__)
-        if not isinstance(self._task(bags).objective, Likelihood):
+        if not self._task(bags, self._likelihood(bags), self._learnt).objective.is_likelihood:
             raise ValueError(
                 f"coef_intervals needs a likelihood fit, and this {type(self).__name__} is not "
                 "one. Use BagLikelihoodClassifier, or for noisy labels method='forward'."
@@ -222,11 +220,11 @@ def _coef_intervals(
     likelihood, ratio = estimator._likelihood(bags), np.nan
     matrix = likelihood.noise_matrix(bags.n_classes)
     equations: Any = LikelihoodScore(X, bags, basis, likelihood.for_training())
-    if isinstance(bags.observed, Counts):
+    if bags.observed.gives_counts:
         equations = ExpectedCounts(X, bags, basis, matrix, estimator._effect, with_rates)
     point = coefficients.solve(equations, params)
     covariance, reach = coefficients.margins(equations, point, confidence)
-    if isinstance(bags.observed, Counts):
+    if bags.observed.gives_counts:
         ratio = dispersion(equations.proba(point) @ matrix, bags).value / (
             1 - unknowns / bags.total_bags
         )

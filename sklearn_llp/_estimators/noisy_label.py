@@ -9,11 +9,11 @@ from sklearn.utils import Tags
 
 from sklearn_llp import _dask
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.observation import Observation
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._estimators.base import BagClassifier
+from sklearn_llp._estimators.base import HasBagEffect, Learnt, attributes_of
+from sklearn_llp._estimators.classifier import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
-from sklearn_llp._estimators.natural_bags import HasBagEffect
+from sklearn_llp._fitting.recipe import Trained
 from sklearn_llp._noise_rates.annotators import estimate_matrices, typical_matrix
 from sklearn_llp._noise_rates.rate_warnings import warn_if_rates_contradict, warn_of_doubts
 from sklearn_llp._noise_rates.search import estimate_noise
@@ -24,11 +24,12 @@ from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._parameters import check_choice, check_number
 from sklearn_llp._targets.supervision import read_supervision
-from sklearn_llp._training.data import Data, InMemoryData
+from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.columns import comes_from
 from sklearn_llp._validation.noise_matrix import noise_matrix
-from sklearn_llp.models._base import Fitted
+from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._pilot import pilot_data, pilot_model
 
 
 @with_shared_docs
@@ -98,8 +99,6 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     _takes_classifiers = True
 
     noise_matrix_: Array
-    #: Whether `fit` got labels of two classes, which is all that a classifier can be weighted for.
-    _has_binary_labels: bool = True
 
     def __init__(
         self,
@@ -157,123 +156,118 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
 
         return pd.Series(chances, index=X.index, name="label_error_proba")
 
-    def _check_data(self, data: Data) -> None:
-        if not self._takes_any_method() and hasattr(self.model, "predict_proba"):
-            self._has_binary_labels = data.bags.are_labels and data.bags.n_classes == 2
+    def _check_data(self, data: Data, learnt: Learnt) -> None:
         self._check_parameters(data.bags)
-        super()._check_data(data)
+        super()._check_data(data, learnt)
 
-    def _needs_soft_labels(self, data: Data) -> bool:
-        return self._method() == "forward" and super()._needs_soft_labels(data)
+    def _takes(self, bags: Bags) -> bool:
+        has_rates = bags.observed.has_annotators or not self._estimates_rates()
+        return super()._takes(bags) or (self._method(bags) == "forward" and has_rates)
 
-    def _sees_true_labels(self, bags: Bags) -> bool:
-        return False
-
-    def _task(self, bags: Bags) -> Task:
-        if isinstance(bags.observed, Answers):
-            return Task.of_likelihood(*[self._likelihood(bags)] * 2)
-        return self._corrected(self._method(), self.noise_matrix_, bags)
-
-    def _takes(self, observed: Observation) -> bool:
-        has_rates = isinstance(observed, Answers) or not self._estimates_rates()
-        return super()._takes(observed) or (self._method() == "forward" and has_rates)
-
-    def _given_effect(self) -> float | None:
-        effect = super()._given_effect()
-        if effect and self._needs_random_bags():
-            raise ValueError(
-                f"bag_effect belongs to method='forward'; {self._method()!r} would ignore it."
-            )
-        return 0.0 if self._needs_random_bags() else effect
-
-    def _plain_likelihood(self, bags: Bags) -> Likelihood:
-        if not isinstance(bags.observed, Answers):
-            return noisy.forward(self.noise_matrix_, likelihood_of(bags.observed))
-        if not hasattr(self, "annotators_"):
-            return likelihood_of(bags.observed)
-        # A new annotator is taken to be a typical one.
-        known = np.concatenate([self.annotator_matrices_, self.noise_matrix_[None]])
-        return AnswerLikelihood(known[bags.observed.places_among(self.annotators_)])
-
-    def _needs_random_bags(self) -> str | None:
-        method = self._method()
+    def _needs_random_bags(self, bags: Bags) -> str | None:
+        method = self._method(bags)
         return None if method == "forward" else f"NoisyLabelClassifier(method={method!r})"
 
-    def _train(self, data: Data) -> tuple[Fitted, Task]:
-        fitted = None
-        if self._estimates_rates():
-            fitted = self._estimate_rates(data)
-        else:
-            self.noise_matrix_ = self._given_matrix()
-            warn_if_rates_contradict(self.noise_matrix_, data.bags, self.classes_, self.alpha)
-        if fitted is not None and self._method() == "forward" and data.bags.are_labels:
-            return fitted, self._task(data.bags)
-        return super()._train(data)
+    def _given_effect(self, bags: Bags) -> float | None:
+        effect, method = super()._given_effect(bags), self._method(bags)
+        if method == "forward":
+            return effect
+        if effect:
+            raise ValueError(f"bag_effect belongs to method='forward'; {method!r} would ignore it.")
+        return 0.0
 
-    def _train_further(self, data: Data, previous: Fitted | None) -> tuple[Fitted, Task]:
-        if not self._estimates_rates():
-            self.noise_matrix_ = self._given_matrix()
-        elif previous is None:
-            self._estimate_rates(data, " partial_fit goes by its first batch alone.")
-        return super()._train_further(data, previous)
+    def _plain_likelihood(self, bags: Bags, learnt: Learnt) -> Likelihood:
+        if not bags.observed.has_annotators:
+            return noisy.forward(learnt["noise_matrix_"], likelihood_of(bags.observed))
+        if "annotators_" not in learnt:
+            return likelihood_of(bags.observed)
+        # A new annotator is taken to be a typical one.
+        known = np.concatenate([learnt["annotator_matrices_"], learnt["noise_matrix_"][None]])
+        return AnswerLikelihood(known[bags.observed.places_among(learnt["annotators_"])])
 
-    def _corrected(self, method: str, matrix: Array, bags: Bags) -> Task:
-        likelihood = with_effect(noisy.forward(matrix, likelihood_of(bags.observed)), self._effect)
+    def _task(self, bags: Bags, likelihood: Likelihood, learnt: Learnt) -> Task:
+        return self._corrected(self._method(bags), likelihood, bags)
+
+    def _corrected(self, method: str, likelihood: Likelihood, bags: Bags) -> Task:
+        """Give a method's task, under the noise matrix that the likelihood holds."""
         if method == "forward":
             return Task.of_likelihood(likelihood.for_training(), likelihood)
+        matrix = likelihood.noise_matrix(bags.n_classes)
         correct = noisy.unbiased if method == "unbiased" else noisy.weighted
         # The shift only holds an intercept back, and the regret bound needs unbiased gradients.
-        may_shift = self._model()._has_intercept
+        may_shift = self._model({})._has_intercept
         objective = replace(correct(LOSSES[self.loss], matrix), may_shift=may_shift)
         task = Task.of_soft_labels(objective, likelihood)
         # Weights keep the sign of the log-odds, but not their size.
         keeps_odds = method == "unbiased" or noisy.is_clean(matrix)
         return task if keeps_odds else replace(task, calibrate=True)
 
-    def _estimate_rates(self, data: Data, note: str = "") -> Fitted | None:
-        """Set `noise_matrix_`. Give the forward method's fit, if one was made on the way."""
+    def _train(self, model: Model, data: Data, learnt: Learnt) -> Learnt:
+        bags, classes = data.bags, learnt["classes_"]
+        if self._estimates_rates():
+            noise, fitted = self._estimate_noise(model, data)
+        else:
+            noise, fitted = {"noise_matrix_": self._given_matrix(classes)}, None
+            warn_if_rates_contradict(noise["noise_matrix_"], bags, classes, self.alpha)
+        if fitted is not None and self._method(bags) == "forward" and bags.are_labels:
+            # The search's last fit is the very one that training would make.
+            plain = self._plain_likelihood(bags, noise)
+            task = self._task(bags, with_effect(plain, self._given_effect(bags) or 0.0), learnt)
+            return noise | attributes_of(Trained(fitted, task))
+        return noise | super()._train(model, data, learnt | noise)
+
+    def _train_further(self, model: Model, data: Data, learnt: Learnt) -> Learnt:
+        noise: Learnt = {}
+        if not self._estimates_rates():
+            noise = {"noise_matrix_": self._given_matrix(learnt["classes_"])}
+        elif "_fitted" not in learnt:
+            note = " partial_fit goes by its first batch alone."
+            noise, _ = self._estimate_noise(model, data, note)
+        return noise | super()._train_further(model, data, learnt | noise)
+
+    def _estimate_noise(
+        self, model: Model, data: Data, note: str = ""
+    ) -> tuple[Learnt, Fitted | None]:
+        """Give the attributes that describe the noise, and any fit to all rows made under it."""
+        seed, method = self._seed(), "forward"
+        if not self._takes_any_method():
+            if self._method(data.bags) == "weighted":
+                method = "weighted"
+            else:  # a classifier cannot maximise the likelihood, so its pilot's model stands in
+                model, data = pilot_model(model), pilot_data(model, data, seed)
         rows = data.in_memory(
             "noise_rates='auto' needs the rows in memory. Estimate the rates on a sample, as "
             "in rates = NoisyLabelClassifier().fit(X_sample, y_sample).noise_matrix_, and "
             "pass noise_rates=rates to fit on Dask."
         )
-        if isinstance(rows.bags.observed, Answers):
-            self._estimate_annotators(rows)
-            return None
-        method = "forward" if self._takes_any_method() else "weighted"
 
-        def train(part: Data, matrix: Array) -> Fitted:
-            return self._fit_model(part, self._corrected(method, matrix, part.bags))
+        def train(part: Data, noise: Array) -> Fitted:
+            if part.bags.observed.has_annotators:
+                likelihood: Likelihood = AnswerLikelihood(noise)
+            else:
+                likelihood = noisy.forward(noise, likelihood_of(part.bags.observed))
+            task = self._corrected(method, likelihood, part.bags)
+            return model._fit(part, task, seed=seed, verbose=self.verbose)
 
-        is_linear = self._model()._is_linear
-        estimate = estimate_noise(train, rows, is_linear=is_linear, seed=self._seed())
-        self.noise_matrix_ = estimate.matrix
+        if rows.bags.observed.has_annotators:
+            n_rounds = 2 if model._is_linear else 1
+            matrices = estimate_matrices(train, rows, n_rounds=n_rounds, seed=seed)
+            return _annotators_attributes(matrices, rows.bags.observed), None
+        estimate = estimate_noise(train, rows, is_linear=model._is_linear, seed=seed)
         warn_of_doubts(estimate, note)
-        return estimate.fitted
+        return {"noise_matrix_": estimate.matrix}, estimate.fitted
 
-    def _estimate_annotators(self, data: InMemoryData) -> None:
-        def train(part: Data, matrices: Array) -> Fitted:
-            return self._fit_model(part, Task.of_likelihood(*[AnswerLikelihood(matrices)] * 2))
-
-        answers, n_rounds = data.bags.observed, 2 if self._model()._is_linear else 1
-        matrices = estimate_matrices(train, data, n_rounds=n_rounds, seed=self._seed())
-        self.annotators_, self.annotator_matrices_ = answers.annotators, matrices
-        self.annotator_reliability_ = np.einsum("acc->a", matrices) / answers.n_classes
-        self.noise_matrix_ = typical_matrix(matrices, answers)
-
-    def _given_matrix(self) -> Array:
+    def _given_matrix(self, classes: Array) -> Array:
         if self.alpha is not None:
             return noisy.least_noise_for(self.alpha)
-        return noise_matrix(self.noise_rates, self.classes_)
+        return noise_matrix(self.noise_rates, classes)
 
     def _check_parameters(self, bags: Bags) -> None:
         check_choice("method", self.method, ("auto", "unbiased", "weighted", "forward"))
         check_choice("loss", self.loss, ("log", "squared_margin", "hinge", "huber"))
         check_number("alpha", self.alpha, above=0, below=1, also=(None,))
-        method = self._method()
-        if isinstance(bags.observed, Answers) and (
-            method != "forward" or not self._has_auto_rates()
-        ):
+        method = self._method(bags)
+        if bags.observed.has_annotators and (method != "forward" or not self._has_auto_rates()):
             raise ValueError(
                 "Each annotator's noise is fitted by the forward method. Leave noise_rates, "
                 "method, alpha and loss at their defaults, and use a model with probabilities."
@@ -288,7 +282,7 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
                 "method='weighted' or 'forward'. For 'unbiased', use a model from "
                 "sklearn_llp.models; for a kernel, put Nystroem before it in a Pipeline."
             )
-        self._model()._check_loss(self.loss)
+        self._model({})._check_loss(self.loss)
         if method == "forward" and self.loss != "log":
             raise ValueError(
                 f"method='forward' is a likelihood, so its loss is 'log'. For loss={self.loss!r}, "
@@ -300,10 +294,15 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
                 f"{bags.n_classes} classes. Use 'forward' or 'unbiased'."
             )
 
-    def _method(self) -> str:
+    def _method(self, bags: Bags) -> str:
         if self.method != "auto":
             return self.method
-        if self.alpha is not None or (self._has_binary_labels and not self._takes_any_method()):
+        # A classifier can be weighted only for labels of two classes, and else needs probabilities.
+        has_binary_labels = bags.are_labels and bags.n_classes == 2
+        weighs_classifier = not self._takes_any_method() and (
+            has_binary_labels or not hasattr(self.model, "predict_proba")
+        )
+        if self.alpha is not None or weighs_classifier:
             return "weighted"
         return "forward" if self.loss == "log" else "unbiased"
 
@@ -315,7 +314,7 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
 
     def _takes_any_method(self) -> bool:
         try:
-            return "any_objective" in self._model()._accepts
+            return "any_objective" in self._model({})._accepts
         except ValueError:  # for `fit` to report
             return True
 
@@ -325,3 +324,12 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         has_proba = self._takes_any_method() or hasattr(self.model, "predict_proba")
         tags.classifier_tags.multi_class = has_proba and not is_weighted
         return tags
+
+
+def _annotators_attributes(matrices: Array, answers: Answers) -> Learnt:
+    return {
+        "annotators_": answers.annotators,
+        "annotator_matrices_": matrices,
+        "annotator_reliability_": np.einsum("acc->a", matrices) / answers.n_classes,
+        "noise_matrix_": typical_matrix(matrices, answers),
+    }

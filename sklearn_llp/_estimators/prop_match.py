@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from sklearn_llp._bags.observation import Counts, Observation
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._estimators.base import BagClassifier
+from sklearn_llp._estimators.base import Learnt
+from sklearn_llp._estimators.classifier import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
+from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._objectives.prop_match import LogPropMatch, SquaredPropMatch
-from sklearn_llp._objectives.sampled import SampledCounts
 from sklearn_llp._parameters import check_choice
-from sklearn_llp._training.effect_size import overdispersion
 from sklearn_llp._training.task import Task
 
 
@@ -43,17 +42,13 @@ class PropMatchClassifier(BagClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _takes(self, observed: Observation) -> bool:
-        parts = getattr(observed, "parts", [observed])
-        return all(isinstance(part, Counts | SampledCounts) for part in parts)
+    def _takes(self, bags: Bags) -> bool:
+        return bags.observed.gives_shares
 
-    def _task(self, bags: Bags) -> Task:
+    def _task(self, bags: Bags, likelihood: Likelihood, learnt: Learnt) -> Task:
         check_choice("loss", self.loss, ("log", "squared"))
-        if not isinstance(bags.observed, Counts):
-            return Task.of_likelihood(self._likelihood(bags).for_training(), self._likelihood(bags))
+        if not bags.observed.gives_counts:
+            return Task.of_likelihood(likelihood.for_training(), likelihood)
         if self.loss == "log":
-            overcounting = overdispersion(bags, self._effect)
-            return Task.of_likelihood(
-                LogPropMatch(), self._likelihood(bags), overcounting=overcounting
-            )
-        return Task(SquaredPropMatch(), self._likelihood(bags))
+            return Task.of_likelihood(LogPropMatch(), likelihood)
+        return Task(SquaredPropMatch(), likelihood)

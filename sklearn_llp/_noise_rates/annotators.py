@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from sklearn_llp._arrays import Array, NumPy
+from sklearn_llp._fitting.cross_fit import cross_predict
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.answers import Answers, fit_matrices
 from sklearn_llp._training.data import InMemoryData
-from sklearn_llp._training.holdout import cross_predict
 from sklearn_llp.models._base import Fitted
 
 
@@ -18,11 +18,11 @@ def estimate_matrices(
     """Start from the annotators' agreement, then also judge them by held-out predictions."""
     matrices = data.bags.observed.own_matrices
     for _ in range(n_rounds):
-        logits = cross_predict(lambda part: train(part, matrices), data, n_folds=3, seed=seed)  # noqa: B023
-        if logits is None:
+        out_of_fold = cross_predict(lambda part: train(part, matrices), data, n_folds=3, seed=seed)  # noqa: B023
+        if out_of_fold is None:
             break
-        bags = logits.bags
-        scores = bags.total(link.log_probabilities(NumPy, logits.X))
+        logits, bags = out_of_fold.predictions.X, out_of_fold.predictions.bags
+        scores = bags.total(link.log_probabilities(NumPy, logits))
         matrices = fit_matrices(bags.observed, scores.clip(min=-20), bags.bag_copies)
     return matrices
 

@@ -1,11 +1,13 @@
 """Estimating the noise matrix with any model, by turns: train under it, then refit it."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._fitting.cross_fit import cross_predict
 from sklearn_llp._noise_rates.fit_matrix import (
     CLEAR_GAIN,
     RESEMBLANCE,
@@ -18,7 +20,6 @@ from sklearn_llp._noise_rates.scored import Scored
 from sklearn_llp._noise_rates.upper_bounds import UpperBounds
 from sklearn_llp._objectives.noisy import is_clean
 from sklearn_llp._training.data import InMemoryData
-from sklearn_llp._training.holdout import cross_predict
 from sklearn_llp.models._base import Fitted
 
 #: Trains a model on some data, under a noise matrix.
@@ -44,10 +45,12 @@ class NoiseEstimate(NamedTuple):
 
 
 class _Round(NamedTuple):
-    """What training under `matrix` showed. `fitted` is the model, if it saw all rows."""
+    """What training under `matrix` showed."""
 
     matrix: Array
-    fitted: Fitted | None
+    #: The last model that was trained, and whether it saw all rows.
+    fitted: Fitted
+    saw_all_rows: bool
     scored: Scored
     fit: NoiseFit
     whole: NoiseFit
@@ -60,7 +63,7 @@ class _Round(NamedTuple):
         return NoiseEstimate(
             matrix,
             not is_doubtful and pins_rates(self.fit, self.scored),
-            self.fitted if matrix is self.matrix else None,
+            self.fitted if self.saw_all_rows and matrix is self.matrix else None,
         )
 
     def row_dependent_rate(self, matrix: Array) -> float | None:
@@ -90,12 +93,13 @@ def estimate_noise(
         if rival is not None and rival.fit.cost < current.fit.cost:
             current = current if is_clean(rival.fit.matrix) else rival
 
-    found = search.checked(current.fit.matrix)
+    upper_bounds = cache(partial(search.upper_bounds, current.fitted))
+    found = search.checked(current.fit.matrix, upper_bounds)
     for _ in range(search.most_refits):
         if _has_settled(current.matrix, found):
             break
         current = search.round(found) or current
-        found = search.checked(current.fit.matrix)
+        found = search.checked(current.fit.matrix, upper_bounds)
     matrix = current.matrix if _has_settled(current.matrix, found) else found
     estimate = current.estimate(matrix, in_sample=search.in_sample)
     return estimate._replace(row_dependent_rate=first.row_dependent_rate(matrix))
@@ -119,35 +123,30 @@ class _Search:
         is_plenty = self.in_sample and bags.total_bags >= 8 * needed
         self._training: Any = (data.sample if is_plenty else None) or data
         self.most_refits = 3 if self.in_sample else 1 if is_linear else 0
-        self._upper_bounds: UpperBounds | None = None
 
     def round(self, matrix: Array) -> _Round | None:
-        def train(data: InMemoryData) -> Fitted:
-            self._latest: Any = self._train(data, matrix)
-            return self._latest
-
         data, n_folds = self._data, 5 if self._is_linear else 3
-        fitted = train(self._training) if self.in_sample else None
-        logits = (
-            data.transformed(fitted.logits)
-            if fitted
-            else cross_predict(train, data, n_folds=n_folds, seed=self._seed)
-        )
-        if logits is None:
-            return None
-        scored = Scored.of(logits.X, logits.bags)
-        return _Round(
-            matrix, fitted if self._training is data else None, scored, *fit_noise(scored)
-        )
-
-    def checked(self, matrix: Array) -> Array:
-        """Lower any rates of a linear model that exceed their upper bounds."""
-        if not (
-            self._is_linear and self._data.bags.are_labels and np.diag(matrix).min() < 1 - _SETTLED
-        ):
-            return matrix
-        if self._upper_bounds is None:
-            self._upper_bounds = UpperBounds.find(
-                self._training.X, self._training.bags, self._latest.coef_, self._seed
+        if self.in_sample:
+            fitted = self._train(self._training, matrix)
+            logits = data.transformed(fitted.logits)
+        else:
+            out_of_fold = cross_predict(
+                lambda part: self._train(part, matrix), data, n_folds=n_folds, seed=self._seed
             )
-        return self._upper_bounds.applied(matrix)
+            if out_of_fold is None:
+                return None
+            fitted, logits = out_of_fold.last_fit, out_of_fold.predictions
+        scored, saw_all_rows = (
+            Scored.of(logits.X, logits.bags),
+            self.in_sample and self._training is data,
+        )
+        return _Round(matrix, fitted, saw_all_rows, scored, *fit_noise(scored))
+
+    def upper_bounds(self, linear: Any) -> UpperBounds:
+        return UpperBounds.find(self._training.X, self._training.bags, linear.coef_, self._seed)
+
+    def checked(self, matrix: Array, upper_bounds: Callable[[], UpperBounds]) -> Array:
+        """Lower any rates of a linear model that exceed their upper bounds."""
+        is_noisy = np.diag(matrix).min() < 1 - _SETTLED
+        is_bounded = self._is_linear and self._data.bags.are_labels and is_noisy
+        return upper_bounds().applied(matrix) if is_bounded else matrix

@@ -29,8 +29,13 @@ _NUDGE = 0.02
 _Shifted: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 
-def with_effect(likelihood: Likelihood, deviation: float) -> Likelihood:
-    """Give the likelihood of the same observations, in bags that differ by this much."""
+def with_effect(likelihood: Likelihood, deviation: float | None) -> Likelihood:
+    """Give the likelihood of the same observations, in bags that differ by this much.
+
+    With None, the deviation is a free parameter, for a mixed model to fit.
+    """
+    if deviation is None:
+        return WithFreeEffect(likelihood)
     return add_effect(likelihood, deviation) if deviation else likelihood
 
 
@@ -41,11 +46,66 @@ def add_effect(likelihood: Likelihood, deviation: float) -> Likelihood:
 
 
 @dataclass(frozen=True, eq=False)
-class WithEffect(Likelihood):
-    """The mean of a likelihood over the shift, by Gauss-Hermite nodes about each bag's mode."""
+class _AroundPlain(Likelihood):
+    """What a random intercept leaves as it is in the `plain` likelihood."""
 
     plain: Likelihood
+
+    @property
+    def unit(self) -> float:
+        return self.plain.unit
+
+    def n_outputs(self, bags: Bags) -> int:
+        return self.plain.n_outputs(bags)
+
+    def start(self, bags: Bags) -> Array:
+        return self.plain.start(bags)
+
+    def mean(self, raw: Array) -> Array:
+        return self.plain.mean(raw)
+
+    def information_shares(self, bags: Bags) -> Array:
+        return self.plain.information_shares(bags)
+
+    def prepare(self, bags: Bags, *, minibatch: bool = False) -> Self:
+        return replace(self, plain=self.plain.prepare(bags, minibatch=minibatch))
+
+    def noise_matrix(self, n_classes: int) -> Array:
+        return self.plain.noise_matrix(n_classes)
+
+    def for_training(self) -> Likelihood:
+        return replace(self, plain=self.plain.for_training())
+
+
+class WithFreeEffect(_AroundPlain):
+    """A likelihood whose deviation is still to be fitted. Until then, it acts as the plain one."""
+
+    @property
+    def has_free_parameters(self) -> bool:
+        return True
+
+    def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
+        return self.plain.evaluate(logits, bags)
+
+    def curvature(self, logits: Array, bags: Bags) -> Array:
+        return self.plain.curvature(logits, bags)
+
+    def sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
+        return self.plain.sensitivity(logits, bags)
+
+    def posterior(self, logits: Array, bags: Bags) -> Array:
+        return self.plain.posterior(logits, bags)
+
+
+@dataclass(frozen=True, eq=False)
+class WithEffect(_AroundPlain):
+    """The mean of a likelihood over the shift, by Gauss-Hermite nodes about each bag's mode."""
+
     deviation: float
+
+    @property
+    def bag_effect(self) -> float:
+        return self.deviation
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         inside, pull_back = self._inside_bag(logits, bags)
@@ -62,9 +122,6 @@ class WithEffect(Likelihood):
         steepness = 1 + self.deviation**2 * link.slopes(bags.xp, logits) * self._flattening
         return slopes, variances + self._variances(bags) * bags.total(slopes / steepness) ** 2
 
-    def information_shares(self, bags: Bags) -> Array:
-        return self.plain.information_shares(bags)
-
     def posterior(self, logits: Array, bags: Bags) -> Array:
         inside = self._inside_bag(logits, bags)[0]
         shifts, shares, _, _ = self._nodes(inside, bags)
@@ -73,15 +130,6 @@ class WithEffect(Likelihood):
         return sum(
             part * bags.spread(each)[:, None] for part, each in zip(parts, shares.T, strict=True)
         )
-
-    def prepare(self, bags: Bags, *, minibatch: bool = False) -> Self:
-        return replace(self, plain=self.plain.prepare(bags, minibatch=minibatch))
-
-    def noise_matrix(self, n_classes: int) -> Array:
-        return self.plain.noise_matrix(n_classes)
-
-    def for_training(self) -> Likelihood:
-        return replace(self, plain=self.plain.for_training())
 
     @property
     def _flattening(self) -> float:

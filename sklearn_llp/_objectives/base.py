@@ -1,9 +1,8 @@
 """The interface at which objectives and models meet."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import singledispatch
-from typing import Any, Self, TypeAlias
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -13,9 +12,6 @@ from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._objectives import link
 from sklearn_llp._threads import map_in_threads
 
-#: ``total(statistic, *args)`` adds up ``statistic(logits, bags, *args)`` over blocks of bags.
-Total: TypeAlias = Callable[..., tuple[Any, ...]]
-
 
 class Objective(ABC):
     """A loss of logits, (n, K), given bags. K is one for two classes, and C otherwise.
@@ -24,6 +20,9 @@ class Objective(ABC):
     ``bags.xp`` so that it runs on every backend. How to train on it is said by a `Task`.
     Losses are on the scale of a *sum* over rows: for plain labels, of the rows' log losses.
     """
+
+    #: Whether it is a `Likelihood`, so that its curvature measures what the data tell.
+    is_likelihood: ClassVar[bool] = False
 
     @abstractmethod
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
@@ -54,8 +53,13 @@ class Objective(ABC):
         """
         return self
 
-    def refit(self, total: Total) -> Self | None:
-        """Fit the objective's own parameters to some logits. Give None if they need no change."""
+    @property
+    def has_free_parameters(self) -> bool:
+        """Whether some parameter of its own, such as a variance, is still to be fitted."""
+        return False
+
+    def soft_labels(self, bags: Bags) -> Array | None:
+        """Give the weight of each class's loss in any row of each bag, (B, C), if it is fixed."""
         return None
 
     def __call__(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
@@ -82,7 +86,35 @@ class Objective(ABC):
 
 
 class Likelihood(Objective):
-    """An objective that is the negative log-probability of what was observed of each bag."""
+    """An objective that is the negative log-probability of what was observed of each bag.
+
+    It also says what a model's raw outputs mean. By default they are the logits of classes.
+    """
+
+    is_likelihood = True
+
+    @property
+    def bag_effect(self) -> float:
+        """The standard deviation of the bags' random intercept, in raw outputs."""
+        return 0.0
+
+    @property
+    def unit(self) -> float:
+        """The size of a moderate change in a raw output, which is one for logits."""
+        return 1.0
+
+    def n_outputs(self, bags: Bags) -> int:
+        """Give the number of raw outputs that a model has for each row, K."""
+        return bags.n_outputs
+
+    def start(self, bags: Bags) -> Array:
+        """Give the raw outputs, (K,), of a constant model that has the bags' overall mean."""
+        log_prior = np.log(bags.positive_prior)
+        return link.logits_of(log_prior[None] - log_prior.mean())[0]
+
+    def mean(self, raw: Array) -> Array:
+        """Apply the inverse link: for classes, from logits, (n, K), to probabilities, (n, C)."""
+        return link.probabilities(NumPy, raw)
 
     def sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         """Describe the Fisher information, which by default is that of an exact count.
@@ -112,7 +144,7 @@ class Likelihood(Objective):
         They are the probabilities minus the gradient.
         """
         gradient = link.with_both_classes(NumPy, self.by_bag(logits, bags)[1])
-        rough = np.maximum(link.probabilities(NumPy, logits) - gradient, 1e-12)
+        rough = np.maximum(self.mean(logits) - gradient, 1e-12)
         return rough / rough.sum(axis=1, keepdims=True)
 
     def noise_matrix(self, n_classes: int) -> Array:

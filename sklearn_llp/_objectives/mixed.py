@@ -17,6 +17,10 @@ class MixedLikelihood(Likelihood):
 
     of_kind: dict[type, Likelihood]
 
+    @property
+    def bag_effect(self) -> float:
+        return max(each.bag_effect for each in self.of_kind.values())
+
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         losses, gradients = zip(
             *self._each(bags, lambda f, own: f.evaluate(logits, own)), strict=True

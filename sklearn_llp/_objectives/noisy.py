@@ -25,6 +25,10 @@ class Forward(Likelihood):
     matrix: Array
     of_recorded: Likelihood = field(default_factory=CountLikelihood)
 
+    @property
+    def bag_effect(self) -> float:
+        return self.of_recorded.bag_effect
+
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         return self.evaluate_with_factors(logits, bags)[:2]
 

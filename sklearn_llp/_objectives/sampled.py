@@ -56,6 +56,10 @@ class SampleLikelihood(Likelihood):
     prior: Array
     deviation: float = 0.0
 
+    @property
+    def bag_effect(self) -> float:
+        return self.deviation
+
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         xp, sizes = bags.xp, bags.sizes[:, None]
         proba, prior = link.probabilities(xp, logits), xp.cast(self.prior, logits)

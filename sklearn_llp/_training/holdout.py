@@ -1,13 +1,11 @@
 """Holding bags out from training."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._training.data import InMemoryData
 
 #: Folds are pooled until they hold this many bags. More would hardly change a choice.
 ENOUGH_BAGS = 1500
@@ -41,26 +39,3 @@ def hold_out(
         held_out = received * (weights / np.maximum(copies, 1))
         folds.append(Fold(weights - held_out, held_out))
     return [fold for fold in folds if fold.training.any()]
-
-
-def cross_predict(
-    train: Callable[[InMemoryData], Any], data: InMemoryData, *, n_folds: int, seed: int
-) -> InMemoryData | None:
-    """Give held-out bags with the logits of fits that have not seen them. None if too few."""
-    bags = data.bags
-    folds = hold_out(bags, data.content_order(seed), 1 / n_folds, enough=MOST_BAGS)
-    if bags.are_labels:
-        # A class that some fold would train without is never held out.
-        labels = bags.observed.counts
-        is_common = np.all([fold.training @ labels > 0 for fold in folds], axis=0)
-        if is_common.sum() < 2:
-            return None
-        held_outs = (fold.held_out * (labels @ is_common) for fold in folds)
-        folds = [Fold(bags.bag_copies - held_out, held_out) for held_out in held_outs]
-    if bags.total_bags < n_folds or not folds or not all(fold.held_out.any() for fold in folds):
-        return None
-    parts = []
-    for fold in folds:
-        training, held_out = (data.subset(bags.select_weighted(weights)) for weights in fold)
-        parts.append(held_out.transformed(train(training).logits))
-    return InMemoryData(np.vstack([p.X for p in parts]), Bags.concatenate([p.bags for p in parts]))

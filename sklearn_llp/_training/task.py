@@ -1,13 +1,11 @@
 """What an estimator asks of a model."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, Literal, Self
 
 from sklearn_llp._objectives.base import Likelihood, Objective
 from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._objectives.likelihood import CountLikelihood
-from sklearn_llp._training.data import Data
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,7 +13,8 @@ class Task:
     """An objective, and how to train on it."""
 
     objective: Objective
-    #: What held-out bags are judged by, and logits are calibrated on.
+    #: What held-out bags are judged by, and logits are calibrated on. Only a mixed model takes
+    #: one that has free parameters.
     judge: Likelihood
     #: What to minimise first, if the objective must not start from zero.
     warm_up: Objective | None = None
@@ -24,10 +23,6 @@ class Task:
     #: How to choose a penalty: on held-out bags, with each fit going on from the last; likewise,
     #: but starting afresh, for an objective with local minima; or by a likelihood's evidence.
     penalty: Literal["path", "restarts", "evidence"] = "path"
-    #: How many times over the objective counts what the bags tell, which the evidence must undo.
-    overcounting: float = 1.0
-    #: Whether the objective's noise was measured on the fit's own residuals, and so is too low.
-    has_fitted_noise: bool = False
     #: Whether the trained logits need a scale to become log-odds.
     calibrate: bool = False
     #: Whether held-out bags refit the intercept before they judge. Some losses miss the overall
@@ -57,12 +52,10 @@ class Task:
         """The objectives to minimise in turn."""
         return [self.objective] if self.warm_up is None else [self.warm_up, self.objective]
 
-    def refit(self, data: Data, logits_of: Any) -> Self | None:
-        """Fit the objective's own parameters to a function. Give None if they need no change."""
-        # Most objectives have none, and so cost no pass over the rows.
-        logits = cache(lambda: data.transformed(logits_of))
-        objective = self.objective.refit(lambda *arguments: logits().sum(*arguments))
-        return None if objective is None else replace(self, objective=objective)
+    def with_likelihood(self, fitted: Likelihood) -> Self:
+        """Put a likelihood whose parameters have been fitted wherever they were free."""
+        objective = fitted.for_training() if self.objective.has_free_parameters else self.objective
+        return replace(self, objective=objective, judge=fitted)
 
 
 #: The log loss of labels, or of soft ones.

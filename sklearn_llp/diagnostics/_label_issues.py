@@ -9,8 +9,9 @@ from sklearn.utils import _safe_indexing, check_random_state, indexable
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._estimators.base import BagClassifier
+from sklearn_llp._estimators.classifier import BagClassifier
 from sklearn_llp._estimators.noisy_label import NoisyLabelClassifier
+from sklearn_llp._fitting.cross_fit import cross_fit
 from sklearn_llp._nested import final_step
 from sklearn_llp._noise_rates.fit_matrix import RESEMBLANCE, NoiseFit, fit_noise
 from sklearn_llp._noise_rates.scored import Scored
@@ -19,6 +20,8 @@ from sklearn_llp._parameters import check_number
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.entries import is_bag_targets
+from sklearn_llp._training.data import InMemoryData
+from sklearn_llp._training.holdout import Fold
 from sklearn_llp._validation.columns import comes_from
 from sklearn_llp._validation.labels import read_labels, warn_if_ids
 from sklearn_llp.models import Linear
@@ -181,14 +184,21 @@ def _out_of_fold(
     folds = np.argsort(order) % n_folds
     # A class of one row stays in training, since nothing else could speak for its label.
     is_alone = np.bincount(codes)[codes] == 1
-    proba = np.zeros((len(codes), len(classes)))
-    for fold in np.unique(folds):
-        training, held_out = (
-            np.flatnonzero((folds != fold) | is_alone),
-            np.flatnonzero(folds == fold),
-        )
-        fitted = clone(estimator).fit(_safe_indexing(X, training), classes[codes[training]])
-        columns = [fitted.classes_.tolist().index(each) for each in classes.tolist()]
-        proba[held_out] = fitted.predict_proba(_safe_indexing(X, held_out))[:, columns]
-    matrix = final_step(fitted)[0].noise_matrix_[np.ix_(columns, columns)] if has_rates else None
-    return proba, matrix
+    splits = [Fold(1.0 * ((folds != k) | is_alone), 1.0 * (folds == k)) for k in np.unique(folds)]
+
+    def train(part: InMemoryData) -> Any:
+        return clone(estimator).fit(_safe_indexing(X, part.X), classes[codes[part.X]])
+
+    def columns(fitted: Any) -> list[int]:
+        return [fitted.classes_.tolist().index(each) for each in classes.tolist()]
+
+    def predict(fitted: Any, rows: Array) -> Array:
+        return fitted.predict_proba(_safe_indexing(X, rows))[:, columns(fitted)]
+
+    # The folds hold the rows' positions, since X may be of any type that the estimator takes.
+    positions = InMemoryData(np.arange(len(codes)), Bags.from_labels(codes, len(classes)))
+    out_of_fold = cross_fit(train, positions, splits, predict=predict)
+    proba, fitted = out_of_fold.by_row(len(codes)), out_of_fold.last_fit
+    if not has_rates:
+        return proba, None
+    return proba, final_step(fitted)[0].noise_matrix_[np.ix_(columns(fitted), columns(fitted))]

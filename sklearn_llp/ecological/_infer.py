@@ -1,6 +1,5 @@
 """Inferring the table, with the bag likelihood."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from sklearn_llp._validation.columns import comes_from
 from sklearn_llp.ecological._errors import CellErrors, cell_errors
 from sklearn_llp.ecological._margins import read_covariates, read_margins
 from sklearn_llp.ecological._result import InferredTable
-from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.models import Linear
 
 #: The prior precision of a group's logits. The evidence would trust real counts far too much.
@@ -104,11 +102,8 @@ def _infer(people: Array, votes: Array, terms: Array) -> tuple[Array, CellErrors
     # Each unit is a bag, with a row for each group that stands for all of its people.
     X = np.einsum("ut,rs->urts", terms, np.eye(n_groups)).reshape(people.size, -1)
     y = bag_targets(np.arange(n_units).repeat(n_groups), counts=votes, multiplicity=people.ravel())
-    with warnings.catch_warnings():
-        # Real units vary more than the likelihood expects, which the errors allow for.
-        warnings.filterwarnings("ignore", ".*wildly out of line", BagWarning)
-        # A bag effect would hide the spread of the counts, which tells much about the rates.
-        fitted = BagLikelihoodClassifier(Linear(_L2), bag_effect=0).fit(X, y)
+    # A bag effect would hide the spread of the counts, which tells much about the rates.
+    fitted = BagLikelihoodClassifier(Linear(_L2), bag_effect=0).fit(X, y)
     common = fitted.predict_proba(X).reshape(n_units, n_groups, width)
     rates = fitted.posterior_proba(X, y).reshape(common.shape)
     return people[:, :, None] * rates, cell_errors(people, votes, common, rates, terms)

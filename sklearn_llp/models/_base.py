@@ -1,7 +1,7 @@
 """What an estimator needs of a model, before and after training."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -12,6 +12,9 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._storage import Stored
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
+
+if TYPE_CHECKING:
+    from sklearn_llp.models._pilot import Pilot
 
 
 class Fitted(Stored, ABC):
@@ -38,9 +41,6 @@ class Model(Stored, BaseEstimator, ABC):
     _accepts: ClassVar[frozenset[str]] = frozenset({"any_objective"})
     #: Whether the logits are linear in X. The fitted function then has ``coef_``.
     _is_linear: ClassVar[bool] = False
-    #: Whether its penalty allows for `Task.has_fitted_noise`, so that its training bags can
-    #: measure their own effect.
-    _has_evidence: ClassVar[bool] = False
     #: Whether it may fit its training labels exactly, so that other rows must calibrate it.
     _may_memorise: ClassVar[bool] = False
 
@@ -56,6 +56,16 @@ class Model(Stored, BaseEstimator, ABC):
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> Fitted:
         """Check the parameters, then minimise the task's objective."""
 
+    def _fit_from(
+        self, pilot: "Pilot", data: Data, task: Task, *, seed: int, verbose: int
+    ) -> Fitted:
+        """Do `_fit`, given a pilot fit to the same rows, which the model may start from."""
+        return self._fit(data, task, seed=seed, verbose=verbose)
+
+    def _pilot_task(self, task: Task) -> Task:
+        """Give what the pilot fit minimises, where the model itself trains on `task`."""
+        return Task.of_likelihood(task.judge.for_training(), task.judge)
+
     def _partial_fit(
         self, data: Data, task: Task, previous: Fitted | None, *, seed: int, verbose: int
     ) -> Fitted:
@@ -66,8 +76,8 @@ class Model(Stored, BaseEstimator, ABC):
         """Give a model that keeps a fit's penalty, where it can be told one."""
         return self
 
-    def _rows_for_start(self, X: Any) -> Any:
-        """Give checked rows in a form that `Smooth` takes."""
+    def _rows_for_pilot(self, X: Any) -> Any:
+        """Give checked rows in a form that the pilot's model takes."""
         return X
 
     def _check_loss(self, loss: str) -> None:

@@ -14,7 +14,6 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._objectives import link
-from sklearn_llp._objectives.base import SoftLabelObjective
 from sklearn_llp._training.data import Data, take_rows
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.columns import comes_from
@@ -115,14 +114,13 @@ class WrappedClassifier(Model):
         return type(self.classifier).__name__
 
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedClassifier:
-        bags, objective = data.bags, task.objective
-        if isinstance(objective, SoftLabelObjective):
+        bags = data.bags
+        if (soft := task.objective.soft_labels(bags)) is not None:
             if not bags.are_labels:
                 raise ValueError(
                     f"{self._name} takes labels only with this method: bags would give some rows "
                     "negative weights. Use method='forward', and a classifier with predict_proba."
                 )
-            soft = objective.soft_labels(bags)
             weights = bags.by_weight(soft.sum(axis=1))
             labels = self.classes[soft.argmax(axis=1)]
             return FittedClassifier(self._trained(data.X, labels, weights, seed, verbose), _SUREST)
@@ -160,7 +158,7 @@ class WrappedClassifier(Model):
             print(f"[{self._name}] fitted to {len(labels)} weighted rows")
         return estimator
 
-    def _rows_for_start(self, X: Any) -> Any:
+    def _rows_for_pilot(self, X: Any) -> Any:
         for _, step in self.classifier.steps[:-1] if self._is_pipeline else ():
             if hasattr(step, "fit"):
                 if _needs_labels(step):

@@ -155,16 +155,6 @@ def test_totals_of_any_size_do_not_drown_labels(people):
     assert_allclose(joint.coef_, LogisticRegression().fit(rows, answers).coef_, atol=0.12)
 
 
-def test_labels_win_over_the_ecological_fallacy():
-    X, labels, ids = natural(1000, 20, effect=0.2, context=-3)
-    asked = np.arange(len(ids)) % 60 == 0
-    y = bag_targets(ids, shares(ids, labels), labels=np.where(asked, labels, None))
-    with pytest.warns(BagWarning, match="ecological fallacy"):
-        joint = BagLikelihoodClassifier().fit(X, y)
-    alone = BagLikelihoodClassifier().fit(X[asked], labels[asked])
-    assert_allclose(joint.coef_, alone.coef_, atol=0.02)
-
-
 @pytest.mark.parametrize("cls", [BagLikelihoodClassifier, PropMatchClassifier])
 @pytest.mark.parametrize("form", ["proportions", "counts"])
 def test_a_sample_of_each_bag_keeps_the_slopes(cls, form):

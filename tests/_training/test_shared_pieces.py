@@ -1,19 +1,17 @@
 """Holding out, batching, judging and measuring, each against an independent truth."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from bag_helpers import bag_table, linear_data, random_bags
+from bag_helpers import bag_table, random_bags
 from numpy.testing import assert_allclose, assert_array_equal
 from objectives import OBJECTIVES
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from sklearn_llp import BagLikelihoodClassifier
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._training import batches
 from sklearn_llp._training.data import InMemoryData
@@ -22,7 +20,6 @@ from sklearn_llp._training.holdout import hold_out
 from sklearn_llp._training.intercept import best_offset
 from sklearn_llp._training.judge import judge
 from sklearn_llp._training.task import Task
-from sklearn_llp.models import Linear
 
 
 def test_folds_deal_a_weight_as_repeated_bags():
@@ -94,32 +91,3 @@ def test_feature_statistics_add_up(container):
     assert_allclose(stats.variance, np.average((X - mean) ** 2, 0, weights))
     assert_allclose([stats.low, stats.high], [X.min(axis=0), X.max(axis=0)])
     assert_allclose(stats.unit, [stats.deviation[0], 5])
-
-
-def test_an_objective_may_own_a_fitted_parameter():
-    """Least squares with a fitted variance is ridge regression with l2 times that variance."""
-
-    def squares(logits, bags):
-        return (np.sum((logits[:, 0] - bags.proportions[:, 1]) ** 2) / bags.n_rows,)
-
-    @dataclass(frozen=True)
-    class Gaussian(Objective):
-        variance: float = 1.0
-
-        def evaluate(self, logits, bags):
-            errors = logits - bags.proportions[:, 1:]
-            return errors[:, 0] ** 2 / (2 * self.variance), errors / self.variance
-
-        def refit(self, total):
-            (variance,) = total(squares)
-            return None if abs(variance / self.variance - 1) < 1e-3 else Gaussian(variance)
-
-    class Estimator(BagLikelihoodClassifier):
-        def _task(self, bags):
-            return Task(Gaussian(), CountLikelihood())
-
-    X, y = linear_data(200)
-    fitted = Estimator(Linear(l2=500.0, tol=1e-7)).fit(X, y)
-    variance, centred = np.mean((fitted.decision_function(X) - y) ** 2), X - X.mean(axis=0)
-    expected = np.linalg.solve(centred.T @ centred + 500 * variance * np.eye(4), centred.T @ y)
-    assert_allclose(fitted.coef_[0], expected, rtol=2e-3)

@@ -20,7 +20,9 @@ LAYERS = [
     "_targets",
     "_training",
     "_statistics",
+    "_glm",
     "models",
+    "_fitting",
     "_noise_rates",
     "_inference",
     "_dask",
@@ -72,6 +74,11 @@ def test_imports_go_one_way():
             "_estimators",
             r"is_dask|isinstance\([^)]*(Linear|Trees|Network|Smooth|Data)\b",
             id="estimators-branch",
+        ),
+        pytest.param(
+            "_estimators",
+            r"isinstance\([^)]*(observed|Likelihood)\b",
+            id="estimators-test-a-kind",
         ),
     ],
 )

@@ -9,10 +9,9 @@ from sklearn.metrics import log_loss
 from sklearn_llp import BagLikelihoodClassifier, PropMatchClassifier
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.models import Network
+from sklearn_llp.models._pilot import Pilot
 
 pytest.importorskip("tensorflow")
-
-from sklearn_llp.models._network import fitting
 
 
 def test_few_bags_of_images_start_from_smooth():
@@ -32,7 +31,7 @@ def test_a_start_that_the_bags_speak_against_is_dropped():
     rows = np.random.default_rng(0).normal(size=(580, 2))
     labels = rows[:, 0] > 0
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fitting.SmoothStart, "logits", lambda *_: 3 * rows[:, 1:])
+        patch.setattr(Pilot, "logits", lambda *_: 3 * rows[:, 1:])
         fitted = BagLikelihoodClassifier(Network(hidden=8)).fit(
             rows, *make_bags(labels, 2, random_state=0)
         )
@@ -51,7 +50,7 @@ def test_few_bags_give_cautious_probabilities():
 def test_a_papers_method_has_a_start_only_if_asked(monkeypatch):
     rows, labels = linear_data(200)
     bags = make_bags(labels, 4, random_state=0)
-    monkeypatch.setattr(fitting, "SmoothStart", lambda *_: 1 / 0)
+    monkeypatch.setattr(Pilot, "logits", lambda *_: 1 / 0)
     PropMatchClassifier(Network(epochs=1)).fit(rows, *bags)
     with pytest.raises(ZeroDivisionError):
         PropMatchClassifier(Network(epochs=1, start="smooth")).fit(rows, *bags)
@@ -69,7 +68,7 @@ def test_an_interruption_after_the_trial_keeps_its_network(monkeypatch):
         raise KeyboardInterrupt
 
     rows, labels = linear_data(200, strength=4)
-    monkeypatch.setattr(fitting.SmoothStart, "logits", interrupt)
+    monkeypatch.setattr(Pilot, "logits", interrupt)
     with pytest.warns(UserWarning, match="interrupted"):
         fitted = BagLikelihoodClassifier(Network(epochs=12)).fit(
             rows, *make_bags(labels, 4, random_state=0)

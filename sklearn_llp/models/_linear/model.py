@@ -27,6 +27,7 @@ from sklearn_llp.models._linear.evidence import (
 from sklearn_llp.models._linear.penalty_path import cross_validate_penalty
 from sklearn_llp.models._linear.problem import Problem, intercept_of
 from sklearn_llp.models._linear.solver import SOLVER_COPIES, Solver
+from sklearn_llp.models._mixed import MixedModel
 
 
 @dataclass(eq=False)
@@ -46,7 +47,7 @@ class FittedLinear(Fitted):
         return logits
 
 
-class Linear(Model):
+class Linear(MixedModel):
     """Logits that are linear in the features, fitted on all rows at once.
 
     It minimises the estimator's loss, summed over rows, plus ``l2 * ||coef_||**2 / 2``. The
@@ -78,7 +79,6 @@ class Linear(Model):
     """
 
     _accepts = frozenset({"any_objective", "dask", "overlaps"})
-    _has_evidence = True
     _is_linear = True
 
     def __init__(
@@ -94,12 +94,15 @@ class Linear(Model):
     def _with_penalty_of(self, fitted: FittedLinear) -> Model:
         return clone(self).set_params(l2=fitted.l2_)
 
-    def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedLinear:
+    def _fit_once(self, data: Data, task: Task, *, seed: int, verbose: int) -> tuple[Fitted, Any]:
+        return self._solve(data, task, seed=seed, verbose=verbose), None
+
+    def _solve(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedLinear:
         check_number("l2", self.l2, at_least=0, also=("auto",))
         check_number("max_iter", self.max_iter, at_least=1, whole=True)
         check_number("tol", self.tol, above=0)
         if (used := products.used_columns(data.X)) is not None:
-            fitted = self._fit(
+            fitted = self._solve(
                 data.transformed(lambda X: X[:, used]), task, seed=seed, verbose=verbose
             )
             coef = np.zeros((len(fitted.coef_), data.X.shape[1]))

@@ -16,6 +16,7 @@ from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Likelihood, Objective
 from sklearn_llp._training import products
 from sklearn_llp._training.data import Data, Statistic
+from sklearn_llp._training.effect_size import overdispersion
 from sklearn_llp._training.task import Task
 
 
@@ -56,7 +57,9 @@ class Problem:
 
     @classmethod
     def for_task(cls, data: Data, objective: Objective, task: Task, **options: Any) -> Self:
-        facts = {"overcounting": task.overcounting, "has_fitted_noise": task.has_fitted_noise}
+        effect, own = task.judge.bag_effect, getattr(task.objective, "bag_effect", None)
+        overcounting = overdispersion(data.bags, effect) if effect and own == 0 else 1.0
+        facts = {"overcounting": overcounting, "has_fitted_noise": effect > 0}
         return cls.of(data, objective, **facts, **options)
 
     def evidence_factor(self, determined: float) -> float:

@@ -8,10 +8,10 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Subset
-from sklearn_llp._objectives import link
 from sklearn_llp._training import batches, centring
 from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.intercept import best_offset
+from sklearn_llp._training.soft_labels import posterior_labels
 from sklearn_llp._training.task import SUPERVISED, Task
 from sklearn_llp._warn import warn
 from sklearn_llp.models._network.augment import make_augmentation
@@ -20,10 +20,10 @@ from sklearn_llp.models._network.blueprint import Blueprint, input_type
 from sklearn_llp.models._network.feed import Feed
 from sklearn_llp.models._network.fitted import FittedNetwork, forward
 from sklearn_llp.models._network.plan import Plan
-from sklearn_llp.models._network.start import SmoothStart
 from sklearn_llp.models._network.step import Loss, Mode, Stepper, can_use_xla
 from sklearn_llp.models._network.training import Training
 from sklearn_llp.models._network.validation import EpochJudge, split, split_for_trial
+from sklearn_llp.models._pilot import Pilot
 
 #: The numbers of steps from which tracing, and then XLA, save more time than they take.
 _GRAPH_STEPS, _XLA_STEPS = 30, 1500
@@ -35,10 +35,16 @@ class Fitting:
     """The model's parameters have been checked, and the backend's session is open."""
 
     def __init__(
-        self, model: Any, backend: Backend, blueprint: Blueprint, data: Data, task: Task
+        self,
+        model: Any,
+        backend: Backend,
+        blueprint: Blueprint,
+        data: Data,
+        task: Task,
+        pilot: Pilot,
     ) -> None:
         self.model, self.backend, self.blueprint = model, backend, blueprint
-        self.X, self.bags, self.task = data.X, data.bags, task
+        self.X, self.bags, self.task, self.pilot = data.X, data.bags, task, pilot
         self.rng = np.random.default_rng(blueprint.seed)
         self.everything = batches.in_content_order(data.X, data.bags, blueprint.seed)
         self.part, self.held_out = split(self.everything, model.validation_fraction)
@@ -83,11 +89,11 @@ class Fitting:
         if self.trial is not None:
             is_better, scale = self._try(*self.trial)
             if is_better:  # and no bags are left to tell whether training on them does it good
-                self._start(self.smooth.logits(self.part), is_all=True)
+                self._start(self.pilot.logits(), is_all=True)
                 self.training.best_epoch = 0
                 return 1.0
         if is_forced or (self.may_start and final.judge is not None):
-            logits = self.smooth.logits(self.part)
+            logits = self.pilot.logits(None if self.held_out is None else self.part)
             if is_forced or self._beats_a_constant(logits, final.judge):
                 self._start(logits, is_all=False)
                 self.stepper.restart(keeps_weights=True)
@@ -99,7 +105,8 @@ class Fitting:
 
     def _start(self, logits: Array, *, is_all: bool) -> None:
         """Train on the posterior under some logits: for a whole fit, or for a third of one."""
-        part = self.smooth.labels(self.part, logits)
+        rows, bags = self.part
+        part = Subset(rows, posterior_labels(InMemoryData(logits[rows], bags), self.task.judge))
         plan = self._plan(part, SUPERVISED)
         plan = plan if is_all else replace(plan, epochs=-(-plan.epochs // 3))
         loss = Loss(SUPERVISED.objective, augments=self.model.augment is not None)
@@ -116,18 +123,13 @@ class Fitting:
         self.stepper.restart(keeps_weights=False)
         if not self.may_start:
             return False, scale
-        rival = judge.losses(self.smooth.logits(part)[judge.rows])[0]
+        rival = judge.losses(self.pilot.logits(part)[judge.rows])[0]
         return (rival - losses).sum() * judge.bags.total_size < _CLEAR, scale
 
     def _beats_a_constant(self, logits: Array, judge: Any) -> bool:
-        constant = link.logits_of(np.log(self.part.bags.positive_prior)[None]) + 0 * logits
+        constant = np.broadcast_to(self.task.judge.start(self.part.bags), logits.shape)
         gains = np.subtract(*(judge.losses(each[judge.rows])[0] for each in (constant, logits)))
         return gains.sum() * judge.bags.total_size > _CLEAR
-
-    @cached_property
-    def smooth(self) -> SmoothStart:
-        shape, seed = self.blueprint.input_shape, self.blueprint.seed
-        return SmoothStart(self.X, self.bags, shape, self.task, seed)
 
     def _on_bags(self, part: Subset, held_out: Subset | None, is_plain: bool = False) -> Training:
         losses = (

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import validate_data
@@ -23,6 +24,7 @@ from sklearn_llp.models._network.inputs import location_and_spread, row_shape
 from sklearn_llp.models._network.pickling import portable, restored
 from sklearn_llp.models._network.plan import DENSE
 from sklearn_llp.models._network.runtime import check_device, load_keras, open_backend
+from sklearn_llp.models._pilot import Pilot
 
 
 class Network(Model):
@@ -146,14 +148,28 @@ class Network(Model):
         self.jit_compile = jit_compile
 
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedNetwork:
+        pilot = Pilot(self, data, self._pilot_task(task), seed)
+        return self._fit_from(pilot, data, task, seed=seed, verbose=verbose)
+
+    def _fit_from(
+        self, pilot: Pilot, data: Data, task: Task, *, seed: int, verbose: int
+    ) -> FittedNetwork:
         self._check_training_parameters()
         backend = open_backend(self.device, self.strategy)
         from sklearn_llp.models._network.fitting import Fitting
 
         with backend.session():
-            return Fitting(
-                self, backend, self._blueprint(data.X, data.bags, seed), data, task
-            ).run()
+            blueprint = self._blueprint(data.X, data.bags, task.judge.n_outputs(data.bags), seed)
+            return Fitting(self, backend, blueprint, data, task, pilot).run()
+
+    def _rows_for_pilot(self, X: Any) -> Any:
+        if sparse.issparse(X):
+            return X
+        shape = row_shape(X, _sizes("input_shape", self.input_shape))
+        if len(shape) in (2, 3):
+            return X.reshape(len(X), *shape)
+        X = X.reshape(len(X), -1)
+        return X if X.dtype.kind == "f" else X.astype(np.float32)
 
     def _on_epoch(self, rows: Array, logits: Array) -> None:
         """For a benchmark to override: the rows trained on, and the logits behind "row_loss"."""
@@ -186,7 +202,7 @@ class Network(Model):
         if self.strategy is not None and self.device != "auto":
             raise ValueError("A strategy chooses its own devices. Leave device='auto' with it.")
 
-    def _blueprint(self, X: Any, bags: Bags, seed: int) -> Blueprint:
+    def _blueprint(self, X: Any, bags: Bags, n_outputs: int, seed: int) -> Blueprint:
         from sklearn_llp.models._network.architectures import SIZES
 
         self._check_architecture()
@@ -211,7 +227,7 @@ class Network(Model):
             self.architecture,
             hidden,
             shape,
-            bags.n_outputs,
+            n_outputs,
             dtypes[0],
             seed,
             mean,

@@ -268,7 +268,7 @@ class _Trainer:
 
     def new_descent(self, previous: FittedOnline | None = None) -> Descent:
         if previous is None:
-            return Descent.from_zero(self._X.shape[1], self.stream.bags.n_outputs)
+            return Descent.from_zero(self._X.shape[1], self._task.judge.n_outputs(self.stream.bags))
         return previous.descent.map(lambda values: values[self._used].copy())
 
     def _with_unused(self, values: Array) -> Array:

@@ -14,7 +14,8 @@ from sklearn_llp._training.data import Data, PreparedRows, given_rows
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.feature_table import read_rows
 from sklearn_llp._validation.images import are_images, read_images
-from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._base import Fitted
+from sklearn_llp.models._mixed import MixedModel
 from sklearn_llp.models._smooth.basis import FAMILIES, Basis, prepare
 from sklearn_llp.models._smooth.effects import ColumnEffect, column_effects, family_shares
 from sklearn_llp.models._smooth.penalties import Posterior, fit_terms
@@ -53,7 +54,7 @@ class FittedSmooth(Fitted):
         return np.asfortranarray(np.vstack([each @ self.coef for each in terms]) + self.intercept)
 
 
-class Smooth(Model):
+class Smooth(MixedModel):
     """Linear terms, curves and graph terms, which the rows shape. It learns from few bags.
 
     It takes raw data frames as :class:`BoostedTrees` does, arrays with NaN, sparse matrices, and
@@ -84,7 +85,6 @@ class Smooth(Model):
     """
 
     _accepts = frozenset({"any_objective", "outliers", "overlaps"})
-    _has_evidence = True
 
     def __init__(self, terms: Literal["auto"] | Collection[str] = "auto") -> None:
         self.terms = terms
@@ -101,7 +101,7 @@ class Smooth(Model):
         weights = data.once.bags.row_copies
         return data.transformed(lambda X: prepare(X, weights, self._terms(), seed))
 
-    def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedSmooth:
+    def _fit_once(self, data: Data, task: Task, *, seed: int, verbose: int) -> tuple[Fitted, Any]:
         data = self._prepare(data, seed=seed)
         rows, weights = data.X, data.once.bags.row_copies
         may_drop_graph = self._terms() is None
@@ -110,7 +110,7 @@ class Smooth(Model):
             FittedSmooth.of(rows.basis, posterior),
             effects_=column_effects(rows, posterior, weights),
             term_shares_=family_shares(rows.basis, rows.features, posterior.coef, weights),
-        )
+        ), posterior
 
     def _terms(self) -> tuple[str, ...] | None:
         """Check `terms`, and give None for "auto"."""

@@ -111,7 +111,7 @@ def _refit(posterior: Posterior, terms: Data, task: Task, model: Linear, seed: i
     width = len(np.trim_zeros(scales, "b"))
     features, factors = terms.X[:, :width], scales[:width].astype(terms.X.dtype)
     scaled = features @ sparse.diags(factors) if sparse.issparse(features) else features * factors
-    fitted = model._fit(terms.transformed(lambda _: scaled), task, seed=seed, verbose=0)
+    fitted = model._solve(terms.transformed(lambda _: scaled), task, seed=seed, verbose=0)
     coef = scales[:, None] * np.pad(fitted.coef_.T, [(0, len(scales) - width), (0, 0)])
     l2 = fitted.l2_ * posterior.l2
     return replace(posterior, coef=coef, l2=l2, intercept=fitted.intercept_, solver=None)

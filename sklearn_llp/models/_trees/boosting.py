@@ -54,7 +54,7 @@ class Boosting:
         self._booster = booster
         self._all_bags = self._bags = bags.in_fast_precision
         self._objective, self._learning_rate = task.objective.prepare(bags), learning_rate
-        self._one_row_a_bag = task.one_row_a_bag
+        self._one_row_a_bag, self._longest_step = task.one_row_a_bag, LONGEST_STEP * task.judge.unit
         self._hashes, self._n_rounds, self._total_size = hashes, 0, bags.total_size
         self._shares = bags.spread(task.judge.information_shares(bags))[:, None]
         self._point = self._evaluate(start)
@@ -108,7 +108,7 @@ class Boosting:
         """Go a share of the way to the minimum along `direction`, and give the step's length."""
         start = self._point
         slope = _dots(start.gradient, direction).sum()
-        longest = LONGEST_STEP / max(direction.max(), -direction.min(), _TINY)
+        longest = self._longest_step / max(direction.max(), -direction.min(), _TINY)
         for _ in range(4):
             scale = min(self._learning_rate / self._stiffness, longest)
             self._point = self._evaluate(start.logits + (scale * direction + start.offset))
@@ -126,7 +126,7 @@ class Boosting:
         curvature = bags.by_row_weight(self._objective.curvature(logits, bags) + 1e-12)
         newton = -gradient.sum(axis=0) / curvature.sum(axis=0)
         # Half a step is safe although the curvature leaves out terms between classes.
-        offset = np.clip(newton / 2, -LONGEST_STEP, LONGEST_STEP)
+        offset = np.clip(newton / 2, -self._longest_step, self._longest_step)
         return _Point(logits, float(loss), gradient + curvature * newton, curvature, offset)
 
 

@@ -11,6 +11,7 @@ from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.feature_table import read_rows
 from sklearn_llp.models._base import Model
+from sklearn_llp.models._pilot import Pilot
 from sklearn_llp.models._smooth.model import Smooth
 from sklearn_llp.models._trees import stopping
 from sklearn_llp.models._trees.fitted import FittedTrees
@@ -119,7 +120,16 @@ class BoostedTrees(Model):
         return Smooth()._prepare(data, seed=seed)
 
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedTrees:
-        training = BinnedData(self, self._prepare(data, seed=seed).X, data.bags, task, seed)
+        data = self._prepare(data, seed=seed)
+        return self._fit_from(Pilot(self, data, task, seed), data, task, seed=seed, verbose=verbose)
+
+    def _pilot_task(self, task: Task) -> Task:
+        return task
+
+    def _fit_from(
+        self, pilot: Pilot, data: Data, task: Task, *, seed: int, verbose: int
+    ) -> FittedTrees:
+        training = BinnedData(self, pilot, data.bags, task, seed)
         n_rounds, held_out_losses = self._choose_rounds(training, task)
         run = training.whole()
         losses = [run.loss]

@@ -9,12 +9,11 @@ from scipy import sparse
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.hashing import bag_hashes, content_order, row_hashes
 from sklearn_llp._bags.table import Bags, Subset
-from sklearn_llp._training.data import InMemoryData, PreparedRows
 from sklearn_llp._training.holdout import hold_out
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.feature_table import FeatureTable
+from sklearn_llp.models._pilot import Pilot
 from sklearn_llp.models._smooth.model import FittedSmooth
-from sklearn_llp.models._smooth.penalties import fit_terms, refit_terms
 from sklearn_llp.models._trees.boosting import Boosting
 from sklearn_llp.models._trees.fitted import import_lightgbm, threads_for
 from sklearn_llp.models._trees.stopping import ValidatedRun
@@ -30,17 +29,17 @@ _SPARSE_COLUMNS = (256, 2048)
 class BinnedData:
     """The coded rows, their bins and their smooth start, which all runs share."""
 
-    def __init__(self, model: Any, rows: PreparedRows, bags: Bags, task: Task, seed: int) -> None:
+    def __init__(self, model: Any, pilot: Pilot, bags: Bags, task: Task, seed: int) -> None:
         self._lightgbm = import_lightgbm()
-        self._bags, self._task, self._seed, self._rate = bags, task, seed, model.learning_rate
-        self._weights = bags.row_copies
+        self._bags, self._task, self._rate = bags, task, model.learning_rate
+        self._pilot, self._weights, rows = pilot, bags.row_copies, pilot.data.X
         table, basis = FeatureTable.of(rows.rows), rows.basis
         self._rows, self._values = rows, (values := basis.coded(table))
         self.hashes = row_hashes(values, seed)
 
-        self._posterior = fit_terms(InMemoryData(rows, bags), task, seed=seed, may_drop_graph=True)
-        self.smooth = FittedSmooth.of(basis, self._posterior)
-        self.start = FittedSmooth.of(basis, self._posterior.shrunk(_START_SHARE))
+        posterior = pilot.fit.posterior
+        self.smooth = FittedSmooth.of(basis, posterior)
+        self.start = FittedSmooth.of(basis, posterior.shrunk(_START_SHARE))
         self._logits = self.start.logits(rows)
 
         is_tall = not sparse.issparse(values) and values.shape[0] > 2000 * values.shape[1]
@@ -55,7 +54,7 @@ class BinnedData:
             "num_threads": threads_for(table.values, model.n_jobs),
             "objective": "none",
             "metric": "none",
-            "num_class": bags.n_outputs,
+            "num_class": task.judge.n_outputs(bags),
             "learning_rate": 1.0,
             # LightGBM's own counts of rows know nothing of multiplicity.
             "min_data_in_leaf": 0,
@@ -94,8 +93,7 @@ class BinnedData:
     def _validated_run(self, training: Subset, held_out: Subset) -> ValidatedRun:
         """Start a run on some bags, from a smooth fit that has not seen the others either."""
         (rows, bags), (other_rows, other_bags) = training, held_out
-        terms = InMemoryData(self._rows.features[rows], bags)
-        start = refit_terms(self._posterior, terms, self._task, seed=self._seed)
+        start = self._pilot.refit(training)
         fits = (
             FittedSmooth.of(self._rows.basis, each) for each in (start, start.shrunk(_START_SHARE))
         )

@@ -1,0 +1,271 @@
+"""What all the classifiers add to `BagEstimator`: classes, probabilities and accuracy."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from sklearn_llp import _dask
+from sklearn_llp._arrays import Array, NumPy
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._estimators.base import BagEstimator, Learnt, learns_in_batches
+from sklearn_llp._estimators.inference import InferenceMixin
+from sklearn_llp._fitting.recipe import Trained
+from sklearn_llp._memory import check_coefficients, check_memory
+from sklearn_llp._objectives import link
+from sklearn_llp._statistics.count_errors import accuracy_from_counts
+from sklearn_llp._statistics.fit_warnings import warn_if_rate_is_missed, warn_if_uninformative
+from sklearn_llp._statistics.random_bags import warn_if_not_random
+from sklearn_llp._targets.class_order import check_class_order, stated_classes
+from sklearn_llp._targets.supervision import read_supervision, require_counts
+from sklearn_llp._training.data import Data
+from sklearn_llp._training.overlapping import rows_in_bags
+from sklearn_llp._validation.classes import unless_sorted
+from sklearn_llp._validation.columns import show
+from sklearn_llp.models._base import Model
+from sklearn_llp.models._classifier import WrappedClassifier
+
+
+class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
+    """A classifier that minimises some objective of bags, with any model.
+
+    A subclass stores its parameters and writes `_task`.
+    """
+
+    # Not for `score`: a search that routed these there would score cut bags.
+    __metadata_request__fit: ClassVar = {"proportions": True, "bag_ids": True}
+    __metadata_request__partial_fit: ClassVar = {"proportions": True, "bag_ids": True}
+
+    #: The classes in the order that the user gave them, if that is not the sorted one.
+    _stated_classes: Array | None = None
+    #: Whether its model may be a scikit-learn classifier.
+    _takes_classifiers: ClassVar[bool] = False
+
+    classes_: Array
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        proportions: Any = None,
+        *,
+        bag_ids: Any = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from bags, or from labels, which are bags of one.
+
+        Call it as ``fit(X, bag_ids, proportions)``, ``fit(X, bag_targets(...))`` or
+        ``fit(X, labels)``. Searches and cross-validation need the second form.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows, in any order. With a linear model, a Dask DataFrame or Array also serves.
+        y : array-like of shape (n_rows,), default=None
+            Bag ids if `proportions` is given. Otherwise bag targets, or labels.
+        proportions : array-like, dict, Series or DataFrame, default=None
+            The share of the positive class, or a share for each class: for each bag in the
+            order of the sorted ids, for each row, or keyed by id.
+        bag_ids : array-like of shape (n_rows,), default=None
+            Bag ids or bag targets, in place of `y`.
+        sample_weight : array-like of shape (n_rows,), default=None
+            The number of identical rows that each row stands for. Bag targets carry this
+            themselves, as their multiplicity.
+
+        Returns
+        -------
+        self
+            The fitted estimator. After an error, it is as it was before.
+        """
+        return self._fit(X, y, proportions, bag_ids, sample_weight)
+
+    @available_if(learns_in_batches)
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        proportions: Any = None,
+        *,
+        classes: ArrayLike | None = None,
+        bag_ids: Any = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Make one pass over a batch of whole bags, going on from what was learnt before.
+
+        Only an estimator whose model is :class:`~sklearn_llp.models.OnlineLinear` has this.
+
+        Parameters
+        ----------
+        X, y, proportions, bag_ids, sample_weight
+            As in :meth:`fit`.
+        classes : array-like of shape (n_classes,), default=None
+            All classes that will occur. The first call with labels needs them. Beside
+            proportions that name no class, they must be sorted.
+
+        Returns
+        -------
+        self
+            The updated estimator.
+        """
+        return self._partial_fit(X, y, proportions, bag_ids, sample_weight, classes=classes)
+
+    @_dask.dispatch
+    def decision_function(self, X: Any) -> Array:
+        """Give each row's logits.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows. No bags are needed.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            For two classes, one number that is positive for ``classes_[1]``.
+        """
+        logits = self._logits(X)
+        return logits[:, 0] if link.is_binary(logits) else logits
+
+    @_dask.dispatch
+    def predict(self, X: Any) -> Array:
+        """Give each row's most likely class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows. No bags are needed.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Members of ``classes_``.
+        """
+        codes = self._predict_codes(X)
+        return self.classes_[codes]
+
+    @_dask.dispatch
+    def predict_proba(self, X: Any) -> Array:
+        """Give each row's probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows. No bags are needed.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            In the order of ``classes_``. Where training does not yield log-odds, the logits are
+            first scaled to fit the training counts, which leaves `predict` as it is.
+        """
+        logits = self._logits(X)
+        return link.probabilities(NumPy, self._logit_scale * logits)
+
+    @_dask.dispatch
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        proportions: Any = None,
+        *,
+        bag_ids: Any = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
+        """Give the accuracy on labels, or estimate row-level accuracy from bags.
+
+        The estimate comes from the squared errors of the predicted counts. It is unbiased on
+        random bags. On natural ones it is pessimistic, and may favour the worse of two models.
+        Where the counts tell the accuracy, as for bags of identical rows, it is exact. For
+        annotators' answers, it is the mean share of a row's answers that agree.
+
+        Parameters
+        ----------
+        X, y, proportions, bag_ids, sample_weight
+            As in :meth:`fit`.
+
+        Returns
+        -------
+        float
+            Higher is better.
+        """
+        codes = self._predict_codes(X)
+        bags, rows = self._bags_of(len(codes), y, proportions, bag_ids, sample_weight, use="score")
+        if bags.observed.has_annotators:
+            return float(bags.proportions[bags.index, codes[rows]].mean())
+        require_counts(bags, "score")
+        return accuracy_from_counts(codes[rows], bags)
+
+    def _foreign_model(self, learnt: Learnt) -> Model:
+        if not self._takes_classifiers:
+            return super()._foreign_model(learnt)
+        return WrappedClassifier(self.model, learnt.get("classes_"))
+
+    def _read_training_data(
+        self, X: Any, supervision: tuple[Any, ...], earlier: Learnt, classes: Any = None
+    ) -> tuple[Data, Learnt]:
+        known = None if classes is None else np.unique(np.asarray(classes))
+        if earlier:
+            if known is not None and not np.array_equal(known, earlier["classes_"]):
+                raise ValueError(
+                    f"classes={known.tolist()} is not the same as on the first call, "
+                    f"{earlier['classes_'].tolist()}. Call fit to start again."
+                )
+            known = earlier["classes_"]
+        data, known = self._read(X, *supervision, reset=not earlier, classes=known)
+
+        y, proportions, bag_ids, _ = supervision
+        stated_now, stated = unless_sorted(classes), earlier.get("_stated_classes")
+        check_class_order(stated_now, y, proportions, bag_ids, refuse=True)
+        check_class_order(stated, y, proportions, bag_ids)
+        if stated is None:
+            stated = stated_classes(y, bag_ids) if stated_now is None else stated_now
+        return data, {"classes_": known, "_stated_classes": stated}
+
+    @_dask.dispatch
+    def _read(
+        self, X: Any, *supervision: Any, reset: bool, classes: Array | None = None
+    ) -> tuple[Data, Array]:
+        """Validate the arguments of `fit`. Give the data, and the classes."""
+        X = self._check_X(X, reset=reset)
+        bags, classes, rows = read_supervision(
+            *supervision, n_rows=X.shape[0], classes=classes, needs_counts=None
+        )
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {show(classes[0])}, but two are needed.")
+        # The least that any model needs, checked before the diagnostics go through the features.
+        check_coefficients(max(X.shape[1:], default=1), bags.n_classes, copies=10)
+        return rows_in_bags(X, bags, rows)[0], classes
+
+    def _check_data(self, data: Data, learnt: Learnt) -> None:
+        super()._check_data(data, learnt)
+        if not self._takes(data.bags):
+            require_counts(data.bags, type(self).__name__)
+        if method := self._needs_random_bags(data.bags):
+            warn_if_not_random(data.X, data.bags, method)
+
+    def _warn_if_uninformative(self, bags: Bags) -> None:
+        warn_if_uninformative(bags)
+
+    def _check_fit(self, trained: Trained, data: Data) -> None:
+        warn_if_rate_is_missed(trained.task, data, trained.fitted.logits)
+
+    def _takes(self, bags: Bags) -> bool:
+        """Tell whether the estimator's formula covers what was observed of the bags."""
+        return bags.observed.gives_counts
+
+    def _needs_random_bags(self, bags: Bags) -> str | None:
+        """Name the method, if it is biased on bags that were not formed at random."""
+        return None
+
+    def _given_effect(self, bags: Bags) -> float | None:
+        return 0.0 if self._needs_random_bags(bags) else None
+
+    def _check_prediction_memory(self, n_rows: int) -> None:
+        task = f"Predicting {len(self.classes_):,} classes for {n_rows:,} rows"
+        check_memory(n_rows * len(self.classes_), task, "Take the rows in batches.")
+
+    def _predict_codes(self, X: Any) -> Array:
+        logits = self._logits(X)
+        return (logits[:, 0] > 0).astype(np.intp) if link.is_binary(logits) else logits.argmax(1)

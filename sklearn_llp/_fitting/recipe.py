@@ -1,0 +1,134 @@
+"""The steps that train a model on a task.
+
+A mixed model fits the likelihood's free parameters itself. Any other model takes them from one
+pilot fit, and then trains on the bags if it can, or else on the pilot's posterior for each row.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from sklearn_llp._fitting.cross_fit import cross_predict
+from sklearn_llp._fitting.from_posterior import fit_to_labels, improve_labels
+from sklearn_llp._objectives.noisy import is_clean
+from sklearn_llp._training.data import Data, InMemoryData
+from sklearn_llp._training.judge import judge
+from sklearn_llp._training.soft_labels import posterior_labels
+from sklearn_llp._training.task import Task
+from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._mixed import MixedFit, MixedModel
+from sklearn_llp.models._pilot import Pilot
+
+
+class Trained(NamedTuple):
+    """The result of training."""
+
+    fitted: Fitted
+    #: The task, with its likelihood's parameters fitted and now fixed.
+    task: Task
+    #: The factor that makes the function's logits log-odds.
+    logit_scale: float = 1.0
+
+
+def train(model: Model, task: Task, data: Data, *, seed: int, verbose: int) -> Trained:
+    """Train a model on data that it has prepared."""
+    if not data.bags.observed.gives_counts:  # a batch then has no total to be matched
+        task = replace(task, centre=False)
+    if isinstance(model, MixedModel):
+        return _train_mixed(model, task, data, seed, verbose)
+    if _cannot_take_bags(model, task, data):
+        return _train_on_posterior(Pilot(model, data, task, seed), task, verbose)
+
+    pilot = Pilot(model, data, model._pilot_task(task), seed)
+    if task.judge.has_free_parameters:
+        if pilot.fit.only_by_posterior:
+            return _train_on_posterior(pilot, task, verbose)
+        task, data = task.with_likelihood(pilot.fit.likelihood), _weighted_as(pilot.fit, data)
+    fitted = model._fit_from(pilot, data, task, seed=seed, verbose=verbose)
+    return _calibrated(model, fitted, task, data, seed)
+
+
+def train_further(
+    model: Model,
+    task: Task,
+    data: Data,
+    earlier: Trained | None,
+    n_bags_seen: float,
+    *,
+    seed: int,
+    verbose: int,
+) -> Trained:
+    """Go on from any earlier result, with one pass over a batch."""
+    previous, scale = (earlier.fitted, earlier.logit_scale) if earlier else (None, 1.0)
+    fitted = model._partial_fit(data, task, previous, seed=seed, verbose=verbose)
+    # Earlier batches count, but only so far, since the function has moved on from them.
+    precision = 1 + min(n_bags_seen, 2000) / 5
+    return _calibrated(model, fitted, task, data, seed, prior=(scale, precision))
+
+
+def _train_mixed(model: MixedModel, task: Task, data: Data, seed: int, verbose: int) -> Trained:
+    fit = model._fit_mixed(data, task, seed=seed, verbose=verbose)
+    fitted, task = fit.fitted, task.with_likelihood(fit.likelihood)
+    if fit.likelihood.bag_effect and not data.has_disjoint_bags:
+        # A report on a feature that the model cannot follow looks like one with an effect, and so
+        # counts for little. One round of EM gets the model as near its counts as labels would.
+        labels = posterior_labels(data.transformed(fitted.logits), fit.likelihood)
+        labelled, model_again = InMemoryData(data.X, labels), model._with_penalty_of(fitted)
+        fitted = fit_to_labels(model_again, labelled, seed=seed, verbose=verbose)
+    return _calibrated(model, fitted, task, _weighted_as(fit, data), seed)
+
+
+def _cannot_take_bags(model: Model, task: Task, data: Data) -> bool:
+    if "any_objective" not in model._accepts:
+        return task.objective.is_likelihood
+    return not (data.has_disjoint_bags or "overlaps" in model._accepts)
+
+
+def _train_on_posterior(pilot: Pilot, task: Task, verbose: int) -> Trained:
+    model, data, seed = pilot.model, pilot.model_data, pilot.seed
+    labels = data.bags
+    if not (labels.are_labels and is_clean(task.judge.noise_matrix(labels.n_classes))):
+        fit = pilot.fit
+        task = task.with_likelihood(fit.likelihood)
+        labels = posterior_labels(pilot.data.transformed(fit.fitted.logits), fit.likelihood)
+        if not fit.only_by_posterior:  # so the bags may also judge the model's own predictions
+            order, data = pilot.data.content_order(seed), _weighted_as(fit, data)
+            labels = improve_labels(model, data, labels, fit.likelihood, order=order, seed=seed)
+    fitted = fit_to_labels(model, InMemoryData(data.X, labels), seed=seed, verbose=verbose)
+    return Trained(fitted, task)
+
+
+def _weighted_as(fit: MixedFit, data: Data) -> Data:
+    """Weigh down the bags that a mixed model's fit found to be outlying."""
+    weights = fit.data.bags.weights
+    if weights is None or weights is data.bags.weights or not data.has_disjoint_bags:
+        return data
+    return data.reweighted(weights)
+
+
+def _calibrated(
+    model: Model,
+    fitted: Fitted,
+    task: Task,
+    data: Data,
+    seed: int,
+    prior: tuple[float, float] = (1.0, 1.0),
+) -> Trained:
+    """Find the scale that makes the logits log-odds, unless training has seen to that.
+
+    This is temperature scaling (Guo et al. 2017), by the bags' likelihood. A model that may have
+    memorised its rows is scaled by its out-of-fold logits.
+    """
+    out_of_fold = None
+    if model._may_memorise:
+        refit = partial(model._fit, task=task, seed=seed, verbose=0)
+        rows = data.in_memory("This model needs the rows in memory.")
+        out_of_fold = cross_predict(refit, rows, n_folds=3, seed=seed)
+    if out_of_fold is not None:
+        logits: Data = out_of_fold.predictions
+    elif task.calibrate:
+        logits = (data.sample or data).transformed(fitted.logits)
+    else:
+        return Trained(fitted, task)
+    scale_alone = replace(task, calibrate=True, free_intercept=False)
+    return Trained(fitted, task, judge(scale_alone, [logits], prior=prior).scale)
