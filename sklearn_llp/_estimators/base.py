@@ -273,5 +273,5 @@ def attributes_of(trained: Trained) -> Learnt:
     return {
         "_fitted": trained.fitted,
         "_logit_scale": trained.logit_scale,
-        "_effect": trained.task.judge.bag_effect,
+        "_effect": trained.task.likelihood.bag_effect,
     }

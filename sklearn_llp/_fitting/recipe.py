@@ -12,9 +12,9 @@ from sklearn_llp._fitting.cross_fit import cross_predict
 from sklearn_llp._fitting.from_posterior import fit_to_labels, improve_labels
 from sklearn_llp._objectives.noisy import is_clean
 from sklearn_llp._training.data import Data, InMemoryData
-from sklearn_llp._training.judge import judge
 from sklearn_llp._training.soft_labels import posterior_labels
 from sklearn_llp._training.task import Task
+from sklearn_llp._training.validation_loss import validation_loss
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._mixed import MixedFit, MixedModel
 from sklearn_llp.models._pilot import Pilot
@@ -40,7 +40,7 @@ def train(model: Model, task: Task, data: Data, *, seed: int, verbose: int) -> T
         return _train_on_posterior(Pilot(model, data, task, seed), task, verbose)
 
     pilot = Pilot(model, data, model._pilot_task(task), seed)
-    if task.judge.has_free_parameters:
+    if task.likelihood.has_free_parameters:
         if pilot.fit.only_by_posterior:
             return _train_on_posterior(pilot, task, verbose)
         task, data = task.with_likelihood(pilot.fit.likelihood), _weighted_as(pilot.fit, data)
@@ -87,7 +87,7 @@ def _cannot_take_bags(model: Model, task: Task, data: Data) -> bool:
 def _train_on_posterior(pilot: Pilot, task: Task, verbose: int) -> Trained:
     model, data, seed = pilot.model, pilot.model_data, pilot.seed
     labels = data.bags
-    if not (labels.are_labels and is_clean(task.judge.noise_matrix(labels.n_classes))):
+    if not (labels.are_labels and is_clean(task.likelihood.noise_matrix(labels.n_classes))):
         fit = pilot.fit
         task = task.with_likelihood(fit.likelihood)
         labels = posterior_labels(pilot.data.transformed(fit.fitted.logits), fit.likelihood)
@@ -131,4 +131,4 @@ def _calibrated(
     else:
         return Trained(fitted, task)
     scale_alone = replace(task, calibrate=True, free_intercept=False)
-    return Trained(fitted, task, judge(scale_alone, [logits], prior=prior).scale)
+    return Trained(fitted, task, validation_loss(scale_alone, [logits], prior=prior).scale)

@@ -18,7 +18,7 @@ def row_loss(logits: Array, bags: Bags, task: Task) -> float:
     """
     if not bags.observed.gives_counts:
         return np.nan
-    counts = bags.observed.counts @ np.linalg.pinv(task.judge.noise_matrix(bags.n_classes))
+    counts = bags.observed.counts @ np.linalg.pinv(task.likelihood.noise_matrix(bags.n_classes))
     bags = bags.with_arrays({"counts": counts})
     if bags.total_bags < 2 or bags.total_size <= 1:
         labels = bags.spread(bags.proportions)

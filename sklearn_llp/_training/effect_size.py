@@ -13,7 +13,7 @@ from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.intercept import best_offset
-from sklearn_llp._training.judge import summed_loss
+from sklearn_llp._training.validation_loss import summed_loss
 
 #: Beyond this, bags are nearly all of one class, and the integral is no longer accurate.
 LARGEST_EFFECT = 3.0

@@ -15,7 +15,7 @@ class Task:
     objective: Objective
     #: What held-out bags are judged by, and logits are calibrated on. Only a mixed model takes
     #: one that has free parameters.
-    judge: Likelihood
+    likelihood: Likelihood
     #: What to minimise first, if the objective must not start from zero.
     warm_up: Objective | None = None
     #: Ever closer differentiable stand-ins for an objective with kinks, for solvers that need one.
@@ -25,7 +25,7 @@ class Task:
     penalty: Literal["path", "restarts", "evidence"] = "path"
     #: Whether the trained logits need a scale to become log-odds.
     calibrate: bool = False
-    #: Whether held-out bags refit the intercept before they judge. Some losses miss the overall
+    #: Whether held-out bags refit the intercept first. Some losses miss the overall
     #: rate a little, which large bags punish more than they reward any slope.
     free_intercept: bool = True
     #: Whether a minibatch's logits may be shifted to match its total count.
@@ -36,16 +36,16 @@ class Task:
     may_start: bool = False
 
     @classmethod
-    def of_likelihood(cls, objective: Likelihood, judge: Likelihood, **options: Any) -> Self:
+    def of_likelihood(cls, objective: Likelihood, likelihood: Likelihood, **options: Any) -> Self:
         """Give the task of maximising a likelihood."""
-        return cls(objective, judge, penalty="evidence", free_intercept=False, **options)
+        return cls(objective, likelihood, penalty="evidence", free_intercept=False, **options)
 
     @classmethod
-    def of_soft_labels(cls, objective: EasyLLP, judge: Likelihood) -> Self:
+    def of_soft_labels(cls, objective: EasyLLP, likelihood: Likelihood) -> Self:
         """Give the task of fitting soft labels, which see to a batch's overall rate themselves."""
         smoothed = tuple(replace(objective, loss=loss) for loss in objective.loss.smoothed())
         calibrate = not objective.loss.probabilistic
-        return cls(objective, judge, smoothed=smoothed, calibrate=calibrate, centre=False)
+        return cls(objective, likelihood, smoothed=smoothed, calibrate=calibrate, centre=False)
 
     @property
     def stages(self) -> list[Objective]:
@@ -55,7 +55,7 @@ class Task:
     def with_likelihood(self, fitted: Likelihood) -> Self:
         """Put a likelihood whose parameters have been fitted wherever they were free."""
         objective = fitted.for_training() if self.objective.has_free_parameters else self.objective
-        return replace(self, objective=objective, judge=fitted)
+        return replace(self, objective=objective, likelihood=fitted)
 
 
 #: The log loss of labels, or of soft ones.

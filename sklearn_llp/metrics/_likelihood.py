@@ -8,7 +8,7 @@ from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import likelihood_of
 from sklearn_llp._parameters import check_number
 from sklearn_llp._training.effect_size import allowing_for_effect
-from sklearn_llp._training.judge import summed_loss
+from sklearn_llp._training.validation_loss import summed_loss
 from sklearn_llp.metrics._predictions import read_logits
 from sklearn_llp.metrics._scorer import NegatedLossScorer
 

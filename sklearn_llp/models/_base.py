@@ -64,7 +64,7 @@ class Model(Stored, BaseEstimator, ABC):
 
     def _pilot_task(self, task: Task) -> Task:
         """Give what the pilot fit minimises, where the model itself trains on `task`."""
-        return Task.of_likelihood(task.judge.for_training(), task.judge)
+        return Task.of_likelihood(task.likelihood.for_training(), task.likelihood)
 
     def _partial_fit(
         self, data: Data, task: Task, previous: Fitted | None, *, seed: int, verbose: int

@@ -36,7 +36,7 @@ class MixedFit(NamedTuple):
     """A fit of a mixed model, with all that other models take from it."""
 
     fitted: Fitted
-    #: The task's judge, with its parameters fitted and now fixed.
+    #: The task's likelihood, with its parameters fitted and now fixed.
     likelihood: Likelihood
     #: The training data, with any outlying bags weighted down.
     data: Data
@@ -54,13 +54,13 @@ class MixedModel(Model):
         return self._fit_mixed(data, task, seed=seed, verbose=verbose).fitted
 
     def _fit_mixed(self, data: Data, task: Task, *, seed: int, verbose: int) -> MixedFit:
-        """Fit the coefficients, their penalties, and any free parameters of the task's judge."""
+        """Fit the coefficients, their penalties, and the likelihood's free parameters."""
         overlaps = not data.has_disjoint_bags
-        if not task.judge.has_free_parameters:
+        if not task.likelihood.has_free_parameters:
             fitted, posterior = self._fit_once(data, task, seed=seed, verbose=verbose)
-            return MixedFit(fitted, task.judge, data, posterior, overlaps)
-        judge: Any = task.judge
-        plain, posteriors = judge.plain, []
+            return MixedFit(fitted, task.likelihood, data, posterior, overlaps)
+        free: Any = task.likelihood
+        plain, posteriors = free.plain, []
 
         def train(part: Data, effect: float) -> Fitted:
             fixed = task.with_likelihood(with_effect(plain, effect))

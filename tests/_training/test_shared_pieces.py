@@ -18,8 +18,8 @@ from sklearn_llp._training.data import InMemoryData
 from sklearn_llp._training.features import FeatureStats
 from sklearn_llp._training.holdout import hold_out
 from sklearn_llp._training.intercept import best_offset
-from sklearn_llp._training.judge import judge
 from sklearn_llp._training.task import Task
+from sklearn_llp._training.validation_loss import validation_loss
 
 
 def test_folds_deal_a_weight_as_repeated_bags():
@@ -75,9 +75,9 @@ def test_the_judge_finds_the_true_scale_and_offset():
     labels = (rng.random(40_000) < expit(truth[:, 0])).astype(int)
     logits = InMemoryData(3 * truth + 1.5, bag_table(np.arange(40_000) // 4, labels, 2))
     task = Task(CountLikelihood(), CountLikelihood(), calibrate=True)
-    _, scale, (offset,) = judge(task, [logits])
+    _, scale, (offset,) = validation_loss(task, [logits])
     assert [scale, offset[0]] == pytest.approx([1 / 3, -0.5], abs=0.04)
-    plain = judge(replace(task, calibrate=False, free_intercept=False), [logits])
+    plain = validation_loss(replace(task, calibrate=False, free_intercept=False), [logits])
     assert plain.loss == pytest.approx(CountLikelihood()(logits.X, logits.bags)[0])
 
 

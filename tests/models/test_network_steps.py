@@ -26,7 +26,7 @@ from sklearn_llp.models import Network
 from sklearn_llp.models._network.blueprint import Blueprint
 from sklearn_llp.models._network.inputs import location_and_spread
 from sklearn_llp.models._network.plan import Plan
-from sklearn_llp.models._network.validation import EpochJudge, split
+from sklearn_llp.models._network.validation import EarlyStopping, split
 
 tf = pytest.importorskip("tensorflow")
 keras = pytest.importorskip("keras")
@@ -175,11 +175,11 @@ def test_the_row_loss_is_unbiased_for_confident_logits(rate, picks_one):
 def test_an_epoch_is_passed_over_only_if_it_is_clearly_worse():
     rng = np.random.default_rng(0)
     task = Task(CountLikelihood(), CountLikelihood())
-    judge = EpochJudge(Subset(np.arange(32), random_bags(rng, 2)[1]), task, False)
+    stopping = EarlyStopping(Subset(np.arange(32), random_bags(rng, 2)[1]), task, False)
     best, scatter = rng.random(100), np.tile([0.1, -0.1], 50)
-    assert judge.accepts(best)
-    assert judge.accepts(best + scatter + 0.005)
-    assert not judge.accepts(best + scatter + 0.05)
+    assert stopping.accepts(best)
+    assert stopping.accepts(best + scatter + 0.005)
+    assert not stopping.accepts(best + scatter + 0.05)
 
 
 def one_step(network, chunk_size, *, augmentation=None):

@@ -158,7 +158,10 @@ class Linear(MixedModel):
 
     def _guess(self, problem: Problem, task: Task, choose: Callable[[Solver], float]) -> float:
         """Guess an objective's penalty from that of the likelihood."""
-        likelihood, bags = problem.changed(objective=task.judge.for_training()), problem.data.bags
+        likelihood, bags = (
+            problem.changed(objective=task.likelihood.for_training()),
+            problem.data.bags,
+        )
         guess = problem.scale * choose(self._solver(likelihood, likelihood.start()))
         if task.penalty == "restarts":
             return guess

@@ -7,8 +7,8 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._training.holdout import hold_out
-from sklearn_llp._training.judge import judge
 from sklearn_llp._training.task import Task
+from sklearn_llp._training.validation_loss import validation_loss
 from sklearn_llp.models._linear.problem import Problem, logits_at
 from sklearn_llp.models._linear.solver import Solver
 
@@ -53,7 +53,7 @@ def cross_validate_penalty(
             for each, (_, held_out) in zip(fits, folds, strict=True)
         ]
         penalties.append(l2)
-        losses.append(judge(task, logits).loss + is_trusted * abs(np.log(l2 / guess)))
+        losses.append(validation_loss(task, logits).loss + is_trusted * abs(np.log(l2 / guess)))
         l2 /= ratio
     best = int(np.argmin(losses))
     if not 0 < best < len(losses) - 1:

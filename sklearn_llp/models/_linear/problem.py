@@ -57,7 +57,7 @@ class Problem:
 
     @classmethod
     def for_task(cls, data: Data, objective: Objective, task: Task, **options: Any) -> Self:
-        effect, own = task.judge.bag_effect, getattr(task.objective, "bag_effect", None)
+        effect, own = task.likelihood.bag_effect, getattr(task.objective, "bag_effect", None)
         overcounting = overdispersion(data.bags, effect) if effect and own == 0 else 1.0
         facts = {"overcounting": overcounting, "has_fitted_noise": effect > 0}
         return cls.of(data, objective, **facts, **options)

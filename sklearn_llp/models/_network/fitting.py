@@ -22,7 +22,7 @@ from sklearn_llp.models._network.fitted import FittedNetwork, forward
 from sklearn_llp.models._network.plan import Plan
 from sklearn_llp.models._network.step import Loss, Mode, Stepper, can_use_xla
 from sklearn_llp.models._network.training import Training
-from sklearn_llp.models._network.validation import EpochJudge, split, split_for_trial
+from sklearn_llp.models._network.validation import EarlyStopping, split, split_for_trial
 from sklearn_llp.models._pilot import Pilot
 
 #: The numbers of steps from which tracing, and then XLA, save more time than they take.
@@ -92,9 +92,9 @@ class Fitting:
                 self._start(self.pilot.logits(), is_all=True)
                 self.training.best_epoch = 0
                 return 1.0
-        if is_forced or (self.may_start and final.judge is not None):
+        if is_forced or (self.may_start and final.stopping is not None):
             logits = self.pilot.logits(None if self.held_out is None else self.part)
-            if is_forced or self._beats_a_constant(logits, final.judge):
+            if is_forced or self._beats_a_constant(logits, final.stopping):
                 self._start(logits, is_all=False)
                 self.stepper.restart(keeps_weights=True)
                 final.plan = final.plan.after_start(self.model)
@@ -106,7 +106,9 @@ class Fitting:
     def _start(self, logits: Array, *, is_all: bool) -> None:
         """Train on the posterior under some logits: for a whole fit, or for a third of one."""
         rows, bags = self.part
-        part = Subset(rows, posterior_labels(InMemoryData(logits[rows], bags), self.task.judge))
+        part = Subset(
+            rows, posterior_labels(InMemoryData(logits[rows], bags), self.task.likelihood)
+        )
         plan = self._plan(part, SUPERVISED)
         plan = plan if is_all else replace(plan, epochs=-(-plan.epochs // 3))
         loss = Loss(SUPERVISED.objective, augments=self.model.augment is not None)
@@ -118,31 +120,38 @@ class Fitting:
         self.training = trial = self._on_bags(part, None, is_plain=self.may_start)
         trial.on_epoch = lambda *_: None
         trial.run("Network, trial")
-        judge = EpochJudge(held_out, self.task, self.sets_bias)
-        losses, scale = judge.losses(self._checked_logits(judge.rows))
+        stopping = EarlyStopping(held_out, self.task, self.sets_bias)
+        losses, scale = stopping.losses(self._checked_logits(stopping.rows))
         self.stepper.restart(keeps_weights=False)
         if not self.may_start:
             return False, scale
-        rival = judge.losses(self.pilot.logits(part)[judge.rows])[0]
-        return (rival - losses).sum() * judge.bags.total_size < _CLEAR, scale
+        rival = stopping.losses(self.pilot.logits(part)[stopping.rows])[0]
+        return (rival - losses).sum() * stopping.bags.total_size < _CLEAR, scale
 
-    def _beats_a_constant(self, logits: Array, judge: Any) -> bool:
-        constant = np.broadcast_to(self.task.judge.start(self.part.bags), logits.shape)
-        gains = np.subtract(*(judge.losses(each[judge.rows])[0] for each in (constant, logits)))
-        return gains.sum() * judge.bags.total_size > _CLEAR
+    def _beats_a_constant(self, logits: Array, stopping: Any) -> bool:
+        constant = np.broadcast_to(self.task.likelihood.start(self.part.bags), logits.shape)
+        gains = np.subtract(
+            *(stopping.losses(each[stopping.rows])[0] for each in (constant, logits))
+        )
+        return gains.sum() * stopping.bags.total_size > _CLEAR
 
     def _on_bags(self, part: Subset, held_out: Subset | None, is_plain: bool = False) -> Training:
         losses = (
             self._losses(is_consistent=False) if is_plain and self._is_consistent else self._usual
         )
-        judge = held_out and EpochJudge(held_out, self.task, self.sets_bias)
-        return self._training(part, self.task, losses, self._plan(part, self.task), judge)
+        stopping = held_out and EarlyStopping(held_out, self.task, self.sets_bias)
+        return self._training(part, self.task, losses, self._plan(part, self.task), stopping)
 
     def _training(
-        self, part: Subset, task: Task, losses: list[Loss], plan: Plan, judge: EpochJudge | None
+        self,
+        part: Subset,
+        task: Task,
+        losses: list[Loss],
+        plan: Plan,
+        stopping: EarlyStopping | None,
     ) -> Training:
         shared = self.rng, self._logits, self.model._on_epoch
-        return Training(self.stepper, part, task, losses, plan, *shared, judge)
+        return Training(self.stepper, part, task, losses, plan, *shared, stopping)
 
     @property
     def _is_consistent(self) -> bool:
@@ -155,8 +164,8 @@ class Fitting:
 
     def _losses(self, *, is_consistent: bool) -> list[Loss]:
         task, bags = self.task, self.part.bags
-        centre_by = task.judge if self.centres else None
-        posterior = task.judge.prepare(bags, minibatch=True) if is_consistent else None
+        centre_by = task.likelihood if self.centres else None
+        posterior = task.likelihood.prepare(bags, minibatch=True) if is_consistent else None
         augments = self.model.augment is not None and bags.are_labels
         stages = (stage.prepare(bags, minibatch=True) for stage in task.stages)
         return [Loss(stage, centre_by, posterior, augments) for stage in stages]
@@ -219,7 +228,7 @@ class Fitting:
             return offset
         logits = scale * self._checked_logits(rows)
         if self.centres:
-            totals = centring.class_totals(self.task.judge, bags)
+            totals = centring.class_totals(self.task.likelihood, bags)
             offset = centring.solve_offset(logits, bags, totals)[1]
         objective = self.task.objective.prepare(bags)
         return best_offset(objective, InMemoryData(logits, bags), offset, tolerance=1e-8)[0]

@@ -159,7 +159,9 @@ class Network(Model):
         from sklearn_llp.models._network.fitting import Fitting
 
         with backend.session():
-            blueprint = self._blueprint(data.X, data.bags, task.judge.n_outputs(data.bags), seed)
+            blueprint = self._blueprint(
+                data.X, data.bags, task.likelihood.n_outputs(data.bags), seed
+            )
             return Fitting(self, backend, blueprint, data, task, pilot).run()
 
     def _rows_for_pilot(self, X: Any) -> Any:

@@ -15,7 +15,7 @@ from sklearn_llp._training import batches
 from sklearn_llp._training.task import Task
 from sklearn_llp.models._network.plan import Plan
 from sklearn_llp.models._network.step import Loss, Settings, Stepper
-from sklearn_llp.models._network.validation import EpochJudge
+from sklearn_llp.models._network.validation import EarlyStopping
 
 
 @dataclass(eq=False)
@@ -32,14 +32,14 @@ class Training:
     #: Gives the logits of the rows at some positions.
     predict: Callable[[Array], Array]
     on_epoch: Callable[[Array, Array], None]
-    judge: EpochJudge | None = None
+    stopping: EarlyStopping | None = None
     history: dict[str, list[float]] = field(init=False)
     best_epoch: int = 0
     weights: list[Array] | None = None
     scale: float = 1.0
 
     def __post_init__(self) -> None:
-        keys = ["objective", "row_loss", *["validation_loss"] * (self.judge is not None)]
+        keys = ["objective", "row_loss", *["validation_loss"] * (self.stopping is not None)]
         self.history = {key: [] for key in keys}
 
     def run(self, name: str) -> None:
@@ -56,13 +56,13 @@ class Training:
     def consider(self, epoch: int) -> dict[str, float]:
         """Keep the present weights, unless held-out bags speak against them."""
         entries, is_accepted, scale = {}, True, 1.0
-        if self.judge is not None:
-            logits = self.predict(self.judge.rows)
+        if self.stopping is not None:
+            logits = self.predict(self.stopping.rows)
             self.require_finite(logits.sum())
-            losses, scale = self.judge.losses(logits)
+            losses, scale = self.stopping.losses(logits)
             entries["validation_loss"] = losses.sum()
             is_warming_up = 0 < epoch * self.plan.n_batches <= self._warm_up_steps
-            is_accepted = is_warming_up or self.judge.accepts(losses)
+            is_accepted = is_warming_up or self.stopping.accepts(losses)
         if is_accepted:
             self.best_epoch, self.scale = epoch, scale
             self.weights = self.stepper.network.get_weights()

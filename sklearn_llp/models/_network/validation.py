@@ -8,8 +8,8 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Subset
 from sklearn_llp._training.data import InMemoryData
 from sklearn_llp._training.holdout import MOST_BAGS, hold_out
-from sklearn_llp._training.judge import judge
 from sklearn_llp._training.task import Task
+from sklearn_llp._training.validation_loss import validation_loss
 
 #: "auto" holds out this share of the bags, if they are enough to tell.
 _SHARE, _FEWEST_BAGS = 0.1, 30
@@ -50,7 +50,7 @@ def _split(subset: Subset, fraction: float) -> tuple[Subset, Subset]:
     return training, held_out
 
 
-class EpochJudge:
+class EarlyStopping:
     """Follows the held-out bags' likelihood.
 
     A few bags measure it noisily, and later epochs are usually better, as the learning rate
@@ -68,8 +68,8 @@ class EpochJudge:
         bags = self.bags
         if self.task.free_intercept:  # so that the best offset hardly depends on the scale
             logits = logits - np.average(logits, axis=0, weights=bags.row_copies)
-        _, scale, (offset,) = judge(self.task, [InMemoryData(logits, bags)])
-        losses = self.task.judge.evaluate(scale * logits + offset, bags)[0]
+        _, scale, (offset,) = validation_loss(self.task, [InMemoryData(logits, bags)])
+        losses = self.task.likelihood.evaluate(scale * logits + offset, bags)[0]
         return bags.by_weight(losses) / bags.total_size, scale
 
     def accepts(self, losses: Array) -> bool:

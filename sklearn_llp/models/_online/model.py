@@ -18,9 +18,9 @@ from sklearn_llp._training.bag_summary import BagSummary
 from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.features import FeatureStats
 from sklearn_llp._training.holdout import MOST_BAGS, hold_out
-from sklearn_llp._training.judge import judge
 from sklearn_llp._training.stream_order import StreamOrder
 from sklearn_llp._training.task import Task
+from sklearn_llp._training.validation_loss import validation_loss
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._online.descent import Descent, StepRule, logits_of
 
@@ -268,7 +268,9 @@ class _Trainer:
 
     def new_descent(self, previous: FittedOnline | None = None) -> Descent:
         if previous is None:
-            return Descent.from_zero(self._X.shape[1], self._task.judge.n_outputs(self.stream.bags))
+            return Descent.from_zero(
+                self._X.shape[1], self._task.likelihood.n_outputs(self.stream.bags)
+            )
         return previous.descent.map(lambda values: values[self._used].copy())
 
     def _with_unused(self, values: Array) -> Array:
@@ -334,7 +336,7 @@ class _Trainer:
                     advance()
                 done = max(2 * done, 1)
                 logits = InMemoryData(logits_of(X, self.result(descent)), held_out.bags)
-                losses.append(judge(self._task, [logits]).loss)
+                losses.append(validation_loss(self._task, [logits]).loss)
                 if losses[-1] <= min(losses):
                     best = done, copy.deepcopy(descent)
                 if len(losses) > 2 and descent.n_averaged >= 30 and _has_levelled(losses):

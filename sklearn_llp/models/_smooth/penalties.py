@@ -79,11 +79,11 @@ def fit_terms(data: Data, task: Task, *, seed: int, may_drop_graph: bool) -> Pos
     """Minimise the task's objective over prepared rows, and choose the penalties.
 
     An objective that is no likelihood has no evidence. It takes the penalties' ratios from the
-    task's judge, and their overall size from held-out bags, as `Linear` does.
+    task's likelihood, and their overall size from held-out bags, as `Linear` does.
     """
     has_evidence, basis = task.penalty == "evidence", data.X.basis
     terms = data.transformed(attrgetter("features"))
-    likelihood = task.objective if has_evidence else task.judge.for_training()
+    likelihood = task.objective if has_evidence else task.likelihood.for_training()
     problem = Problem.for_task(terms, likelihood, task, is_rough=True)
     solver = Solver(problem, problem.start(), max_iter=1000, tol=1e-3)
     # On images and other dense, wide rows the graph nearly always helps, and few bags may miss it.

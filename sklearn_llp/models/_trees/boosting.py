@@ -54,9 +54,12 @@ class Boosting:
         self._booster = booster
         self._all_bags = self._bags = bags.in_fast_precision
         self._objective, self._learning_rate = task.objective.prepare(bags), learning_rate
-        self._one_row_a_bag, self._longest_step = task.one_row_a_bag, LONGEST_STEP * task.judge.unit
+        self._one_row_a_bag, self._longest_step = (
+            task.one_row_a_bag,
+            LONGEST_STEP * task.likelihood.unit,
+        )
         self._hashes, self._n_rounds, self._total_size = hashes, 0, bags.total_size
-        self._shares = bags.spread(task.judge.information_shares(bags))[:, None]
+        self._shares = bags.spread(task.likelihood.information_shares(bags))[:, None]
         self._point = self._evaluate(start)
         self._raw = np.zeros_like(start)
         self._stiffness = 1.0

@@ -9,8 +9,8 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._progress import progress
 from sklearn_llp._training.data import InMemoryData
-from sklearn_llp._training.judge import judge
 from sklearn_llp._training.task import Task
+from sklearn_llp._training.validation_loss import validation_loss
 from sklearn_llp.models._trees.boosting import Boosting, raw_scores
 
 _ROUNDS_BETWEEN_CALIBRATIONS = 10
@@ -47,11 +47,11 @@ def held_out_losses(
         while True:
             known_scale = scale if len(losses) % _ROUNDS_BETWEEN_CALIBRATIONS else None
             logits = [InMemoryData(run.logits, run.held_out) for run in runs]
-            loss, scale, _ = judge(task, logits, scale=known_scale)
+            loss, scale, _ = validation_loss(task, logits, scale=known_scale)
             losses.append(loss / n_bags)
             if len(losses) > min(most, best_round(losses) + patience):
                 alone = [InMemoryData(run.without_trees, run.held_out) for run in runs]
-                return [judge(task, alone).loss / n_bags, *losses[1:]]
+                return [validation_loss(task, alone).loss / n_bags, *losses[1:]]
             for run in runs:
                 run.grow()
             advance(validation_loss=losses[-1])

@@ -54,7 +54,7 @@ class BinnedData:
             "num_threads": threads_for(table.values, model.n_jobs),
             "objective": "none",
             "metric": "none",
-            "num_class": task.judge.n_outputs(bags),
+            "num_class": task.likelihood.n_outputs(bags),
             "learning_rate": 1.0,
             # LightGBM's own counts of rows know nothing of multiplicity.
             "min_data_in_leaf": 0,
@@ -129,7 +129,7 @@ class BinnedData:
     def _typical_hessian(self) -> float:
         bags = self._bags
         curvature = self._task.objective.curvature(self._logits, bags).mean(axis=1)
-        hessian = curvature * bags.spread(self._task.judge.information_shares(bags))
+        hessian = curvature * bags.spread(self._task.likelihood.information_shares(bags))
         return max(float(np.average(hessian, weights=self._weights)), 1e-12)
 
 

@@ -1,4 +1,4 @@
-"""Judging and calibrating logits by the likelihood of their bags, which is fair to any loss."""
+"""Scoring and calibrating logits by the likelihood of their bags, which is fair to any loss."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from sklearn_llp._training.intercept import best_offset
 from sklearn_llp._training.task import Task
 
 
-class Verdict(NamedTuple):
+class ValidationLoss(NamedTuple):
     """The negative log-likelihood of ``scale * logits + offset``, with an offset for each part."""
 
     loss: float
@@ -22,14 +22,14 @@ class Verdict(NamedTuple):
     offsets: list[Array]
 
 
-def judge(
+def validation_loss(
     task: Task,
     parts: Sequence[Data],
     *,
     scale: float | None = None,
     prior: tuple[float, float] = (1.0, 1.0),
-) -> Verdict:
-    """Judge logits, after whatever scale and intercepts the task allows.
+) -> ValidationLoss:
+    """Score logits, after whatever scale and intercepts the task allows.
 
     A scale that is not given leaves the decision boundary where it is. Its logarithm has a normal
     prior, of the given centre and precision, which keeps it finite for separable data.
@@ -40,14 +40,16 @@ def judge(
         total = 0.0
         for number, part in enumerate(parts):
             if task.free_intercept and not part.bags.are_labels:
-                offsets[number], loss = best_offset(task.judge, part, offsets[number], scale=scale)
+                offsets[number], loss = best_offset(
+                    task.likelihood, part, offsets[number], scale=scale
+                )
             else:
-                (loss,) = part.sum(summed_loss, task.judge, scale)
+                (loss,) = part.sum(summed_loss, task.likelihood, scale)
             total += float(loss)
         return total
 
     if scale is not None or not task.calibrate:
-        return Verdict(loss_at(scale or 1.0), scale or 1.0, offsets)
+        return ValidationLoss(loss_at(scale or 1.0), scale or 1.0, offsets)
     centre, precision = prior
     best = minimize_scalar(
         lambda log: loss_at(np.exp(log)) + precision * (log - np.log(centre)) ** 2 / 2,
@@ -55,7 +57,7 @@ def judge(
         method="bounded",
         options={"xatol": 1e-2 / precision},
     )
-    return Verdict(float(best.fun), float(np.exp(best.x)), offsets)
+    return ValidationLoss(float(best.fun), float(np.exp(best.x)), offsets)
 
 
 def summed_loss(logits: Array, bags: Bags, objective: Objective, scale: float) -> tuple[float]:
