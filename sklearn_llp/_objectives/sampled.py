@@ -9,7 +9,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.observation import CountObservation, Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
-from sklearn_llp._objectives.bag_effect import add_effect, with_effect
+from sklearn_llp._objectives.bag_effect import add_effect
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._objectives.count_noise import count_noise
 from sklearn_llp._objectives.likelihood import CountLikelihood
@@ -87,12 +87,18 @@ class SampleLikelihood(Likelihood):
         return slopes, link.outputs(np.outer(variance, self.prior * (1 - self.prior)))
 
     def posterior(self, logits: Array, bags: Bags) -> Array:
-        # The population's share is a noisy count of the sample.
-        unseen = self._variances(bags)[1] + count_noise(bags) / self._population(bags) ** 2
-        noise = unseen * bags.sizes**2 * np.mean(self.prior * (1 - self.prior))
-        counts = Counts(bags.observed.estimated_counts(bags.sizes), np.maximum(noise, 1e-6))
-        likelihood = with_effect(CountLikelihood(), self.deviation)
-        return likelihood.posterior(logits, replace(bags, observed=counts))
+        """Mix the prior with the posterior for a sample that has its population's shares.
+
+        The second's weight is the part of the error in the mean that the sample's labels share.
+        The rest comes from which rows were drawn, and says nothing of their labels.
+        """
+        population, unseen, variance = self._variances(bags)
+        shared = variance - unseen
+        weight = bags.spread(shared / (shared + _EXPLAINED * unseen))[:, None]
+        noise = np.maximum(count_noise(bags) * (bags.sizes / population) ** 2, 1e-6)
+        counts = Counts(bags.observed.estimated_counts(bags.sizes), noise)
+        given = CountLikelihood().posterior(logits, replace(bags, observed=counts))
+        return weight * given + (1 - weight) * link.probabilities(bags.xp, logits)
 
     def _population(self, bags: Bags) -> Array:
         return bags.xp.maximum(bags.xp.sum(bags.observed.counts, axis=1), bags.sizes)

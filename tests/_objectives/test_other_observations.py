@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from objectives import OF_OTHER_OBSERVATIONS
 from scipy import stats
 from scipy.special import expit, logsumexp, softmax
+from sklearn.metrics import log_loss
 
 from sklearn_llp import annotation_targets, bag_targets, pool_targets
 from sklearn_llp._bags import table
@@ -146,6 +147,21 @@ def test_a_range_of_a_large_bag_matches_the_binomial(size, ends):
     expected = -logsumexp(stats.binom.logpmf(np.arange(low, high + 1), size, 0.2))
     loss = likelihood_of(bags.observed)(np.log([[0.25]]), bags)[0]
     assert loss == pytest.approx(expected, abs=1e-5, rel=1e-8)
+
+
+@pytest.mark.parametrize(("size", "population", "least_gain"), [(6, 7, 0.05), (4, 100, -0.002)])
+def test_the_posterior_of_a_sample_is_unbiased_and_no_worse_than_its_prior(
+    size, population, least_gain
+):
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(4000, population)) + rng.normal(size=(4000, 1)) - 2.5
+    labels = rng.logistic(size=logits.shape) < logits
+    ids = np.arange(4000).repeat(size)
+    bags = bags_of(bag_targets(ids, counts=labels.sum(axis=1), population=population))
+    logits, labels = logits[:, :size].ravel(), labels[:, :size].ravel()
+    posterior = likelihood_of(bags.observed).posterior(logits[:, None], bags)[:, 1]
+    assert posterior.mean() == pytest.approx(labels.mean(), abs=0.005)
+    assert log_loss(labels, posterior) < log_loss(labels, expit(logits)) - least_gain
 
 
 def test_the_loss_of_a_sample_is_on_average_that_of_its_population():
