@@ -15,10 +15,12 @@ from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks.common import adult, parser, print_table
 from sklearn_llp import BagLikelihoodClassifier, bag_targets
+from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._training.data import InMemoryData
-from sklearn_llp._training.task import SUPERVISED
+from sklearn_llp._training.task import Task
 from sklearn_llp.models import BoostedTrees, Linear, Smooth
+from sklearn_llp.models._pilot import Pilot
 from sklearn_llp.models._trees.training import BinnedData
 
 
@@ -134,8 +136,9 @@ def round_cost(n_rows: int = 1_000_000, n_rounds: int = 9) -> None:
     for size, num_leaves in [(8, 63), (32, 44), (512, 11)]:  # as "auto" gives
         bags = read_supervision(random_bags(labels, size, 0), None, n_rows=n_rows)[0]
         model = BoostedTrees(num_leaves=num_leaves)
-        terms = Smooth(["linear"])._prepare(InMemoryData(X, bags), seed=0).X
-        ours = BinnedData(model, terms, bags, SUPERVISED, 0).whole()
+        terms = Smooth(["linear"])._prepare(InMemoryData(X, bags), seed=0)
+        task = Task.of_likelihood(CountLikelihood(), CountLikelihood())
+        ours = BinnedData(model, Pilot(model, terms, task, 0), bags, task, 0).whole()
         params = {"objective": "binary", "num_leaves": num_leaves, "verbosity": -1}
         theirs = lightgbm.Booster(params, dataset)
         times = np.array([[_time(ours.grow), _time(theirs.update)] for _ in range(n_rounds)])

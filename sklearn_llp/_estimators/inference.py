@@ -223,13 +223,13 @@ def _coef_intervals(
     if bags.observed.gives_counts:
         equations = ExpectedCounts(X, bags, basis, matrix, estimator._effect, with_rates)
     point = coefficients.solve(equations, params)
-    covariance, reach = coefficients.margins(equations, point, confidence)
+    covariance, margin = coefficients.margins(equations, point, confidence)
     if bags.observed.gives_counts:
         ratio = dispersion(equations.proba(point) @ matrix, bags).value / (
             1 - unknowns / bags.total_bags
         )
     values = basis.matrix @ point
-    ends = np.minimum(values - reach, params.ravel()), np.maximum(values + reach, params.ravel())
+    ends = np.minimum(values - margin, params.ravel()), np.maximum(values + margin, params.ravel())
     tables = [x.reshape(params.shape) for x in (values, *ends, np.sqrt(np.diag(covariance)))]
     by_class = np.arange(params.size).reshape(params.shape).T.ravel()
 

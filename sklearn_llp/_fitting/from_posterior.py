@@ -13,7 +13,7 @@ from sklearn_llp._progress import progress
 from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.holdout import Fold, hold_out
 from sklearn_llp._training.soft_labels import posterior_labels
-from sklearn_llp._training.task import SUPERVISED
+from sklearn_llp._training.task import Task
 from sklearn_llp.models._base import Fitted, Model
 
 _MOST_ROUNDS, _N_FOLDS = 10, 3
@@ -21,9 +21,11 @@ _MOST_ROUNDS, _N_FOLDS = 10, 3
 _MIN_GAIN = 1.0
 
 
-def fit_to_labels(model: Model, labelled: Data, *, seed: int, verbose: int) -> Fitted:
-    """Minimise the log loss of soft labels: the M step."""
-    return model._fit(labelled, SUPERVISED, seed=seed, verbose=verbose)
+def fit_to_labels(
+    model: Model, labelled: Data, likelihood: Likelihood, *, seed: int, verbose: int
+) -> Fitted:
+    """Maximise the likelihood of the rows' expected outcomes: the M step."""
+    return model._fit(labelled, Task.supervised(likelihood), seed=seed, verbose=verbose)
 
 
 def improve_labels(
@@ -40,7 +42,7 @@ def improve_labels(
         return labels
     masks = (bags.spread(fold.held_out) > 0 for fold in folds_of_bags)
     folds = [Fold(copies * ~is_held_out, copies * is_held_out) for is_held_out in masks]
-    train = partial(fit_to_labels, model, seed=seed, verbose=0)
+    train = partial(fit_to_labels, model, likelihood=likelihood, seed=seed, verbose=0)
 
     best, lowest = labels, np.inf
     with progress("EM", _MOST_ROUNDS, "round") as advance:

@@ -74,7 +74,7 @@ def _train_mixed(model: MixedModel, task: Task, data: Data, seed: int, verbose: 
         # counts for little. One round of EM gets the model as near its counts as labels would.
         labels = posterior_labels(data.transformed(fitted.logits), fit.likelihood)
         labelled, model_again = InMemoryData(data.X, labels), model._with_penalty_of(fitted)
-        fitted = fit_to_labels(model_again, labelled, seed=seed, verbose=verbose)
+        fitted = fit_to_labels(model_again, labelled, fit.likelihood, seed=seed, verbose=verbose)
     return _calibrated(model, fitted, task, _weighted_as(fit, data), seed)
 
 
@@ -91,10 +91,11 @@ def _train_on_posterior(pilot: Pilot, task: Task, verbose: int) -> Trained:
         fit = pilot.fit
         task = task.with_likelihood(fit.likelihood)
         labels = posterior_labels(pilot.data.transformed(fit.fitted.logits), fit.likelihood)
-        if not fit.only_by_posterior:  # so the bags may also judge the model's own predictions
+        if not fit.only_by_posterior:  # so the bags may also score the model's own predictions
             order, data = pilot.data.content_order(seed), _weighted_as(fit, data)
             labels = improve_labels(model, data, labels, fit.likelihood, order=order, seed=seed)
-    fitted = fit_to_labels(model, InMemoryData(data.X, labels), seed=seed, verbose=verbose)
+    labelled = InMemoryData(data.X, labels)
+    fitted = fit_to_labels(model, labelled, task.likelihood, seed=seed, verbose=verbose)
     return Trained(fitted, task)
 
 

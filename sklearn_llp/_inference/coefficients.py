@@ -176,7 +176,7 @@ class Margins(NamedTuple):
     """The flat coefficients' covariance, and their intervals' half-widths."""
 
     covariance: Array
-    reach: Array
+    half_widths: Array
 
 
 def margins(equations: Equations, point: Array, confidence: float) -> Margins:
@@ -198,11 +198,13 @@ def margins(equations: Equations, point: Array, confidence: float) -> Margins:
     shortfall = np.maximum(_FLOOR * ratio - np.diag(sandwich) / (np.diag(expected) + 1e-300), 0)
     covariance = sandwich + np.sqrt(np.outer(shortfall, shortfall)) * expected
     # A feature's coefficients sum to zero over the classes, so one that is unknown moves them all.
-    variances, pulls = (
+    variances, shrinkage = (
         np.abs(each).reshape(-1, bags.n_outputs)[:-1].max(axis=1) / PRIOR_DEVIATION**2
         for each in (np.diag(expected), to_params[:, : len(point)] @ point)
     )
-    unknown = (variances * basis.scales**2 > _UNDETERMINED) | (pulls * basis.scales > _HELD_BACK)
+    unknown = (variances * basis.scales**2 > _UNDETERMINED) | (
+        shrinkage * basis.scales > _HELD_BACK
+    )
     unknown = np.repeat(np.append(unknown | basis.is_constant, False), bags.n_outputs)
     covariance[unknown, unknown] = np.inf
     factors = t_quantile(confidence, np.diag(sandwich), fourth, bags.total_bags, freedom)

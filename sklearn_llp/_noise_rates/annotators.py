@@ -15,7 +15,7 @@ from sklearn_llp.models._base import Fitted
 def estimate_matrices(
     train: Callable[[InMemoryData, Array], Fitted], data: InMemoryData, *, n_rounds: int, seed: int
 ) -> Array:
-    """Start from the annotators' agreement, then also judge them by held-out predictions."""
+    """Start from the annotators' agreement, then also score them by held-out predictions."""
     matrices = data.bags.observed.own_matrices
     for _ in range(n_rounds):
         out_of_fold = cross_predict(lambda part: train(part, matrices), data, n_folds=3, seed=seed)  # noqa: B023

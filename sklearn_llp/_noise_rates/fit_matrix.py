@@ -20,9 +20,10 @@ from sklearn_llp._noise_rates.scored import Scored
 
 #: The log-likelihood that each rate must gain.
 PRICE = 1.0
-#: A difference in log-likelihood that tells two fits apart, and a gain over no noise that clean
-#: labels hardly ever give by chance.
-TELLING, CLEAR_GAIN = 2.0, 8.0
+#: A difference in log-likelihood that tells two fits apart.
+MIN_LOG_LIKELIHOOD_GAP = 2.0
+#: A gain in log-likelihood over no noise that clean labels hardly ever give by chance.
+SIGNIFICANT_GAIN = 8.0
 #: The prior: how far the log-odds of errors stray from their mean, and the cost of that mean.
 _SPREAD, _COST_OF_ODDS = 2.0, 2.0
 #: That of simulated labellers who see each row through noise.
@@ -100,7 +101,9 @@ def pins_rates(fit: NoiseFit, scored: Scored) -> bool:
     sure = proba**10 @ scored.copies + np.where(scored.counts.sum(axis=1) > 0, 0, np.inf)
     noisier[sure.argmin()] = 0.6 * noisier[sure.argmin()] + 0.4 / len(noisier)
     start = replace(fit, odds=noisier / np.diag(noisier)[:, None])
-    return _fit(scored, start, "none").loss > _fit(scored, fit, "none").loss + TELLING
+    return (
+        _fit(scored, start, "none").loss > _fit(scored, fit, "none").loss + MIN_LOG_LIKELIHOOD_GAP
+    )
 
 
 def _fit(scored: Scored, start: NoiseFit, free: Literal["none", "one", "all"]) -> NoiseFit:

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._fitting.cross_fit import cross_predict
 from sklearn_llp._noise_rates.fit_matrix import (
-    CLEAR_GAIN,
+    MIN_LOG_LIKELIHOOD_GAP,
     RESEMBLANCE,
-    TELLING,
+    SIGNIFICANT_GAIN,
     NoiseFit,
     fit_noise,
     pins_rates,
@@ -59,7 +59,7 @@ class _Round(NamedTuple):
         # Unequal rates move the boundary. A cross-validated model can draw the levels itself,
         # which hides the true gain.
         is_unequal = np.ptp(np.diag(self.fit.matrix)) > 0.1
-        is_doubtful = in_sample and is_unequal and self.fit.gain < CLEAR_GAIN
+        is_doubtful = in_sample and is_unequal and self.fit.gain < SIGNIFICANT_GAIN
         return NoiseEstimate(
             matrix,
             not is_doubtful and pins_rates(self.fit, self.scored),
@@ -72,7 +72,9 @@ class _Round(NamedTuple):
         rival = fit_noise(self.scored, RESEMBLANCE)[0]
         rate, shares = rival.error_rate(self.scored), self.scored.counts.sum(axis=1)
         modelled = 1 - np.average(np.diag(matrix), weights=shares)
-        is_shown = rival.gain > CLEAR_GAIN and rival.cost < self.fit.cost + TELLING
+        is_shown = (
+            rival.gain > SIGNIFICANT_GAIN and rival.cost < self.fit.cost + MIN_LOG_LIKELIHOOD_GAP
+        )
         return rate if is_shown and rate > modelled + _MUCH_MORE else None
 
 

@@ -55,6 +55,10 @@ class _AroundPlain(Likelihood):
     def unit(self) -> float:
         return self.plain.unit
 
+    @property
+    def family(self) -> Likelihood:
+        return self.plain.family
+
     def n_outputs(self, bags: Bags) -> int:
         return self.plain.n_outputs(bags)
 

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from sklearn_llp._arrays import Array, NumPy
-from sklearn_llp._bags.observation import Observation
+from sklearn_llp._bags.observation import Counts, Observation
 from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._objectives import link
 from sklearn_llp._threads import map_in_threads
@@ -102,6 +102,15 @@ class Likelihood(Objective):
     def unit(self) -> float:
         """The size of a moderate change in a raw output, which is one for logits."""
         return 1.0
+
+    @property
+    def family(self) -> "Likelihood":
+        """The likelihood of a row's own outcome, with no noise and no random intercept."""
+        return likelihood_of(Counts(np.zeros((0, 2))))
+
+    def labelled(self, means: Array, weights: Array | None) -> Bags:
+        """Make bags of one whose outcomes are these means. It is asked of the `family` alone."""
+        return Bags.from_soft_labels(means, weights)
 
     def n_outputs(self, bags: Bags) -> int:
         """Give the number of raw outputs that a model has for each row, K."""

@@ -11,7 +11,7 @@ from sklearn_llp._training.data import Data
 LONGEST_STEP = 1.0
 
 
-def loss_and_slopes(
+def loss_and_derivatives(
     logits: Array, bags: Bags, objective: Objective, scale: float, offset: Array
 ) -> tuple[float, Array, Array]:
     """Give the loss at ``scale * logits + offset``, and its two derivatives by the offset, (K,)."""
@@ -26,19 +26,23 @@ def best_offset(
     """Find the offset to scaled logits that minimises an objective, and give that minimum.
 
     It takes Newton steps until less than `tolerance` is left to gain. The objective's curvature is
-    only a stand-in, so the change in the slope corrects it by a factor.
+    only a stand-in, so the change in the gradient corrects it by a factor.
     """
     offset, factor = start, 1.0
-    loss, slope, bend = logits.sum(loss_and_slopes, objective, scale, offset)
+    loss, gradient, hessian = logits.sum(loss_and_derivatives, objective, scale, offset)
     for _ in range(30):
-        step = np.clip(-slope / (factor * bend + 1e-12), -LONGEST_STEP, LONGEST_STEP)
-        gain = -step @ slope / 2
+        step = np.clip(-gradient / (factor * hessian + 1e-12), -LONGEST_STEP, LONGEST_STEP)
+        gain = -step @ gradient / 2
         if not gain > tolerance:
             return offset + step, loss - gain
-        there = logits.sum(loss_and_slopes, objective, scale, offset + step)
-        measured = step @ (there[1] - slope) / (step**2 @ bend + 1e-30)
+        there = logits.sum(loss_and_derivatives, objective, scale, offset + step)
+        measured = step @ (there[1] - gradient) / (step**2 @ hessian + 1e-30)
         if there[0] <= loss:
-            offset, (loss, slope, bend), factor = offset + step, there, max(measured, factor / 4)
+            offset, (loss, gradient, hessian), factor = (
+                offset + step,
+                there,
+                max(measured, factor / 4),
+            )
         else:
             factor = max(measured, 2 * factor)
     return offset, loss

@@ -11,4 +11,4 @@ def posterior_labels(logits: Data, likelihood: Likelihood) -> Bags:
     """Label each row with its posterior, given its logits and its bags: the E step of EM."""
     copies = logits.once.bags.row_copies
     weights = None if np.all(copies == 1) else copies
-    return Bags.from_soft_labels(logits.posterior(likelihood), weights)
+    return likelihood.family.labelled(logits.posterior(likelihood), weights)

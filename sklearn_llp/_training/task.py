@@ -5,7 +5,6 @@ from typing import Any, Literal, Self
 
 from sklearn_llp._objectives.base import Likelihood, Objective
 from sklearn_llp._objectives.easy_llp import EasyLLP
-from sklearn_llp._objectives.likelihood import CountLikelihood
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,7 +12,7 @@ class Task:
     """An objective, and how to train on it."""
 
     objective: Objective
-    #: What held-out bags are judged by, and logits are calibrated on. Only a mixed model takes
+    #: What held-out bags are scored by, and logits are calibrated on. Only a mixed model takes
     #: one that has free parameters.
     likelihood: Likelihood
     #: What to minimise first, if the objective must not start from zero.
@@ -41,6 +40,11 @@ class Task:
         return cls(objective, likelihood, penalty="evidence", free_intercept=False, **options)
 
     @classmethod
+    def supervised(cls, likelihood: Likelihood) -> Self:
+        """Give the task of fitting single rows' outcomes: for classes, by their log loss."""
+        return cls.of_likelihood(likelihood.family, likelihood.family)
+
+    @classmethod
     def of_soft_labels(cls, objective: EasyLLP, likelihood: Likelihood) -> Self:
         """Give the task of fitting soft labels, which see to a batch's overall rate themselves."""
         smoothed = tuple(replace(objective, loss=loss) for loss in objective.loss.smoothed())
@@ -56,7 +60,3 @@ class Task:
         """Put a likelihood whose parameters have been fitted wherever they were free."""
         objective = fitted.for_training() if self.objective.has_free_parameters else self.objective
         return replace(self, objective=objective, likelihood=fitted)
-
-
-#: The log loss of labels, or of soft ones.
-SUPERVISED = Task.of_likelihood(CountLikelihood(), CountLikelihood())

@@ -34,7 +34,7 @@ def validation_loss(
     A scale that is not given leaves the decision boundary where it is. Its logarithm has a normal
     prior, of the given centre and precision, which keeps it finite for separable data.
     """
-    offsets = [np.zeros(part.bags.n_outputs) for part in parts]
+    offsets = [np.zeros(task.likelihood.n_outputs(part.bags)) for part in parts]
 
     def loss_at(scale: float) -> float:
         total = 0.0

@@ -80,12 +80,12 @@ def infer_table(
     sizes, totals = people[:, :, None], people.sum(axis=1)[:, None, None]
     high = np.minimum(sizes, votes[:, None])
     bounds = np.stack([np.clip(sizes + votes[:, None] - totals, 0, high), high])
-    counts, reach = counts.clip(*bounds), ndtri((1 + confidence) / 2)
+    counts, z = counts.clip(*bounds), ndtri((1 + confidence) / 2)
     return InferredTable._of(
         (first.units, first.columns, second.columns),
         counts,
-        _as_rates(counts.sum(0), errors.overall, bounds.sum(1), sizes.sum(0), reach),
-        _as_rates(counts, errors.by_unit, bounds, sizes, reach),
+        _as_rates(counts.sum(0), errors.overall, bounds.sum(1), sizes.sum(0), z),
+        _as_rates(counts, errors.by_unit, bounds, sizes, z),
         confidence,
         as_frames=comes_from(groups, "pandas") or comes_from(outcomes, "pandas"),
     )
@@ -110,13 +110,13 @@ def _infer(people: Array, votes: Array, terms: Array) -> tuple[Array, CellErrors
 
 
 def _as_rates(
-    counts: Array, errors: Array, bounds: Array, sizes: Array, reach: float
+    counts: Array, errors: Array, bounds: Array, sizes: Array, z: float
 ) -> tuple[Estimate, Array]:
     """Give the rates and their bounds. Between those, intervals are symmetric in the arcsine."""
     low, high = bounds
     # Half a person is added at each end, so that a count at its bound still has an interval.
     above, below = np.sqrt(counts - low + 0.5), np.sqrt(high - counts + 0.5)
-    centre, margin = np.arctan2(above, below), reach * errors / (2 * above * below)
+    centre, margin = np.arctan2(above, below), z * errors / (2 * above * below)
     angles = (np.clip(centre + sign * margin, 0, np.pi / 2) for sign in (-1, 1))
     lower, upper = (
         (low - 0.5 + (high - low + 1) * np.sin(each) ** 2).clip(low, high) for each in angles

@@ -47,7 +47,7 @@ class Pilot:
         return pilot_model(self.model)._fit_mixed(data, self.task, seed=self.seed, verbose=0)
 
     def refit(self, part: Subset) -> Posterior:
-        """Fit a `Smooth` pilot's coefficients to some bags alone, so that the rest can judge them.
+        """Fit a `Smooth` pilot's coefficients to some bags alone, so that the rest can score them.
 
         The penalties and the likelihood's parameters stay those of the whole fit.
         """

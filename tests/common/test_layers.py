@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import sklearn_llp
+from sklearn_llp._bags.observation import Observation
+from sklearn_llp._objectives.base import Objective
 
 ROOT = Path(sklearn_llp.__file__).parent
 SOURCES = {path.relative_to(ROOT).with_suffix(""): path.read_text() for path in ROOT.rglob("*.py")}
@@ -75,17 +77,36 @@ def test_imports_go_one_way():
             r"is_dask|isinstance\([^)]*(Linear|Trees|Network|Smooth|Data)\b",
             id="estimators-branch",
         ),
-        pytest.param(
-            "_estimators",
-            r"isinstance\([^)]*(observed|Likelihood)\b",
-            id="estimators-test-a-kind",
-        ),
+        pytest.param("_fitting", r"\.counts\b|\.prior\b|\bCounts\b", id="fitting-reads-counts"),
     ],
 )
 def test_a_layer_keeps_to_its_own_business(layer, forbidden):
     inside = {module: source for module, source in SOURCES.items() if module.parts[0] == layer}
     assert inside
     assert [module for module, source in inside.items() if re.search(forbidden, source)] == []
+
+
+def subclass_names(cls):
+    return {cls.__name__}.union(*map(subclass_names, cls.__subclasses__()))
+
+
+def test_training_asks_an_observation_or_a_likelihood_and_not_its_class():
+    kinds = "|".join(subclass_names(Observation) | subclass_names(Objective))
+    of_value = r"(isinstance|[gh]\w\wattr|type)\([\w.]*(observed|likelihood|objective)[,)]"
+    pattern = re.compile(rf"{of_value}|isinstance\(.*\b({kinds})\b")
+    layers = {"_estimators", "_fitting", "_training", "_inference", "_noise_rates", "ecological"}
+    found = [
+        f"{module}: {match[0]}"
+        for module, source in SOURCES.items()
+        if module.parts[0] in layers | {"models"} and module.parts[1] not in {"_linear", "_smooth"}
+        for match in pattern.finditer(source)
+    ]
+    assert found == []
+
+
+def test_the_base_estimator_knows_no_classes():
+    code = SOURCES[Path("_estimators/base")]
+    assert re.findall(r"\.n_classes|\.classes_|\.prior\b|\blink\b|proba", code) == []
 
 
 def test_no_class_name_means_two_things():

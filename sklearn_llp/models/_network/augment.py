@@ -35,8 +35,10 @@ class ImageAugmentation(keras.layers.Layer):
 
 
 def _shifted(length: int) -> Array:
-    reach = max(1, round(length / 12))
-    return np.add.outer(np.arange(-reach, reach + 1), np.arange(length)).clip(0, length - 1)
+    most_shift = max(1, round(length / 12))
+    return np.add.outer(np.arange(-most_shift, most_shift + 1), np.arange(length)).clip(
+        0, length - 1
+    )
 
 
 def make_augmentation(augment: Any, shape: tuple[int, ...]) -> Any:

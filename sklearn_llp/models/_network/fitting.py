@@ -12,7 +12,7 @@ from sklearn_llp._training import batches, centring
 from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.intercept import best_offset
 from sklearn_llp._training.soft_labels import posterior_labels
-from sklearn_llp._training.task import SUPERVISED, Task
+from sklearn_llp._training.task import Task
 from sklearn_llp._warn import warn
 from sklearn_llp.models._network.augment import make_augmentation
 from sklearn_llp.models._network.backend import Backend
@@ -109,10 +109,11 @@ class Fitting:
         part = Subset(
             rows, posterior_labels(InMemoryData(logits[rows], bags), self.task.likelihood)
         )
-        plan = self._plan(part, SUPERVISED)
+        task = Task.supervised(self.task.likelihood)
+        plan = self._plan(part, task)
         plan = plan if is_all else replace(plan, epochs=-(-plan.epochs // 3))
-        loss = Loss(SUPERVISED.objective, augments=self.model.augment is not None)
-        self.training = self._training(part, SUPERVISED, [loss], plan, None)
+        loss = Loss(task.objective, augments=self.model.augment is not None)
+        self.training = self._training(part, task, [loss], plan, None)
         self.training.run("Network, on Smooth's posterior")
 
     def _try(self, part: Subset, held_out: Subset) -> tuple[bool, float]:

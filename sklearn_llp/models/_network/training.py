@@ -80,7 +80,8 @@ class Training:
         for is_warm, run in groupby(numbered, lambda pair: pair[0] >= self._warm_up_steps):
             steps, own = zip(*run, strict=True)
             settings = [self._settings(step, weight) for step in steps]
-            outcomes.append(self.stepper.run(self.losses[-is_warm], own, settings, advance))
+            loss = self.losses[-1] if is_warm else self.losses[0]
+            outcomes.append(self.stepper.run(loss, own, settings, advance))
 
         losses, logits, offsets = map(np.concatenate, zip(*outcomes, strict=True))
         first_rows = part.bags.index < part.bags.n_bags // plan.n_batches

@@ -1,4 +1,4 @@
-"""Judging a network's epochs on held-out bags."""
+"""Early stopping: scoring a network's epochs on held-out bags."""
 
 from dataclasses import replace
 
@@ -17,11 +17,11 @@ _FEWEST_OF_SECOND_CLASS = 10
 
 
 def split(subset: Subset, fraction: float | str | None) -> tuple[Subset, Subset | None]:
-    """Split bags that are in content order into those to train on and those to judge by."""
+    """Split bags that are in content order into those to train on and those to validate on."""
     bags = subset.bags
     if isinstance(fraction, str):
         fraction = min(_SHARE, MOST_BAGS / bags.total_bags)
-        second_class = np.sort(bags.prior)[-2] * bags.sizes.sum()
+        second_class = np.sort(bags.prior)[-2:].min() * bags.sizes.sum()
         if _SHARE * bags.n_bags < _FEWEST_BAGS or fraction * second_class < _FEWEST_OF_SECOND_CLASS:
             return subset, None
     elif not fraction:

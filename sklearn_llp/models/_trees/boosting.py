@@ -1,10 +1,11 @@
 """Gradient boosting of any objective, with steps sized by the curvature that they meet.
 
 A bag of k rows tells its overall rate as well as k labels would, but tells its rows apart only as
-well as one label. So the loss is k times stiffer in one direction than in the rest, and no fixed
-learning rate suits both. Here the overall rate has a Newton step of its own. The trees fit what is
-left, with each row's curvature divided by k. That is about right for a likelihood on random bags.
-For other objectives and natural bags, the change in the gradient shows by what factor it is wrong.
+well as one label. So the loss has k times the curvature in one direction that it has in the rest,
+and no fixed learning rate suits both. Here the overall rate has a Newton step of its own. The trees
+fit what is left, with each row's curvature divided by k. That is about right for a likelihood on
+random bags. For other objectives and natural bags, the change in the gradient shows by what factor
+it is wrong.
 """
 
 import re
@@ -21,7 +22,7 @@ from sklearn_llp._training.intercept import LONGEST_STEP
 from sklearn_llp._training.task import Task
 
 _TINY = 1e-30
-_LEAST_STIFFNESS = 0.2
+_MIN_CURVATURE_RATIO = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,8 @@ class Boosting:
         self._shares = bags.spread(task.likelihood.information_shares(bags))[:, None]
         self._point = self._evaluate(start)
         self._raw = np.zeros_like(start)
-        self._stiffness = 1.0
+        # The curvature along recent steps, over what was expected of it.
+        self._curvature_ratio = 1.0
         self._scales: list[float] = []
         self._shifts: list[Array] = []
 
@@ -107,20 +109,21 @@ class Boosting:
         # The sizes, in characters, are an optional index.
         return re.sub(r"(?m)^tree_sizes=.*\n", "", head) + "".join(edited)
 
-    def _move(self, direction: Array, expected_bend: float) -> float:
+    def _move(self, direction: Array, expected_curvature: float) -> float:
         """Go a share of the way to the minimum along `direction`, and give the step's length."""
         start = self._point
         slope = _dots(start.gradient, direction).sum()
         longest = self._longest_step / max(direction.max(), -direction.min(), _TINY)
         for _ in range(4):
-            scale = min(self._learning_rate / self._stiffness, longest)
+            scale = min(self._learning_rate / self._curvature_ratio, longest)
             self._point = self._evaluate(start.logits + (scale * direction + start.offset))
             new_slope = _dots(self._point.gradient, direction).sum()
-            stiffness = (new_slope - slope) / max(scale * expected_bend, _TINY)
+            measured = (new_slope - slope) / max(scale * expected_curvature, _TINY)
             if slope >= 0 or new_slope <= slope * (1 - min(3 * self._learning_rate, 1.5)):
-                self._stiffness += 0.3 * (max(stiffness, _LEAST_STIFFNESS) - self._stiffness)
+                change = max(measured, _MIN_CURVATURE_RATIO) - self._curvature_ratio
+                self._curvature_ratio += 0.3 * change
                 break
-            self._stiffness = max(stiffness, 2 * self._stiffness)
+            self._curvature_ratio = max(measured, 2 * self._curvature_ratio)
         return float(scale)
 
     def _evaluate(self, logits: Array) -> _Point:
