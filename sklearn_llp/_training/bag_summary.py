@@ -36,3 +36,9 @@ class BagSummary(Stored):
         """One average bag of each size, from which an objective can estimate the prior."""
         observed = Counts(self.counts / self.n_bags[:, None])
         return Bags(np.arange(len(self.sizes)), observed, self.sizes, self.sizes, self.n_bags)
+
+    @property
+    def smoothed_total(self) -> Bags:
+        """One bag of all the rows, and one more row of each class, so that no share is zero."""
+        counts = 1 + np.maximum(self.counts.sum(axis=0, keepdims=True), 0)
+        return Bags(np.arange(1), Counts(counts), counts.sum(axis=1))

@@ -29,8 +29,9 @@ class Descent(Stored):
     n_averaged: int = 0
 
     @classmethod
-    def from_zero(cls, n_features: int, n_outputs: int) -> Self:
-        return cls(*np.zeros((3, n_features + 1, n_outputs)))
+    def from_constant(cls, n_features: int, intercepts: Array) -> Self:
+        params = np.vstack([np.zeros((n_features, len(intercepts))), intercepts])
+        return cls(params, params.copy(), np.zeros_like(params))
 
     def map(self, function: Callable[[Array], Array]) -> Self:
         """Apply a function to each array."""
@@ -66,6 +67,7 @@ class StepRule:
         self._schedule, self._rate, self._radius = schedule, rate, radius
         self._fit_intercept = fit_intercept
         self._centre, self._metric = np.zeros_like(features.mean), np.ones((len(features.mean), 1))
+        self._precision: Array = 0.0
         if schedule != "adaptive":
             return
         if fit_intercept:
@@ -77,6 +79,9 @@ class StepRule:
         typical = np.median(spread[varies]) if varies.any() else 0.0
         padding = np.minimum(typical, (features.extent / 6) ** 2)
         self._metric = np.where(varies, spread + padding, 1 + features.mean**2)[:, None]
+        # Where most features are rare indicators, so is the typical one, and one row could give it
+        # a huge coefficient. No step is longer than Newton's under a N(0, 1) prior on its effect.
+        self._precision = features.unit[:, None] ** 2 / rate
 
     def run(
         self, descent: Descent, objective: Objective, batches: Iterable[tuple[Array, Bags]]
@@ -95,7 +100,8 @@ class StepRule:
         coef_rate, intercept_rate = self._rates(descent, gradient, bags)
         before = descent.params
         params = before.copy()
-        params[:-1] = self._project(before[:-1] - coef_rate * gradient[:-1] / self._metric)
+        metric = np.maximum(self._metric, coef_rate * self._precision)
+        params[:-1] = self._project(before[:-1] - coef_rate * gradient[:-1] / metric, metric)
         if self._fit_intercept:
             params[-1] -= intercept_rate * gradient[-1] + self._centre @ (params - before)[:-1]
         descent.move_to(params)
@@ -121,7 +127,7 @@ class StepRule:
             self._rate / np.sqrt(squares[-1] + floor),
         )
 
-    def _project(self, coef: Array) -> Array:
+    def _project(self, coef: Array, metric: Array) -> Array:
         """Give the nearest point of the ball, in the metric that the step was taken in."""
         if self._radius is None or np.linalg.norm(coef) <= self._radius:
             return coef
@@ -130,7 +136,7 @@ class StepRule:
             norm = np.linalg.norm(shrunk)
             if not norm > self._radius * (1 + 1e-6):
                 break
-            slope = np.sum(shrunk**2 / (self._metric + multiplier))
+            slope = np.sum(shrunk**2 / (metric + multiplier))
             multiplier += (norm / self._radius - 1) * norm**2 / slope
-            shrunk = coef * self._metric / (self._metric + multiplier)
+            shrunk = coef * metric / (metric + multiplier)
         return shrunk * (self._radius / np.linalg.norm(shrunk))

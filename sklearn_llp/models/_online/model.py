@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from sklearn_llp._training.stream_order import StreamOrder
 from sklearn_llp._training.task import Task
 from sklearn_llp._training.validation_loss import validation_loss
 from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._online import shrinkage
 from sklearn_llp.models._online.descent import Descent, StepRule, logits_of
 
 #: The steps of a stream that go to a task's warm-up.
@@ -42,6 +43,8 @@ class FittedOnline(Fitted):
     features: FeatureStats
     bag_summary: BagSummary
     order: StreamOrder | None = None
+    #: What the stream so far says of the factor to shrink by. See `shrinkage`.
+    slopes: Array = None
 
     @property
     def coef_(self) -> Array:
@@ -65,6 +68,8 @@ class OnlineLinear(Model):
     It gives the estimator ``partial_fit``, for data that comes a batch of whole bags at a time.
     Where all rows fit in memory, :class:`Linear` is faster and more exact. Input may be dense or
     sparse. There is no penalty: `radius` and the number of passes hold the coefficients back.
+    With the adaptive schedule and `average`, ``partial_fit`` also shrinks the model towards a
+    constant, as far as that would have predicted each bag better before the step on it.
 
     The fitted estimator has ``coef_`` and ``intercept_``, shaped as in ``LogisticRegression``,
     and the numbers of passes and steps so far, ``n_iter_`` and ``n_steps_``.
@@ -211,8 +216,11 @@ class OnlineLinear(Model):
         trainer = _Trainer(self, data, task, previous, np.random.default_rng([seed, n_steps]))
         descent = trainer.new_descent(previous)
         stage = task.stages[0 if n_steps < _WARM_UP_STEPS else -1]
-        trainer.make_pass(descent, stage, trainer.stream)
-        return trainer.fitted(descent, n_passes + 1, verbose)
+        if not trainer.may_shrink:
+            trainer.make_pass(descent, stage, trainer.stream)
+            return trainer.fitted(descent, n_passes + 1, verbose)
+        slopes = trainer.make_validated_pass(descent, stage, previous)
+        return trainer.shrunk(trainer.fitted(descent, n_passes + 1, verbose), slopes)
 
     def _check_parameters(self) -> None:
         check_number("radius", self.radius, above=0, also=(None,))
@@ -259,18 +267,26 @@ class _Trainer:
         self._rule = StepRule(
             features, schedule, model.learning_rate, model.radius, model.fit_intercept
         )
-        self._batch_rows, self._batch_bags = (256, 8) if schedule == "adaptive" else (1, 1)
+        # The papers' plain schedules start from zero, and predict with their own iterates.
+        is_adaptive = schedule == "adaptive"
+        self._uses_prior = is_adaptive and model.fit_intercept and task.objective.shift_invariant
+        self.may_shrink = (
+            is_adaptive and model.average and not (task.calibrate or task.one_row_a_bag)
+        )
+        self._batch_rows, self._batch_bags = (256, 8) if is_adaptive else (1, 1)
         if model.batch_size != "auto":
             self._batch_rows, self._batch_bags = int(model.batch_size), 1
 
     def result(self, descent: Descent) -> Array:
         return descent.average if self._model.average else descent.params
 
+    def _constant(self, summary: BagSummary) -> Array:
+        logits = self._task.likelihood.start(summary.smoothed_total)
+        return logits if self._uses_prior else np.zeros_like(logits)
+
     def new_descent(self, previous: FittedOnline | None = None) -> Descent:
         if previous is None:
-            return Descent.from_zero(
-                self._X.shape[1], self._task.likelihood.n_outputs(self.stream.bags)
-            )
+            return Descent.from_constant(self._X.shape[1], self._constant(self._bag_summary))
         return previous.descent.map(lambda values: values[self._used].copy())
 
     def _with_unused(self, values: Array) -> Array:
@@ -287,22 +303,59 @@ class _Trainer:
             params, n_passes, descent, self._features, self._bag_summary, self._order
         )
 
-    def make_pass(self, descent: Descent, objective: Objective, stream: Subset) -> None:
+    def shrunk(self, fitted: FittedOnline, slopes: Array) -> FittedOnline:
+        factor = shrinkage.best_factor(slopes)
+        params = factor * fitted.params
+        params[-1] += (1 - factor) * self._constant(self._bag_summary)
+        return replace(fitted, params=params, slopes=slopes)
+
+    def make_validated_pass(
+        self, descent: Descent, objective: Objective, previous: FittedOnline | None
+    ) -> Array:
+        """Make a pass that predicts each bag before its step, and give the stream's slopes."""
+        (rows, bags), n_before = self.stream, descent.n_steps
+        logits, steps = np.empty((bags.n_rows, descent.params.shape[1])), np.empty(bags.n_rows)
+
+        def predict(batch: Array, X: Array) -> None:
+            logits[batch], steps[batch] = logits_of(X, descent.average), descent.n_steps + 1
+
+        self.make_pass(descent, objective, self.stream, before_step=predict)
+        # The constant must not have seen these bags either, unless the model started from it.
+        constant = self._constant(previous.bag_summary if previous else self._bag_summary)
+        # As in the average, weights grow as the square of time.
+        weights = (steps[rows] / descent.n_steps) ** 2
+        slopes = shrinkage.slopes_of(self._task.likelihood, bags, logits[rows], constant, weights)
+        if previous is None:
+            return slopes
+        earlier = previous.slopes
+        if earlier is None:
+            # As after `fit`. Each earlier bag speaks for the model, lest one new bag undo it.
+            earlier = np.array([-previous.bag_summary.n_bags.sum(), 0.0])
+        return slopes + (n_before / descent.n_steps) ** 2 * earlier
+
+    def make_pass(
+        self,
+        descent: Descent,
+        objective: Objective,
+        stream: Subset,
+        before_step: Callable[[Array, Array], None] | None = None,
+    ) -> None:
         n_batches = -(-stream.bags.n_bags // self._bags_per_batch(stream.bags))
         stream = batches.one_pass(
             stream, self._rng, shuffle=self._model.shuffle, one_row_a_bag=self._task.one_row_a_bag
         )
         objective = objective.prepare(self._bag_summary.mean_bags, minibatch=True)
-        parts = batches.in_batches(stream, n_batches)
-        with progress("OnlineLinear", n_batches, "batch") as advance:
-            self._rule.run(descent, objective, self._with_rows(parts, advance))
 
-    def _with_rows(
-        self, parts: Iterable[Subset], advance: Callable[[], None]
-    ) -> Iterator[tuple[Array, Bags]]:
-        for rows, bags in parts:
-            yield self._X[rows], bags
-            advance()
+        def with_rows(advance: Callable[[], None]) -> Iterator[tuple[Array, Bags]]:
+            for rows, bags in batches.in_batches(stream, n_batches):
+                X = self._X[rows]
+                if before_step is not None:
+                    before_step(rows, X)
+                yield X, bags
+                advance()
+
+        with progress("OnlineLinear", n_batches, "batch") as advance:
+            self._rule.run(descent, objective, with_rows(advance))
 
     def choose_epochs(self) -> list[int]:
         """Give the number of passes for each of the task's stages."""
