@@ -47,6 +47,14 @@ def test_few_bags_give_cautious_probabilities():
     assert tried < min(0.7, untried / 1.5)
 
 
+def test_too_few_bags_for_a_trial_give_no_sure_probabilities():
+    rows, labels = linear_data(3000, 30, strength=1.5)
+    bags = make_bags(labels[:320], 32, random_state=0)
+    fitted = BagLikelihoodClassifier(Network(hidden=32)).fit(rows[:320], *bags)
+    assert fitted.best_epoch_ == 0
+    assert log_loss(labels[320:], fitted.predict_proba(rows[320:])) < 0.75
+
+
 def test_a_papers_method_has_a_start_only_if_asked(monkeypatch):
     rows, labels = linear_data(200)
     bags = make_bags(labels, 4, random_state=0)

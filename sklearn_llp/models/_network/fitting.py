@@ -1,5 +1,6 @@
 """One fit of a `Network`: any start, the training, and the logits' scale and offset."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -27,8 +28,6 @@ from sklearn_llp.models._pilot import Pilot
 
 #: The numbers of steps from which tracing, and then XLA, save more time than they take.
 _GRAPH_STEPS, _XLA_STEPS = 30, 1500
-#: A difference in held-out log-likelihood that is more than chance.
-_CLEAR = 2.0
 
 
 class Fitting:
@@ -51,7 +50,8 @@ class Fitting:
         is_pooled = bool(np.any(data.bags.sizes > 1))
         self.sets_bias = bool(model.centring) and is_pooled
         self.centres = self.sets_bias and task.centre
-        self.may_start = is_pooled and model.start == "auto" and task.may_start
+        is_automatic = model.start == "auto" and bool(model.validation_fraction)
+        self.may_start = is_pooled and is_automatic and task.may_start
         self.trial = None
         if self.held_out is None and is_pooled and model.validation_fraction == "auto":
             self.trial = None if task.calibrate else split_for_trial(self.everything)
@@ -85,56 +85,59 @@ class Fitting:
 
     def _train(self) -> float:
         """Give the scale that makes the trained logits log-odds."""
-        final, is_forced, scale = self.training, self.model.start == "smooth", 1.0
-        if self.trial is not None:
-            is_better, scale = self._try(*self.trial)
-            if is_better:  # and no bags are left to tell whether training on them does it good
-                self._start(self.pilot.logits(), is_all=True)
-                self.training.best_epoch = 0
-                return 1.0
-        if is_forced or (self.may_start and final.stopping is not None):
-            logits = self.pilot.logits(None if self.held_out is None else self.part)
-            if is_forced or self._beats_a_constant(logits, final.stopping):
-                self._start(logits, is_all=False)
-                self.stepper.restart(keeps_weights=True)
-                final.plan = final.plan.after_start(self.model)
-                final.consider(0)
+        final = self.training
+        beats_pilot, scale = (False, 1.0) if self.trial is None else self._try(*self.trial)
+        if self.may_start and final.stopping is None and not beats_pilot:
+            # No bags are left to tell whether training on them would do the start any good.
+            self._train_on_posterior(self.pilot.logits(), share_of_epochs=1)
+            self.training.best_epoch = 0
+            return 1.0
+        if (logits := self._starting_logits(final.stopping)) is not None:
+            self._train_on_posterior(logits, share_of_epochs=1 / 3)
+            self.stepper.restart(keeps_weights=True)
+            final.plan = final.plan.after_start(self.model)
+            final.consider(0)
         self.training = final
         final.run("Network")
         return scale * final.scale
 
-    def _start(self, logits: Array, *, is_all: bool) -> None:
-        """Train on the posterior under some logits: for a whole fit, or for a third of one."""
-        rows, bags = self.part
-        part = Subset(
-            rows, posterior_labels(InMemoryData(logits[rows], bags), self.task.likelihood)
-        )
-        task = Task.supervised(self.task.likelihood)
+    def _starting_logits(self, stopping: EarlyStopping | None) -> Array | None:
+        """Give the pilot's logits, if the network is to start from them.
+
+        A start that is no better than a constant would only slow the search for interactions.
+        """
+        if self.model.start == "smooth":
+            return self.pilot.logits(None if stopping is None else self.part)
+        if not self.may_start or stopping is None:
+            return None
+        logits = self.pilot.logits(self.part)
+        constant = np.broadcast_to(self.task.likelihood.start(self.part.bags), logits.shape)
+        losses, baseline = (stopping.losses(each[stopping.rows])[0] for each in (logits, constant))
+        return logits if stopping.is_clearly_better(losses, baseline) else None
+
+    def _train_on_posterior(self, logits: Array, *, share_of_epochs: float) -> None:
+        """Train on each row's posterior under some logits, as its soft label."""
+        (rows, bags), likelihood = self.part, self.task.likelihood
+        part = Subset(rows, posterior_labels(InMemoryData(logits[rows], bags), likelihood))
+        task = Task.supervised(likelihood)
         plan = self._plan(part, task)
-        plan = plan if is_all else replace(plan, epochs=-(-plan.epochs // 3))
+        plan = replace(plan, epochs=math.ceil(share_of_epochs * plan.epochs))
         loss = Loss(task.objective, augments=self.model.augment is not None)
         self.training = self._training(part, task, [loss], plan, None)
         self.training.run("Network, on Smooth's posterior")
 
     def _try(self, part: Subset, held_out: Subset) -> tuple[bool, float]:
-        """With few bags, train on some first. Tell if Smooth is as good, and the scale."""
+        """With few bags, train on some first. Tell if that beats the pilot, and give its scale."""
         self.training = trial = self._on_bags(part, None, is_plain=self.may_start)
         trial.on_epoch = lambda *_: None
         trial.run("Network, trial")
-        stopping = EarlyStopping(held_out, self.task, self.sets_bias)
-        losses, scale = stopping.losses(self._checked_logits(stopping.rows))
+        validation = EarlyStopping(held_out, self.task, self.sets_bias)
+        losses, scale = validation.losses(self._checked_logits(validation.rows))
         self.stepper.restart(keeps_weights=False)
         if not self.may_start:
             return False, scale
-        rival = stopping.losses(self.pilot.logits(part)[stopping.rows])[0]
-        return (rival - losses).sum() * stopping.bags.total_size < _CLEAR, scale
-
-    def _beats_a_constant(self, logits: Array, stopping: Any) -> bool:
-        constant = np.broadcast_to(self.task.likelihood.start(self.part.bags), logits.shape)
-        gains = np.subtract(
-            *(stopping.losses(each[stopping.rows])[0] for each in (constant, logits))
-        )
-        return gains.sum() * stopping.bags.total_size > _CLEAR
+        of_pilot = validation.losses(self.pilot.logits(part)[validation.rows])[0]
+        return validation.is_clearly_better(losses, of_pilot), scale
 
     def _on_bags(self, part: Subset, held_out: Subset | None, is_plain: bool = False) -> Training:
         losses = (

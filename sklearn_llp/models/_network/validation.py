@@ -14,6 +14,8 @@ from sklearn_llp._training.validation_loss import validation_loss
 #: "auto" holds out this share of the bags, if they are enough to tell.
 _SHARE, _FEWEST_BAGS = 0.1, 30
 _FEWEST_OF_SECOND_CLASS = 10
+#: A difference in held-out log-likelihood that is more than chance.
+_MIN_LOG_LIKELIHOOD_GAIN = 2.0
 
 
 def split(subset: Subset, fraction: float | str | None) -> tuple[Subset, Subset | None]:
@@ -71,6 +73,10 @@ class EarlyStopping:
         _, scale, (offset,) = validation_loss(self.task, [InMemoryData(logits, bags)])
         losses = self.task.likelihood.evaluate(scale * logits + offset, bags)[0]
         return bags.by_weight(losses) / bags.total_size, scale
+
+    def is_clearly_better(self, losses: Array, others: Array) -> bool:
+        """Tell whether one result of `losses` beats another by more than chance."""
+        return bool((others - losses).sum() * self.bags.total_size > _MIN_LOG_LIKELIHOOD_GAIN)
 
     def accepts(self, losses: Array) -> bool:
         """Tell whether these losses are within one standard error of the best so far."""
