@@ -7,17 +7,13 @@ ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 M
 # Packages are installed uncompiled, so without a cache each process would compile them anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-exhaustive lint doc
+.PHONY: demo test lint doc
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.everything
 	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
-
-# The slowest combinations of estimator, model and input, which `test` leaves out.
-test-exhaustive:
-	PYTEST_ADDOPTS="-m exhaustive" $(MAKE) test
 
 lint: $(VENV)/.everything
 	$(BIN)/ruff check .

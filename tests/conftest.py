@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+# The tests compile many steps and run each only a few times, so optimising them would not pay.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
 
 @pytest.fixture(scope="session")
 def data_folder():

@@ -13,7 +13,6 @@ from sklearn.model_selection import GridSearchCV
 
 from sklearn_llp import (
     BagLikelihoodClassifier,
-    DAClassifier,
     EasyLLPClassifier,
     bag_targets,
 )
@@ -68,7 +67,6 @@ def assert_fits_as_in_memory(estimator, df):
     [
         BagLikelihoodClassifier(),
         EasyLLPClassifier(Linear(l2=100.0), sampling="pick_one"),
-        DAClassifier(Linear(l2=10.0, tol=0.1)),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
@@ -104,7 +102,7 @@ def test_one_shuffle_and_no_rows_on_the_client(client, df, monkeypatch):
 def test_merged_frame(client, df, broadcast):
     by_bag = dd.from_pandas(pd.DataFrame({"bag": range(500), "share": SHARES}), npartitions=2)
     df = df.merge(by_bag, on="bag", broadcast=broadcast)
-    assert_fits_as_in_memory(BagLikelihoodClassifier(), df)
+    assert_fits_as_in_memory(BagLikelihoodClassifier(Linear(l2=10.0)), df)
     with pytest.warns(BagWarning, match="persist"):
         BagLikelihoodClassifier(Linear(l2=1e5)).fit(df[FEATURES], IDS, SHARES)
 
@@ -170,5 +168,6 @@ def test_worker_killed_during_the_shuffle(client, df, tmp_path):
             psutil.Process().kill()
         return part
 
-    assert_fits_as_in_memory(BagLikelihoodClassifier(), df.map_partitions(die_once, meta=FRAME[:0]))
+    df = df.map_partitions(die_once, meta=FRAME[:0])
+    assert_fits_as_in_memory(BagLikelihoodClassifier(Linear(l2=10.0)), df)
     assert (tmp_path / "died").exists()

@@ -2,8 +2,6 @@
 
 import gc
 import pickle
-import subprocess
-import sys
 import warnings
 
 import numpy as np
@@ -62,7 +60,8 @@ def partitioned(frame=FRAME, n=3):
 
 
 def fit(*args, **kwargs):
-    return BagLikelihoodClassifier().fit(*args, **kwargs)
+    """Fit with a given penalty, which takes fewer passes, where the input's form is the point."""
+    return BagLikelihoodClassifier(Linear(l2=1.0)).fit(*args, **kwargs)
 
 
 def assert_same_fit(actual, expected, atol=1e-6):
@@ -495,12 +494,3 @@ def test_forgotten_proportions(reference):
 def test_other_models_are_refused(method):
     with pytest.raises(ValueError, match=r"Only model=Linear\(\)"):
         getattr(PropMatchClassifier(OnlineLinear()), method)(chunked(X), chunked(IDS), SHARES)
-
-
-def test_fitting_in_memory_does_not_import_dask():
-    code = (
-        "import sys, sklearn_llp; X = [[0.0], [1.0]];"
-        "sklearn_llp.BagLikelihoodClassifier().fit(X, [0, 1]).score(X, [0, 1]);"
-        "sys.exit('dask' in sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)

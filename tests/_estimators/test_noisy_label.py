@@ -70,8 +70,19 @@ def test_minimises_the_papers_loss(method, loss):
     assert total(found) < optimize.minimize(total, found, method="Nelder-Mead").fun + 0.2
 
 
-@pytest.mark.parametrize("on_bags", [False, True])
-@pytest.mark.parametrize(("method", "loss"), METHODS)
+ON_BAGS = [
+    ("forward", "log"),
+    ("unbiased", "log"),
+    ("unbiased", "squared_margin"),
+    ("unbiased", "huber"),
+    ("weighted", "hinge"),
+]
+
+
+@pytest.mark.parametrize(
+    ("method", "loss", "on_bags"),
+    [*((*each, False) for each in METHODS), *((*each, True) for each in ON_BAGS)],
+)
 def test_learns_the_true_class(method, loss, on_bags):
     y = bag_targets(IDS, shares(IDS, NOISY)) if on_bags else NOISY
     estimator = NoisyLabelClassifier(noise_rates=RATES, method=method, loss=loss).fit(X, y)

@@ -76,16 +76,15 @@ def test_tables_of_the_features_recover_the_supervised_fit():
 
 
 @pytest.mark.parametrize(
-    ("package", "model"),
+    ("package", "model", "n_classes"),
     [
-        ("numpy", Smooth()),
-        ("numpy", OnlineLinear()),
-        ("numpy", LogisticRegression()),
-        ("lightgbm", BoostedTrees(20)),
-        ("tensorflow", Network(hidden=8, epochs=10, learning_rate=0.03)),
+        ("numpy", Smooth(), 2),
+        ("numpy", OnlineLinear(), 3),
+        ("numpy", LogisticRegression(), 2),
+        ("lightgbm", BoostedTrees(20), 3),
+        ("tensorflow", Network(hidden=8, epochs=10, learning_rate=0.03), 2),
     ],
 )
-@pytest.mark.parametrize("n_classes", [2, 3])
 def test_every_model_takes_them(package, model, n_classes):
     pytest.importorskip(package)
     rows, labels = linear_data(3000, n_classes=n_classes, strength=3)

@@ -2,7 +2,9 @@
 
 import copy
 import pickle
+from functools import cache
 from importlib.util import find_spec
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -24,27 +26,33 @@ CLASSES = [
     sklearn_llp.DAClassifier,
     sklearn_llp.NoisyLabelClassifier,
 ]
-# Small settings, since each is fitted about a hundred times. A missing package drops its model.
-MODELS = [None, models.OnlineLinear(), models.Smooth()]
+# Each estimator and each model occurs, but not every pair, since a pair is fitted a hundred times.
+# The tests of each model train it with every objective. A missing package drops its model.
+ESTIMATORS = [
+    sklearn_llp.BagLikelihoodClassifier(),
+    sklearn_llp.PropMatchClassifier(),
+    sklearn_llp.EasyLLPClassifier(),
+    sklearn_llp.DAClassifier(models.Linear(l2=1.0)),
+    sklearn_llp.NoisyLabelClassifier(),
+    sklearn_llp.BagLikelihoodClassifier(models.Smooth()),
+    sklearn_llp.NoisyLabelClassifier(models.Smooth()),
+    sklearn_llp.EasyLLPClassifier(models.OnlineLinear()),
+]
 if find_spec("lightgbm"):
-    MODELS.append(models.BoostedTrees(20, n_iter_no_change=3))
-if find_spec("tensorflow"):
-    MODELS.append(
-        models.Network(
-            hidden=8, epochs=5, learning_rate=0.1, dtype="float64", validation_fraction=0
-        )
+    ESTIMATORS.append(
+        sklearn_llp.BagLikelihoodClassifier(models.BoostedTrees(20, n_iter_no_change=3))
     )
-ESTIMATORS = [cls(model=model) for model in MODELS for cls in CLASSES]
-# Estimating the rates multiplies the fits. test_noisy_rates.py does that with every model.
-for estimator in ESTIMATORS[len(CLASSES) :]:
-    if hasattr(estimator, "noise_rates"):
-        estimator.noise_rates = 0.02
+if find_spec("tensorflow"):
+    network = models.Network(
+        hidden=8, epochs=5, learning_rate=0.1, dtype="float64", validation_fraction=0
+    )
+    ESTIMATORS.append(sklearn_llp.EasyLLPClassifier(network))
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_llp.exceptions.NoiseRatesWarning")
 
 
 def is_stochastic(estimator):
-    return not isinstance(estimator.model, models.Smooth | None)
+    return not isinstance(estimator.model, models.Linear | models.Smooth | None)
 
 
 def expected_failures(estimator):
@@ -56,25 +64,8 @@ def expected_failures(estimator):
     )
 
 
-def is_slow(estimator):
-    """Pick the pairs whose estimator and model are each in a quicker pair too."""
-    slow = {"Network": "DA Prop Noisy", "Smooth": "DA Easy", "BoostedTrees": "DA Easy Prop"}
-    starts = slow.get(type(estimator.model).__name__, "").split()
-    return type(estimator).__name__.startswith(tuple(starts))
-
-
-SLOW = list(filter(is_slow, ESTIMATORS))
-QUICK = [each for each in ESTIMATORS if not is_slow(each)]
-
-
-@parametrize_with_checks(QUICK, expected_failed_checks=expected_failures)
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_scikit_learn_checks(estimator, check):
-    check(estimator)
-
-
-@pytest.mark.exhaustive
-@parametrize_with_checks(SLOW, expected_failed_checks=expected_failures)
-def test_scikit_learn_checks_on_the_slow_pairs(estimator, check):
     check(estimator)
 
 
@@ -87,11 +78,7 @@ def name(estimator):
     return f"{type(estimator).__name__}-{type(estimator.model or models.Linear()).__name__}"
 
 
-@pytest.fixture(
-    scope="module",
-    params=[*QUICK, *(pytest.param(each, marks=pytest.mark.exhaustive) for each in SLOW)],
-    ids=name,
-)
+@pytest.fixture(scope="module", params=ESTIMATORS, ids=name)
 def fitted(request):
     return clone(request.param).fit(X, IDS, SHARES)
 
@@ -173,25 +160,35 @@ def test_cut_bags_are_refused(fitted):
     assert score == fitted.score(X[whole], y[whole])
 
 
+CONTAINERS = {
+    "csr": (sparse.csr_array, 1e-6),
+    "coo": (sparse.coo_matrix, 1e-6),
+    "fortran": (np.asfortranarray, 1e-6),
+    "pandas": (pd.DataFrame, 1e-6),
+    "polars": (lambda rows: pytest.importorskip("polars").DataFrame(rows), 1e-6),
+    "float32": (np.float32, 5e-3),
+    "float32 csr": (lambda rows: sparse.csr_array(np.float32(rows)), 5e-3),
+}
+
+
+@cache
+def plain_fit(cls):
+    return cls().fit(X, IDS, SHARES)
+
+
+@pytest.mark.parametrize(
+    ("cls", "container"),
+    # All estimators read their rows alike, but each computes with sparse ones and with float32.
+    [*product(CLASSES[:1], CONTAINERS), *product(CLASSES[1:], ["csr", "float32"])],
+)
+def test_every_container_gives_the_same_model(cls, container):
+    convert, atol = CONTAINERS[container]
+    rows, expected = convert(X), plain_fit(cls).predict_proba(X)
+    assert_allclose(cls().fit(rows, IDS, SHARES).predict_proba(rows), expected, atol=atol)
+
+
 @pytest.mark.parametrize("cls", CLASSES)
 class TestWithLinear:
-    @pytest.mark.parametrize(
-        ("convert", "atol"),
-        [
-            (sparse.csr_array, 1e-6),
-            (sparse.coo_matrix, 1e-6),
-            (np.asfortranarray, 1e-6),
-            (pd.DataFrame, 1e-6),
-            (lambda rows: pytest.importorskip("polars").DataFrame(rows), 1e-6),
-            (np.float32, 5e-3),
-            (lambda rows: sparse.csr_array(np.float32(rows)), 5e-3),
-        ],
-    )
-    def test_every_container_gives_the_same_model(self, cls, convert, atol):
-        expected = cls().fit(X, IDS, SHARES).predict_proba(X)
-        rows = convert(X)
-        assert_allclose(cls().fit(rows, IDS, SHARES).predict_proba(rows), expected, atol=atol)
-
     def test_bags_of_one_class_each(self, cls):
         ids = np.empty(len(X), int)
         ids[np.argsort(LABELS, kind="stable")] = np.arange(len(X)) // 2

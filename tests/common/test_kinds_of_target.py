@@ -1,6 +1,8 @@
 """Every tool, on every kind of target: it is right, or it refuses and names what to use."""
 
+import re
 import warnings
+from functools import cache
 
 import numpy as np
 import pytest
@@ -27,9 +29,15 @@ IDS, COUNTS = ROWS // 6, np.bincount(ROWS // 6, LABELS)
 WITHHELD = np.where(COUNTS < 2, np.nan, COUNTS)
 KNOWN = np.where(ROWS % 97 == 0, LABELS, None)
 OTHER_IDS = ROWS // 60 * 6 + ROWS % 6
+NOISY = COUNTS + RNG.laplace(0, 0.3, 1500)
+UNSEEN = RNG.binomial(1, RNG.permutation(TRUTH)).reshape(-1, 6).sum(axis=1)
+ANSWERS = LABELS[:, None] ^ (RNG.random((9000, 3)) < [0.05, 0.1, 0.2])
 
 TARGETS = {
     "counts": lambda: bag_targets(IDS, counts=COUNTS),
+    "noisy counts": lambda: bag_targets(IDS, counts=NOISY, count_noise=0.3 * 2**0.5),
+    "sampled": lambda: bag_targets(IDS, counts=COUNTS + UNSEEN, population=12),
+    "annotators": lambda: sklearn_llp.annotation_targets(ANSWERS),
     "withheld": lambda: bag_targets(IDS, counts=WITHHELD, max_counts=1),
     "withheld and labels": lambda: bag_targets(IDS, counts=WITHHELD, max_counts=1, labels=KNOWN),
     "ranges": lambda: bag_targets(IDS, min_counts=COUNTS // 2 * 2, max_counts=COUNTS // 2 * 2 + 1),
@@ -93,6 +101,11 @@ def has_residuals(y, fitted):
     return abs(z.mean()) < 0.1 and 0.7 < z.std() < 1.2
 
 
+def gains(y, _):
+    useful, useless = (metrics.estimate_metrics(y, each) for each in (TRUTH, TRUTH[::-1]))
+    return useless["likelihood_gain"].high < 0 < useful["likelihood_gain"].low
+
+
 def draws(name):
     def draw(y, fitted):
         ax = pytest.importorskip("matplotlib.figure").Figure().subplots()
@@ -106,54 +119,76 @@ def is_accuracy(value):
 
 
 ALL, ONE_REPORT = set(TARGETS), {name for name in TARGETS if "combined" not in name}
+COUNTED = {"counts", "noisy counts"}
 #: Each tool's check of its result, and the targets that it must take.
 TOOLS = {
-    "likelihood": (fits("BagLikelihoodClassifier"), ALL),
+    "likelihood": (lambda _, fitted: is_right(fitted), ALL),
     "likelihood, effect": (fits("BagLikelihoodClassifier", bag_effect=0.1), ALL),
     "likelihood, smooth": (fits("BagLikelihoodClassifier", Smooth(["linear", "curves"])), ALL),
     "likelihood, classifier": (fits("BagLikelihoodClassifier", LogisticRegression()), ALL),
-    "prop match": (fits("PropMatchClassifier"), {"counts", "combined"}),
-    "easy": (fits("EasyLLPClassifier"), {"counts"}),
+    "prop match": (fits("PropMatchClassifier"), {*COUNTED, "sampled", "combined"}),
+    "easy": (fits("EasyLLPClassifier"), COUNTED),
     "da": (fits("DAClassifier"), {"counts"}),
-    "forward": (fits("NoisyLabelClassifier", noise_rates=0.001), ONE_REPORT),
-    "unbiased": (fits("NoisyLabelClassifier", noise_rates=0.001, method="unbiased"), {"counts"}),
-    "auto rates": (fits("NoisyLabelClassifier"), {"counts"}),
+    "forward": (fits("NoisyLabelClassifier", noise_rates=0.001), ONE_REPORT - {"annotators"}),
+    "unbiased": (fits("NoisyLabelClassifier", noise_rates=0.001, method="unbiased"), COUNTED),
+    "auto rates": (fits("NoisyLabelClassifier"), {*COUNTED, "annotators"}),
     "stream": (streams, ONE_REPORT),
-    "dask": (fits_on_dask, set()),
+    "dask": (fits_on_dask, ONE_REPORT),
     "search": (searches, ALL),
     "posterior": (has_a_posterior, ALL),
     "intervals": (has_intervals, ONE_REPORT),
     "log loss": (prefers_the_truth, ALL),
-    "residuals": (has_residuals, {"counts"}),
-    "score": (lambda y, fitted: is_accuracy(fitted.score(X, y)), {"counts"}),
-    "scorer": (lambda y, f: is_accuracy(metrics.bag_scorer("accuracy")(f, X, y)), {"counts"}),
+    "residuals": (has_residuals, ALL),
+    "score": (lambda y, fitted: is_accuracy(fitted.score(X, y)), COUNTED),
+    "scorer": (lambda y, f: is_accuracy(metrics.bag_scorer("accuracy")(f, X, y)), COUNTED),
     "report": (
         lambda y, _: is_accuracy(metrics.estimate_metrics(y, TRUTH)["accuracy"].value),
-        {"counts"},
+        COUNTED,
     ),
-    "randomness": (lambda y, _: diagnostics.check_random_bags(X, y).p_value > 1e-3, {"counts"}),
-    "proportions": (draws("ProportionDisplay"), {"counts"}),
-    "roc": (draws("BagRocCurveDisplay"), {"counts"}),
-    "calibration": (draws("BagCalibrationDisplay"), {"counts"}),
+    "gain": (gains, ALL),
+    "randomness": (lambda y, _: diagnostics.check_random_bags(X, y).p_value > 1e-3, ALL),
+    "proportions": (draws("ProportionDisplay"), COUNTED),
+    "roc": (draws("BagRocCurveDisplay"), COUNTED),
+    "calibration": (draws("BagCalibrationDisplay"), COUNTED),
 }
 
 
-@pytest.fixture(scope="module", params=TARGETS)
-def case(request):
-    y = TARGETS[request.param]()
-    return request.param, y, BagLikelihoodClassifier().fit(X, y)
+#: The tools that make many fits meet counts, pools, and these of the targets that are slow to fit.
+SHARED_OUT = {
+    "likelihood, effect": {"withheld", "combined"},
+    "likelihood, smooth": {"sampled", "annotators", "ranges", "combined kinds"},
+    "likelihood, classifier": {"noisy counts", "withheld and labels", "combined"},
+    "stream": {"sampled", "withheld and labels", "combined", "combined kinds"},
+    "dask": ALL - {"withheld", "ranges"},
+    "search": {"sampled", "withheld", "combined"},
+}
+CASES = [
+    (kind, tool)
+    for kind in TARGETS
+    for tool in TOOLS
+    if kind in {"counts", "pools", *SHARED_OUT.get(tool, ALL)}
+    and (kind, tool) != ("annotators", "score")  # that is the agreement with the answers
+]
 
 
-@pytest.mark.parametrize("tool", TOOLS)
-def test_it_is_right_or_names_what_to_use(case, tool):
-    (kind, y, fitted), (check, required), refusal = case, TOOLS[tool], None
+@cache
+def targets_and_fit(kind):
+    y = TARGETS[kind]()
+    return y, BagLikelihoodClassifier().fit(X, y)
+
+
+@pytest.mark.parametrize(("kind", "tool"), CASES)
+def test_it_is_right_or_names_what_to_use(kind, tool):
+    (y, fitted), (check, required), refusal = targets_and_fit(kind), TOOLS[tool], None
     with warnings.catch_warnings(
         action="ignore", category=sklearn_llp.exceptions.NoiseRatesWarning
     ):
         try:
             assert check(y, fitted)
-        except ValueError as error:
+        except (ValueError, KeyError) as error:
             refusal = str(error)
     if refusal is not None:
         assert kind not in required, refusal
-        assert "BagLikelihoodClassifier" in refusal or "in memory" in refusal
+        assert re.search(
+            "BagLikelihoodClassifier|in memory|likelihood_gain|Leave noise_rates", refusal
+        )

@@ -1,4 +1,4 @@
-"""Clean data is spoilt in ordinary ways. A default fit stays close to the clean one, or warns."""
+"""Clean data is spoilt in ordinary ways. A default fit loses no more than the spoilt columns."""
 
 import warnings
 from functools import cache
@@ -31,6 +31,7 @@ ESTIMATORS = {
     "easy": EasyLLPClassifier(),
     "da": DAClassifier(),
     "noisy": NoisyLabelClassifier(),
+    "smooth": BagLikelihoodClassifier(models.Smooth()),
     "online": BagLikelihoodClassifier(models.OnlineLinear()),
     "online-easy": EasyLLPClassifier(models.OnlineLinear()),
 }
@@ -90,27 +91,58 @@ def clean_score(name, shape):
     return score
 
 
-def is_slow(name, shape, spoiler):
-    is_costly = name in ("network", "trees") or (name != "likelihood" and shape == SHAPES[2])
-    return is_costly and spoiler not in ("sentinel code", "heavy tails", "any scales")
+#: The columns that a linear model or a network may lose to a spoiler, if it warns.
+AT_RISK = {
+    "sentinel row": [0, 1, 2, 3],
+    "sentinel row, scaled": [0, 1, 2, 3],
+    "sentinel code": [0],
+    "huge outlier": [0],
+    "float32 scales": [0],
+}
+#: The quick fits meet every spoiler, and the others a few.
+PLANS = [
+    *(("likelihood", shape, SPOILERS) for shape in SHAPES),
+    ("match", SHAPES[1], SPOILERS),
+    ("smooth", SHAPES[1], SPOILERS),
+    ("noisy", SHAPES[0], SPOILERS),
+    ("online", SHAPES[0], SPOILERS),
+    ("easy", SHAPES[1], ["sentinel row", "huge outlier", "heavy tails", "any scales"]),
+    ("online-easy", SHAPES[1], ["outlier", "large noise"]),
+    ("da", SHAPES[1], ["sentinel code", "any scales"]),
+    ("trees", SHAPES[1], ["sentinel code", "float32 scales"]),
+    ("network", SHAPES[1], ["heavy tails"]),
+]
+MISLED = pytest.mark.xfail(reason="EasyLLP warns, but ends worse than a constant.")
+
+
+def score_without(columns, shape):
+    """Give the likelihood's score on the other columns, or with none left that of a constant."""
+    X, test_labels, _ = clean_data(*shape)
+    if len(columns) == X.shape[1]:
+        return np.bincount(test_labels).max() / N_TEST
+    return fit_and_score("likelihood", np.delete(X, columns, axis=1), shape)[0]
 
 
 @pytest.mark.parametrize(
     ("name", "shape", "spoiler"),
     [
         pytest.param(
-            name, shape, spoiler, marks=[pytest.mark.exhaustive] * is_slow(name, shape, spoiler)
+            name, shape, spoiler, marks=[MISLED] * ((name, spoiler) == ("easy", "huge outlier"))
         )
-        for name in ESTIMATORS
-        for shape in (SHAPES[1:2] if name in ("da", "trees", "network") else SHAPES)
-        for spoiler in SPOILERS
+        for name, shape, spoilers in PLANS
+        if name in ESTIMATORS
+        for spoiler in spoilers
     ],
     ids=str,
 )
-def test_a_spoilt_fit_is_close_or_names_the_column(name, shape, spoiler):
+def test_a_spoilt_fit_is_close_or_warns_and_loses_only_those_columns(name, shape, spoiler):
     X = SPOILERS[spoiler](clean_data(*shape)[0].copy(), np.random.default_rng(0))
     score, named = fit_and_score(name, X, shape)
-    assert named or score > clean_score(name, shape) - 0.03
+    if name in ("smooth", "trees"):  # the warning advises Smooth, so it must need none
+        assert not named
+    may_lose = named and spoiler in AT_RISK
+    expected = score_without(AT_RISK[spoiler], shape) if may_lose else clean_score(name, shape)
+    assert score > expected - 0.03
 
 
 @pytest.mark.filterwarnings("ignore:The column")
@@ -164,8 +196,9 @@ def stream(X, ids, proportions, order, batch):
     return estimator
 
 
-@pytest.mark.parametrize(("size", "batch"), [(1, 200), (4, 40), (4, 1000), (16, 80)])
-@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    ("size", "batch", "sign"), [(1, 200, 1), (4, 40, -1), (4, 1000, 1), (16, 80, -1)]
+)
 def test_a_stream_sorted_by_share_warns_once(size, batch, sign):
     X, _, (ids, proportions) = clean_data(4000, size)
     with pytest.warns(BagWarning, match="Shuffle the bags") as caught:

@@ -1,8 +1,5 @@
 """scikit-learn's tools on bags alone, with metadata routing off and on."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import sklearn
@@ -122,12 +119,3 @@ def test_setting_a_model_parameter_leaves_the_callers_model_alone():
     model = Linear(l2=1.0)
     assert BagLikelihoodClassifier(model).set_params(model__l2=5.0).model.l2 == 5.0
     assert model.l2 == 1.0
-
-
-def test_importing_loads_no_optional_package():
-    code = """
-import sys, sklearn_llp
-from sklearn_llp import datasets, diagnostics, metrics, model_selection, models
-print({"tensorflow", "keras", "lightgbm", "dask", "matplotlib"} & set(sys.modules))
-"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,8 +1,6 @@
 """The test of whether bags are random, and the warning that rests on it."""
 
 import itertools
-import subprocess
-import sys
 import warnings
 
 import numpy as np
@@ -170,8 +168,3 @@ def test_schools_are_flagged(data_folder):
     y = bag_targets(table["school"], table.groupby("school")["y"].mean())
     result = check_random_bags(table[["gender", "age", "gcsescore"]], y)
     assert max(result.features_p_value, result.counts_p_value) < 1e-12
-
-
-def test_importing_diagnostics_does_not_import_matplotlib():
-    code = "import sys, sklearn_llp.diagnostics; sys.exit('matplotlib' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

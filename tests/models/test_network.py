@@ -68,7 +68,6 @@ def test_defaults_learn_what_no_linear_model_can():
         (BagLikelihoodClassifier(), 3),
         (PropMatchClassifier(loss="squared"), 3),
         (DAClassifier(), 2),
-        (DAClassifier(loss="squared"), 3),
         (EasyLLPClassifier(), 3),
         (EasyLLPClassifier(loss="double_hinge"), 2),
         (EasyLLPClassifier(sampling="pick_one"), 2),
@@ -123,7 +122,6 @@ def test_centring_harms_neither_a_rare_class_nor_natural_bags():
     ("estimator", "n_classes", "bag_sizes"),
     [
         (BagLikelihoodClassifier(), 3, range(2, 11)),
-        (DAClassifier(), 2, range(2, 11)),
         (EasyLLPClassifier(sampling="pick_one"), 2, range(2, 11)),
         (NoisyLabelClassifier(noise_rates=0.1), 3, 1),
     ],

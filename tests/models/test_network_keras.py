@@ -1,6 +1,7 @@
 """Network beside Keras's settings and habits, and what a GPU would need of its steps."""
 
 import pickle
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -178,6 +179,8 @@ def test_every_traced_operation_has_a_gpu_kernel(graphs, config, request):
 
     from benchmarks.gpu import cases
 
+    kernels_of = cache(kernels.get_registered_kernels_for_op)
+
     def has_kernel(node):
         return any(
             kernel.device_type in ("GPU", "DEFAULT")
@@ -186,7 +189,7 @@ def test_every_traced_operation_has_a_gpu_kernel(graphs, config, request):
                 for each in kernel.constraint
                 if node.attr[each.name].WhichOneof("value") == "type"
             )
-            for kernel in kernels.get_registered_kernels_for_op(node.op).kernel
+            for kernel in kernels_of(node.op).kernel
         )
 
     # Optimising graphs that run only once would take most of the time.

@@ -7,7 +7,7 @@ from bag_helpers import draw_labels, shares
 from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn.base import clone
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 
 from sklearn_llp import (
     BagLikelihoodClassifier,
@@ -37,10 +37,12 @@ def rings(n_rows=2000, n_classes=2, seed=0):
     return X, draw_labels(rng, softmax(logits[:, :n_classes] + [0, 0, 1][:n_classes], axis=1))
 
 
-@pytest.fixture
-def linear_start(monkeypatch):
-    """Leave all that is not linear to the trees."""
-    monkeypatch.setattr(BoostedTrees, "_prepare", Smooth(["linear"])._prepare)
+def stripes(n_rows):
+    """Give rows and labels with a sharp interaction, which the smooth start leaves to the trees."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, size=(n_rows, 6))
+    is_high = (np.abs(X[:, 0]) > 0.7) ^ (X[:, 1] > 0.6)
+    return X, (rng.random(n_rows) < np.where(is_high, 0.95, 0.05)).astype(int)
 
 
 def in_bags(labels, size):
@@ -83,14 +85,12 @@ def on_people():
         (EasyLLPClassifier(), 3),
         (EasyLLPClassifier(loss="double_hinge"), 2),
         (EasyLLPClassifier(sampling="pick_one"), 2),
-        (DAClassifier(), 2),
-        (DAClassifier(alpha=0.3), 3),
+        (DAClassifier(alpha=0.3), 2),
         (NoisyLabelClassifier(noise_rates=0.05), 3),
         (NoisyLabelClassifier(noise_rates=0.05, method="unbiased"), 2),
     ],
     ids=repr,
 )
-@pytest.mark.usefixtures("linear_start")
 def test_every_objective_learns_what_no_line_can(estimator, n_classes):
     X, labels = rings(1500, n_classes)
     X_new, new_labels = rings(1000, n_classes, seed=1)
@@ -98,12 +98,15 @@ def test_every_objective_learns_what_no_line_can(estimator, n_classes):
     best = 1 + np.abs(X_new[:, : n_classes - 1]).argmax(axis=1)
     best[np.abs(X_new[:, : n_classes - 1]).max(axis=1) < 0.5] = 0
     assert estimator.score(X_new, new_labels) > np.mean(best == new_labels) - 0.08
+    # The smooth start could reach that alone, so the trees' own logits must rank the rows too.
+    own = estimator.booster_.predict(X_new, raw_score=True)
+    for number, logits in enumerate([own] if n_classes == 2 else own.T[1:], 1):
+        assert roc_auc_score(best == number, logits) > 0.7
 
 
 @pytest.mark.parametrize("size", [1, 16])
-@pytest.mark.usefixtures("linear_start")
 def test_rounds_are_chosen_on_held_out_bags_and_then_all_bags_are_used(size):
-    X, labels = rings(3000)
+    X, labels = stripes(3000)
     y = in_bags(labels, size)
     stopped = fixed(200, validation_fraction=0.5).fit(X, y)
     held_out = stopped.history_["validation_loss"]
@@ -116,8 +119,9 @@ def test_rounds_are_chosen_on_held_out_bags_and_then_all_bags_are_used(size):
     np.testing.assert_array_equal(stopped.decision_function(X), on_all.decision_function(X))
 
 
-@pytest.mark.usefixtures("linear_start")
-def test_a_loss_that_misses_the_overall_rate_does_not_stop_the_trees():
+def test_a_loss_that_misses_the_overall_rate_does_not_stop_the_trees(monkeypatch):
+    # On such large bags the smooth start leaves the trees too little to gain for a stop to show.
+    monkeypatch.setattr(BoostedTrees, "_prepare", Smooth(["linear"])._prepare)
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, size=(24000, 2))
     labels = (rng.random(24000) < np.where(np.abs(X[:, 0]) > 0.7, 0.7, 0.05)).astype(int)
@@ -161,7 +165,6 @@ def test_with_labels_it_is_as_good_as_lightgbm():
 
 
 @pytest.mark.parametrize("natural", [False, True])
-@pytest.mark.usefixtures("linear_start")
 def test_large_bags_descend_steadily(natural):
     X, labels = rings(10240)
     if natural:
@@ -174,9 +177,8 @@ def test_large_bags_descend_steadily(natural):
 
 
 @pytest.mark.parametrize("size", [1, 8, 500])
-@pytest.mark.usefixtures("linear_start")
 def test_single_precision_for_many_rows_changes_little(size, monkeypatch):
-    X, labels = rings(10000)
+    X, labels = rings(5000)
     y = in_bags(labels, size)
     expected = fixed(3).fit(X, y).predict_proba(X)
     monkeypatch.setattr("sklearn_llp._bags.table._MANY_ROWS", 0)
@@ -345,11 +347,10 @@ def test_many_categories():
     assert np.corrcoef(estimator.decision_function(frame), effects[shop])[0, 1] > 0.8
 
 
-@pytest.mark.usefixtures("linear_start")
 def test_sparse_rows_with_an_interaction():
     rng = np.random.default_rng(0)
     common = rng.random((2000, 2)) < 0.5
-    tail = sparse.random(2000, 3000, density=0.0005, random_state=0)
+    tail = sparse.random(2000, 600, density=0.0025, random_state=0)
     X, labels = sparse.hstack([tail, common], format="csr"), (common[:, 0] ^ common[:, 1]) * 1
     before = X.copy()
     estimator = fixed(10).fit(X, in_bags(labels, 4))
@@ -424,7 +425,6 @@ def test_a_pickle_holds_plain_data(on_people):
     ],
     ids=str,
 )
-@pytest.mark.usefixtures("linear_start")
 def test_restraints_restrain(params):
     X, labels = rings(500)
     free, restrained = (fixed(5, **each).fit(X, labels) for each in ({}, params))
