@@ -109,6 +109,11 @@ def test_the_base_estimator_knows_no_classes():
     assert re.findall(r"\.n_classes|\.classes_|\.prior\b|\blink\b|proba", code) == []
 
 
+def test_nothing_asks_an_observation_for_its_class():
+    asks = re.compile(r"\b(isinstance|getattr|hasattr)\([\w.]*observed\b")
+    assert [module for module, source in SOURCES.items() if asks.search(source)] == []
+
+
 def test_no_class_name_means_two_things():
     names = Counter(
         name for source in SOURCES.values() for name in re.findall(r"(?m)^class _?(\w+)", source)
