@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.common import median_seconds, print_table
 from benchmarks.speed import gaussian, peak_bytes
 from sklearn_llp import BagLikelihoodClassifier, bag_targets
+from sklearn_llp._glm.problem import Problem
 from sklearn_llp._objectives.da import DA
 from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._objectives.likelihood import CountLikelihood
@@ -15,7 +16,6 @@ from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._training.data import InMemoryData
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.model_selection import BagKFold
-from sklearn_llp.models._linear.problem import Problem
 
 OBJECTIVES = {
     "BagLikelihood": CountLikelihood(),

@@ -165,8 +165,20 @@ class Bags:
 
     @property
     def positive_prior(self) -> Array:
-        """The prior above zero. Noise can make it zero or less for a class that does occur."""
-        return np.maximum(self.prior, 1e-12 if self.observed.is_exact else 1 / self.total_size)
+        """The prior above zero. Noise can make it zero or less for a class that does occur, so it
+        is then kept a standard error away.
+        """
+        least = 1e-12 if self.observed.is_exact else 1 / self.total_size
+        if self.observed.gives_counts and self.observed.noise is not None:
+            error = np.sqrt(self.by_weight(self.observed.noise).sum()) / self.total_size
+            least = max(least, min(error, 1 / self.n_classes))
+        return np.maximum(self.prior, least)
+
+    @property
+    def is_possible(self) -> Array:
+        """Mark the classes that some row may have."""
+        is_noisy = self.observed.gives_counts and not self.observed.is_exact
+        return (self.prior > 0) | is_noisy
 
     @property
     def has_disjoint_counts(self) -> bool:

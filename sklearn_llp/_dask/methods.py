@@ -15,12 +15,12 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask.data import DaskData
 from sklearn_llp._dask.partitions import as_partitioned, in_whole_rows, meta, shuffles
 from sklearn_llp._dask.reading import read_rows
+from sklearn_llp._glm.solver import SOLVER_COPIES
 from sklearn_llp._memory import check_coefficients
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._targets.class_order import check_class_order
 from sklearn_llp._targets.supervision import require_counts
 from sklearn_llp._warn import warn
-from sklearn_llp.models._linear.solver import SOLVER_COPIES
 
 
 def read(

@@ -21,7 +21,7 @@ from sklearn_llp._statistics.outliers import warn_of_outliers
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.supervision import require_one_report
 from sklearn_llp._training.data import Data
-from sklearn_llp._training.effect_size import effect_without_features
+from sklearn_llp._training.effect_size import with_free_effect
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.layout import explaining_lists_of_bags
 from sklearn_llp.models import Linear
@@ -123,9 +123,8 @@ class BagEstimator(Stored, BaseEstimator, ABC):
         """Train the model on prepared data, and give the attributes that this determines."""
         bags = data.bags
         plain, effect = self._plain_likelihood(bags, learnt), self._given_effect(bags)
-        if effect is None and data.has_disjoint_bags and not effect_without_features(plain, bags):
-            effect = 0.0  # the bags differ no more than random ones
-        task = self._task(bags, with_effect(plain, effect), learnt)
+        likelihood = with_free_effect(plain, data) if effect is None else with_effect(plain, effect)
+        task = self._task(bags, likelihood, learnt)
         trained = train(model, task, data, seed=self._seed(), verbose=self.verbose)
         self._check_fit(trained, data)
         return attributes_of(trained)

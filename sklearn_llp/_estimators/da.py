@@ -66,7 +66,6 @@ class DAClassifier(BagClassifier):
             DA(float(self.alpha), LOSSES[self.loss]),
             likelihood,
             warm_up=LogPropMatch(),
-            penalty="restarts",
             calibrate=not bags.are_labels,  # fitted to its own guesses, it is overconfident
             free_intercept=False,
         )

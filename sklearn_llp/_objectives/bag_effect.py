@@ -19,6 +19,13 @@ from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._objectives.count_noise import count_noise
 from sklearn_llp._objectives.likelihood import CountLikelihood
+from sklearn_llp._objectives.residuals import (
+    LARGEST_EFFECT,
+    MIN_GAIN,
+    FitSoFar,
+    NormalApproximation,
+    shift_variance,
+)
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 _LOG_WEIGHTS = np.log(_WEIGHTS / _WEIGHTS.sum()) + _NODES**2 / 2
@@ -29,13 +36,8 @@ _NUDGE = 0.02
 _Shifted: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 
-def with_effect(likelihood: Likelihood, deviation: float | None) -> Likelihood:
-    """Give the likelihood of the same observations, in bags that differ by this much.
-
-    With None, the deviation is a free parameter, for a mixed model to fit.
-    """
-    if deviation is None:
-        return WithFreeEffect(likelihood)
+def with_effect(likelihood: Likelihood, deviation: float) -> Likelihood:
+    """Give the likelihood of the same observations, in bags that differ by this much."""
     return add_effect(likelihood, deviation) if deviation else likelihood
 
 
@@ -81,29 +83,70 @@ class _AroundPlain(Likelihood):
         return replace(self, plain=self.plain.for_training())
 
 
+@dataclass(frozen=True, eq=False)
 class WithFreeEffect(_AroundPlain):
-    """A likelihood whose deviation is still to be fitted. Until then, it acts as the plain one."""
+    """A likelihood whose deviation is being fitted."""
+
+    deviation: float
+    #: The logarithm of the deviation before this, and the step in it that was called for there.
+    earlier: tuple[float, float] | None = None
 
     @property
     def has_free_parameters(self) -> bool:
         return True
 
+    def fixed(self) -> Likelihood:
+        return with_effect(self.plain, self.deviation)
+
+    def refit(self, fit: FitSoFar) -> tuple[Self, float]:
+        """Take a step of REML, on the normal approximation corrected by one exact evaluation."""
+        bags, now = fit.bags, self.deviation
+        weights = bags.bag_copies * (bags.sizes > 1)
+        rough = NormalApproximation(fit.residuals, weights, now, bags.n_classes)
+        reml = NormalApproximation(
+            fit.residuals.left_out(fit.leverages), weights, now, bags.n_classes
+        )
+
+        def error(deviation: float) -> float:
+            here = bags.by_weight(fit.residuals.losses).sum()
+            return fit.loss(with_effect(self.plain, deviation)) - here - rough.loss(deviation)
+
+        if not now:
+            found = reml.best(MIN_GAIN)
+            if found and reml.loss(found) + error(found) > -MIN_GAIN / 2:
+                found = 0.0
+            return replace(self, deviation=found, earlier=None), reml.move(found)
+        near = 0.99 * now
+        # Less keeps an effect than finds one, or it could come and go without end.
+        found = reml.best(MIN_GAIN / 2, tilt=error(near) / (near**2 - now**2))
+        if not found:
+            return replace(self, deviation=0.0, earlier=None), reml.move(0.0)
+        updated = self._extrapolated(np.log(found / now))
+        return updated, reml.move(updated.deviation)
+
+    def _extrapolated(self, step: float) -> Self:
+        """Lengthen a step by the secant method.
+
+        A steeper model and a larger effect partly cancel, so plain turns would crawl.
+        """
+        position = np.log(self.deviation)
+        if self.earlier is None or position == self.earlier[0]:
+            longer = np.sign(step) * min(20 * abs(step), max(abs(step), 0.1))
+        else:
+            slope = (step - self.earlier[1]) / (position - self.earlier[0])
+            longer = np.clip(step / np.clip(-slope, 0.02, 2), min(step, -0.3), max(step, 0.3))
+        deviation = min(float(self.deviation * np.exp(longer)), LARGEST_EFFECT)
+        return replace(self, deviation=deviation, earlier=(position, step))
+
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
-        return self.plain.evaluate(logits, bags)
-
-    def curvature(self, logits: Array, bags: Bags) -> Array:
-        return self.plain.curvature(logits, bags)
-
-    def sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
-        return self.plain.sensitivity(logits, bags)
-
-    def posterior(self, logits: Array, bags: Bags) -> Array:
-        return self.plain.posterior(logits, bags)
+        return self.fixed().evaluate(logits, bags)
 
 
 @dataclass(frozen=True, eq=False)
 class WithEffect(_AroundPlain):
-    """The mean of a likelihood over the shift, by Gauss-Hermite nodes about each bag's mode."""
+    """The mean of a likelihood over the shift, by adaptive Gauss-Hermite quadrature (Liu and Pierce
+    1994), whose nodes lie about each bag's mode.
+    """
 
     deviation: float
 
@@ -146,7 +189,7 @@ class WithEffect(_AroundPlain):
 
     def _variances(self, bags: Bags) -> Array:
         """Give the variance of a class's shift against the mean of the others, (B, 1)."""
-        return self._deviations(bags)[:, None] ** 2 * bags.n_classes / (2 * bags.n_classes - 2)
+        return shift_variance(self._deviations(bags)[:, None], bags.n_classes)
 
     def _by_row(self, shifts: Array, bags: Bags) -> Array:
         return bags.spread(self._deviations(bags) * shifts)[:, None]
@@ -172,13 +215,13 @@ class WithEffect(_AroundPlain):
 
     def _nodes(self, logits: Array, bags: Bags) -> tuple[list[Array], Array, Array, list[Array]]:
         """Give the nodes, their posterior shares, the integral's loss, and the gradient at each."""
-        xp, (shifted, mode, bend) = bags.xp, self._find_mode(logits, bags)
-        shifts = [mode + float(node) / xp.sqrt(bend) for node in _NODES]
+        xp, (shifted, mode, curvature) = bags.xp, self._find_mode(logits, bags)
+        shifts = [mode + float(node) / xp.sqrt(curvature) for node in _NODES]
         losses, gradients = zip(*map(shifted, shifts), strict=True)
         terms = zip(_LOG_WEIGHTS.tolist(), losses, shifts, strict=True)
         logs = [weight - loss - shift**2 / 2 for weight, loss, shift in terms]
         shares, log_total = link.softmax(xp, xp.columns(logs))
-        return shifts, shares, xp.log(bend) / 2 - log_total, list(gradients)
+        return shifts, shares, xp.log(curvature) / 2 - log_total, list(gradients)
 
     def _find_mode(self, logits: Array, bags: Bags) -> tuple[_Shifted, Array, Array]:
         """Give the loss by shift, each bag's likeliest shift, and the posterior's curvature."""
@@ -190,20 +233,20 @@ class WithEffect(_AroundPlain):
         def slope(shifts: Array) -> Array:
             return deviations * bags.total(shifted(shifts)[1])[:, 0] + shifts
 
-        def unfinished(_shifts: Array, bend: Array, step: Array, _reach: Array) -> Array:
-            return xp.any(step * step * bend > 1e-4)
+        def unfinished(_shifts: Array, curvature: Array, step: Array, _limit: Array) -> Array:
+            return xp.any(step * step * curvature > 1e-4)
 
-        def newton(shifts: Array, _bend: Array, previous: Array, reach: Array) -> State:
+        def newton(shifts: Array, _curvature: Array, previous: Array, limit: Array) -> State:
             here = slope(shifts)
-            bend = xp.maximum((slope(shifts + _NUDGE) - here) / _NUDGE, 1.0)
-            reach = xp.where(here * previous > 0, reach / 2, reach)  # it overshot
-            step = xp.clip(-here / bend, -reach, reach)
-            return shifts + step, bend, step, reach
+            curvature = xp.maximum((slope(shifts + _NUDGE) - here) / _NUDGE, 1.0)
+            limit = xp.where(here * previous > 0, limit / 2, limit)  # it overshot
+            step = xp.clip(-here / curvature, -limit, limit)
+            return shifts + step, curvature, step, limit
 
         ones = xp.ones_like(deviations)
         start = newton(0 * ones, ones, 0 * ones, ones / self.deviation)
-        mode, bend, _, _ = xp.while_loop(unfinished, newton, start, 40)
-        return shifted, mode, bend
+        mode, curvature, _, _ = xp.while_loop(unfinished, newton, start, 40)
+        return shifted, mode, curvature
 
 
 @add_effect.register(CountLikelihood)

@@ -10,6 +10,7 @@ from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.observation import Counts, Observation
 from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._objectives import link
+from sklearn_llp._objectives.residuals import FitSoFar, ScoreResiduals
 from sklearn_llp._threads import map_in_threads
 
 
@@ -112,6 +113,17 @@ class Likelihood(Objective):
         """Make bags of one whose outcomes are these means. It is asked of the `family` alone."""
         return Bags.from_soft_labels(means, weights)
 
+    def fixed(self) -> "Likelihood":
+        """Give the likelihood with any free parameters held at their present values."""
+        return self
+
+    def refit(self, fit: FitSoFar) -> tuple["Likelihood", float]:
+        """Update the free parameters, given the present logits.
+
+        They stay free. Also give the typical change in the logarithm of a residual's variance.
+        """
+        return self, 0.0
+
     def n_outputs(self, bags: Bags) -> int:
         """Give the number of raw outputs that a model has for each row, K."""
         return bags.n_outputs
@@ -134,7 +146,7 @@ class Likelihood(Objective):
         slopes = link.slopes(bags.xp, logits)
         return slopes, bags.total(slopes)
 
-    def bend(self, logits: Array, bags: Bags) -> Array:
+    def shift_curvature(self, logits: Array, bags: Bags) -> Array:
         """Measure the loss's second derivative by a shift of all of a bag's logits, (B, K)."""
         nudges = 0.01 * np.eye(bags.n_outputs)
         changes = (
@@ -142,6 +154,13 @@ class Likelihood(Objective):
             for each in nudges
         )
         return NumPy.columns([bags.total(each[:, j]) / 0.02 for j, each in enumerate(changes)])
+
+    def residuals(self, logits: Array, bags: Bags) -> ScoreResiduals:
+        """Compare what was observed of each bag with what the logits predict."""
+        losses, gradient = self.by_bag(logits, bags)
+        slopes, variances = self.sensitivity(logits, bags)
+        information = bags.total(slopes) ** 2 / np.maximum(variances, 1e-300)
+        return ScoreResiduals(losses, -bags.total(gradient), information)
 
     def information_shares(self, bags: Bags) -> Array:
         """Give about what each bag tells of one of its rows, as a share of what a label would."""

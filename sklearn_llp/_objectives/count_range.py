@@ -52,7 +52,9 @@ class RangeLikelihood(Likelihood):
     def sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         slopes = link.slopes(bags.xp, logits)
         whole = bags.total(slopes)
-        return slopes, whole**2 / np.maximum(self.bend(logits, bags), 1e-9 * whole + 1e-300)
+        return slopes, whole**2 / np.maximum(
+            self.shift_curvature(logits, bags), 1e-9 * whole + 1e-300
+        )
 
 
 likelihood_of.register(Ranges, lambda _: RangeLikelihood())

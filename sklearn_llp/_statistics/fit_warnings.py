@@ -31,8 +31,7 @@ def warn_if_uninformative(bags: Bags) -> None:
 
 
 def _find_problem(bags: Bags) -> str | None:
-    prior = bags.prior
-    present = prior > 0
+    prior, present = bags.positive_prior, bags.is_possible
     if present.sum() < 2:
         return "All bags hold one and the same class. Add bags with rows of another class."
     if bags.are_labels:

@@ -15,17 +15,27 @@ from sklearn_llp._warn import warn
 _RATIO = 5
 
 
-def warn_of_outliers(data: Data, names: Any) -> None:
-    """Name the columns in which a sentinel, an outlier or a heavy tail dwarfs the other values."""
-    if data.X is not None and (data.X.ndim != 2 or data.X.dtype.kind != "f"):
-        return
+def swamped_columns(data: Data) -> tuple[Array, Array]:
+    """List the columns in which a sentinel, an outlier or a heavy tail dwarfs the other values.
+
+    Also give the deviation of those other values.
+    """
     spreads, n_measured, n_rows = data.sum(_spreads)
+    spreads = spreads / np.maximum(n_measured, 1)
     # The spread of a few rows can be small by chance.
     limit = _RATIO * (1 + (40 / n_rows) ** 2)
-    ratios = data.feature_stats.deviation * n_measured / np.where(spreads > 0, spreads, np.inf)
-    columns = np.flatnonzero(ratios > limit)
+    columns = np.flatnonzero((spreads > 0) & (data.feature_stats.deviation > limit * spreads))
+    return columns, spreads[columns]
+
+
+def warn_of_outliers(data: Data, names: Any) -> None:
+    """Name the `swamped_columns`."""
+    if data.X is not None and (data.X.ndim != 2 or data.X.dtype.kind != "f"):
+        return
+    columns, spreads = swamped_columns(data)
     if len(columns):
-        columns = columns[np.argsort(-ratios[columns])]
+        ratios = data.feature_stats.deviation[columns] / spreads
+        columns = columns[np.argsort(-ratios)]
         warn(
             f"The column(s) {show_some(columns if names is None else names[columns])} of X have "
             f"extreme values, which make the deviation up to {ratios.max():.2g} times that of the "

@@ -1,7 +1,7 @@
 """What an estimator asks of a model."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from sklearn_llp._objectives.base import Likelihood, Objective
 from sklearn_llp._objectives.easy_llp import EasyLLP
@@ -16,12 +16,9 @@ class Task:
     #: one that has free parameters.
     likelihood: Likelihood
     #: What to minimise first, if the objective must not start from zero.
-    warm_up: Objective | None = None
+    warm_up: Likelihood | None = None
     #: Ever closer differentiable stand-ins for an objective with kinks, for solvers that need one.
     smoothed: tuple[Objective, ...] = ()
-    #: How to choose a penalty: on held-out bags, with each fit going on from the last; likewise,
-    #: but starting afresh, for an objective with local minima; or by a likelihood's evidence.
-    penalty: Literal["path", "restarts", "evidence"] = "path"
     #: Whether the trained logits need a scale to become log-odds.
     calibrate: bool = False
     #: Whether held-out bags refit the intercept first. Some losses miss the overall
@@ -37,7 +34,7 @@ class Task:
     @classmethod
     def of_likelihood(cls, objective: Likelihood, likelihood: Likelihood, **options: Any) -> Self:
         """Give the task of maximising a likelihood."""
-        return cls(objective, likelihood, penalty="evidence", free_intercept=False, **options)
+        return cls(objective, likelihood, free_intercept=False, **options)
 
     @classmethod
     def supervised(cls, likelihood: Likelihood) -> Self:

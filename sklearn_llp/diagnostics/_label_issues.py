@@ -177,9 +177,7 @@ def _out_of_fold(
     if isinstance(step, NoisyLabelClassifier) and not has_rates:
         step.set_params(noise_rates=0)  # they are fitted once, to all the folds' scores
     if isinstance(step, BagClassifier) and step.model is None:
-        # One penalty keeps the folds' scores on one scale, and a rough fit ranks as well.
-        step.set_params(model=Linear(tol=1e-2))
-        step.set_params(model__l2=final_step(clone(estimator).fit(X, classes[codes]))[0].l2_)
+        step.set_params(model=Linear(tol=1e-2))  # a rough fit ranks as well
     order = np.lexsort((check_random_state(random_state).permutation(len(codes)), codes))
     folds = np.argsort(order) % n_folds
     # A class of one row stays in training, since nothing else could speak for its label.

@@ -13,7 +13,7 @@ from sklearn_llp._objectives.noisy import forward
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.counts import bag_targets
-from sklearn_llp._training.effect_size import Surprises, allowing_for_effect
+from sklearn_llp._training.effect_size import allowing_for_effect, residuals_of
 from sklearn_llp.metrics._predictions import read_logits
 
 
@@ -91,6 +91,6 @@ def bag_residuals(estimator: Any, X: Any, y: Any, proportions: Any = None) -> Ba
     likelihood = forward(matrix, likelihood_of(bags.observed))
     effect = getattr(inner, "bag_effect_", None)
     effect = allowing_for_effect(likelihood, logits) if effect is None else effect
-    z = Surprises.of(with_effect(likelihood, effect), logits).z
+    z = residuals_of(with_effect(likelihood, effect), logits).z
     ids = np.full(bags.n_bags, None) if bags.ids is None else bags.ids
     return BagResiduals(ids, z[:, 0] if bags.n_classes == 2 else z, effect)

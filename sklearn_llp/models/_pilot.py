@@ -8,13 +8,14 @@ from functools import cached_property
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Subset
+from sklearn_llp._glm.fit import refit_glm
+from sklearn_llp._glm.posterior import Posterior
 from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.task import Task
 from sklearn_llp.models._base import Model
 from sklearn_llp.models._linear.model import Linear
 from sklearn_llp.models._mixed import MixedFit, MixedModel
 from sklearn_llp.models._smooth.model import FittedSmooth, Smooth
-from sklearn_llp.models._smooth.penalties import Posterior, refit_terms
 
 
 def pilot_model(model: Model) -> MixedModel:
@@ -53,7 +54,7 @@ class Pilot:
         """
         terms = InMemoryData(self.data.X.features[part.rows], part.bags)
         task = self.task.with_likelihood(self.fit.likelihood)
-        return refit_terms(self.fit.posterior, terms, task, seed=self.seed)
+        return refit_glm(self.fit.posterior, terms, task, seed=self.seed)
 
     def logits(self, part: Subset | None = None) -> Array:
         """Give the logits of all rows, from the whole fit or from a `refit` to a part."""

@@ -25,6 +25,7 @@ from sklearn_llp._bags import table
 from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import da, link
+from sklearn_llp._objectives.bag_effect import WithFreeEffect
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.da import DA
 from sklearn_llp._objectives.easy_llp import EasyLLP
@@ -58,6 +59,7 @@ def test_every_objective_of_the_package_is_listed():
 
     own = {cls for cls in subclasses(Objective) if cls.__module__.startswith("sklearn_llp.")}
     listed = {type(make(2)) for make in OBJECTIVES.values()} | OF_OTHER_OBSERVATIONS
+    listed.add(WithFreeEffect)  # it evaluates as its `fixed` form, which is listed
     assert {cls for cls in own if not inspect.isabstract(cls)} <= listed
 
 

@@ -112,7 +112,6 @@ PLANS = [
     ("trees", SHAPES[1], ["sentinel code", "float32 scales"]),
     ("network", SHAPES[1], ["heavy tails"]),
 ]
-MISLED = pytest.mark.xfail(reason="EasyLLP warns, but ends worse than a constant.")
 
 
 def score_without(columns, shape):
@@ -126,9 +125,7 @@ def score_without(columns, shape):
 @pytest.mark.parametrize(
     ("name", "shape", "spoiler"),
     [
-        pytest.param(
-            name, shape, spoiler, marks=[MISLED] * ((name, spoiler) == ("easy", "huge outlier"))
-        )
+        (name, shape, spoiler)
         for name, shape, spoilers in PLANS
         if name in ESTIMATORS
         for spoiler in spoilers

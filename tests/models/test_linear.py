@@ -23,14 +23,14 @@ from sklearn_llp import (
     NoisyLabelClassifier,
     PropMatchClassifier,
 )
+from sklearn_llp._glm.information import InBagSpace, InCoefficientSpace, MatrixFree
+from sklearn_llp._glm.problem import Problem
 from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._threads import map_in_threads
 from sklearn_llp._training import products
 from sklearn_llp._training.data import InMemoryData
 from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.models import Linear
-from sklearn_llp.models._linear.curvature import DiagonalCurvature, FullCurvature
-from sklearn_llp.models._linear.problem import Problem
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -79,7 +79,8 @@ def test_every_objective_learns_and_reports_its_penalty(estimator, n_classes):
     assert estimator.score(X, labels) > supervised.score(X, labels) - slack
     best = log_loss(labels, supervised.predict_proba(X))
     assert log_loss(labels, estimator.predict_proba(X)) < best + 3 * slack
-    again = clone(estimator).set_params(model__l2=estimator.l2_).fit(X, ids, proportions)
+    again = clone(estimator).set_params(model__l2=estimator.feature_l2_)
+    again.fit(X, ids, proportions)
     assert_allclose(again.coef_, estimator.coef_, atol=1e-3)
 
 
@@ -140,10 +141,14 @@ def test_effective_parameters_match_the_fisher_information(container):
     fisher = jacobian.T @ jacobian
     penalised = fisher + np.diag([0.1] * 300 + [0])
     expected = np.trace(np.linalg.solve(penalised, fisher)) - 1
-    full = FullCurvature(problem, params)
-    assert full.effective_parameters(0.1) == pytest.approx(expected)
-    assert_allclose(full.solve(params, 0.1), np.linalg.solve(penalised, params))
-    estimate = DiagonalCurvature(problem, params).effective_parameters(0.1)
+    l2, terms = np.full(300, 0.1), np.array([0, 2, 50])
+    for form in InCoefficientSpace, InBagSpace:
+        information = form(problem, params)
+        assert information.degrees_of_freedom(l2).sum() == pytest.approx(expected)
+        assert_allclose(information.solve(params, l2), np.linalg.solve(penalised, params))
+        covariance = np.linalg.inv(penalised)[np.ix_(terms, terms)]
+        assert_allclose(information.covariance(terms, l2)[0], covariance)
+    estimate = MatrixFree(problem, params).degrees_of_freedom(l2).sum()
     assert estimate == pytest.approx(expected, rel=0.15)
 
 

@@ -1,45 +1,42 @@
 """The full-batch linear model."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._glm.fit import fit_glm
+from sklearn_llp._glm.prior import Prior
+from sklearn_llp._glm.solver import SOLVER_COPIES
 from sklearn_llp._memory import check_memory
-from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_number
-from sklearn_llp._progress import progress
 from sklearn_llp._training import products
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
-from sklearn_llp._warn import warn
 from sklearn_llp.models._base import Fitted, Model
-from sklearn_llp.models._linear.evidence import (
-    is_underdetermined,
-    maximise_evidence,
-    strongest_sound_penalty,
-)
-from sklearn_llp.models._linear.penalty_path import cross_validate_penalty
-from sklearn_llp.models._linear.problem import Problem, intercept_of
-from sklearn_llp.models._linear.solver import SOLVER_COPIES, Solver
-from sklearn_llp.models._mixed import MixedModel
+from sklearn_llp.models._linear.units import standardised_prior
+from sklearn_llp.models._mixed import MixedFit, MixedModel
 
 
 @dataclass(eq=False)
 class FittedLinear(Fitted):
     """Logits X @ coef_.T + intercept_."""
 
-    exposes = ("coef_", "intercept_", "l2_", "n_iter_")
+    exposes = ("coef_", "intercept_", "l2_", "feature_l2_", "n_iter_")
 
     coef_: Array
     intercept_: Array
     l2_: float
     n_iter_: int
+    #: Each feature's penalty, unless all have `l2_`.
+    penalties: Array | None = None
+
+    @property
+    def feature_l2_(self) -> Array:
+        return np.full(self.coef_.shape[1], self.l2_) if self.penalties is None else self.penalties
 
     def logits(self, X: Any) -> Array:
         logits = products.times(X, self.coef_.T)
@@ -51,18 +48,18 @@ class Linear(MixedModel):
     """Logits that are linear in the features, fitted on all rows at once.
 
     It minimises the estimator's loss, summed over rows, plus ``l2 * ||coef_||**2 / 2``. The
-    intercept has no penalty. Input may be dense or sparse, float64 or float32. Every feature has
-    the same penalty, so put features of very different scales through a scaler first.
+    intercept has no penalty. Input may be dense or sparse, float64 or float32. With the automatic
+    penalty, it needs no scaling.
 
-    The fitted estimator has ``coef_`` and ``intercept_``, shaped as in ``LogisticRegression``,
-    the penalty used, ``l2_``, and the number of steps, ``n_iter_``.
+    The fitted estimator has ``coef_`` and ``intercept_``, shaped as in ``LogisticRegression``, each
+    feature's penalty, ``feature_l2_``, their median, ``l2_``, and the number of steps, ``n_iter_``.
 
     Parameters
     ----------
-    l2 : float or "auto", default="auto"
-        The penalty. With plain labels it is ``1 / C`` of ``LogisticRegression``. "auto" maximises
-        the evidence if the objective is a likelihood, which costs little, and otherwise
-        cross-validates over bags. Neither uses a row's label.
+    l2 : float, array-like of shape (n_features,) or "auto", default="auto"
+        The penalty, for all features or for each. With plain labels it is ``1 / C`` of
+        ``LogisticRegression``. "auto" fits it to the bags by empirical Bayes, in each column's own
+        unit.
     max_iter : int, default=1000
         The most steps to take. Reaching it gives a ``ConvergenceWarning``.
     tol : float, default=1e-4
@@ -82,7 +79,7 @@ class Linear(MixedModel):
     _is_linear = True
 
     def __init__(
-        self, l2: float | Literal["auto"] = "auto", *, max_iter: int = 1000, tol: float = 1e-4
+        self, l2: ArrayLike | Literal["auto"] = "auto", *, max_iter: int = 1000, tol: float = 1e-4
     ) -> None:
         self.l2 = l2
         self.max_iter = max_iter
@@ -92,103 +89,52 @@ class Linear(MixedModel):
         return data.in_enough_precision()
 
     def _with_penalty_of(self, fitted: FittedLinear) -> Model:
-        return clone(self).set_params(l2=fitted.l2_)
+        return clone(self).set_params(l2=fitted.feature_l2_)
 
-    def _fit_once(self, data: Data, task: Task, *, seed: int, verbose: int) -> tuple[Fitted, Any]:
-        return self._solve(data, task, seed=seed, verbose=verbose), None
-
-    def _solve(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedLinear:
-        check_number("l2", self.l2, at_least=0, also=("auto",))
+    def _fit_mixed(self, data: Data, task: Task, *, seed: int, verbose: int) -> MixedFit:
         check_number("max_iter", self.max_iter, at_least=1, whole=True)
         check_number("tol", self.tol, above=0)
-        if (used := products.used_columns(data.X)) is not None:
-            fitted = self._solve(
-                data.transformed(lambda X: X[:, used]), task, seed=seed, verbose=verbose
-            )
-            coef = np.zeros((len(fitted.coef_), data.X.shape[1]))
-            coef[:, used] = fitted.coef_
-            return replace(fitted, coef_=coef)
-        _check_memory(data, n_descents=5 if self.l2 == "auto" else 1)
-        with progress("Linear", unit="pass") as advance:
-            first, *sharper = task.smoothed or (task.objective,)
-            problem = Problem.for_task(
-                data, first, task, is_rough=self.tol >= 1e-4, on_pass=advance
-            )
-            solver, l2 = self._begin_and_choose_penalty(problem, task, seed)
-            converged, n_iter = solver.minimise(l2), solver.n_iter
-            for objective in sharper:
-                solver = self._solver(solver.problem.changed(objective=objective), solver.params)
-                converged = solver.minimise(l2, slack=1e-5)
-                n_iter += solver.n_iter
+        used = products.used_columns(data.X)
+        n_features = len(data.feature_stats.mean) if used is None else data.X.shape[1]
+        terms = data if used is None else data.transformed(lambda X: X[:, used])
+        given = self._given_penalties(n_features, used)
+        _check_memory(terms, n_descents=5 if given is None else 1)
 
-        if verbose:
-            print(f"[Linear] {n_iter} steps, l2={l2:.4g}")
-        if not converged:
-            warn(
-                f"Linear stopped after {n_iter} steps without converging. Raise max_iter (now "
-                f"{self.max_iter}) or l2 (now {l2:.3g}), or scale the features.",
-                ConvergenceWarning,
-            )
-        intercept = intercept_of(solver.params, problem.mean)
-        if len(intercept) > 1 and task.objective.shift_invariant:
-            intercept -= intercept.mean()
-        return FittedLinear(solver.params[:-1].T.copy(), intercept, l2, max(n_iter, 1))
-
-    def _begin_and_choose_penalty(
-        self, problem: Problem, task: Task, seed: int
-    ) -> tuple[Solver, float]:
-        start = partial(self._start, warm_up=task.warm_up)
-        search = partial(cross_validate_penalty, seed=seed, max_iter=self.max_iter)
-        l2 = None if self.l2 == "auto" else float(self.l2)
-        if l2 is None and task.penalty != "evidence":
-            if problem.sample is None:
-                l2 = search(
-                    problem, task, start, self._guess(problem, task, strongest_sound_penalty)
-                )
-            else:  # beside so many bags, the penalty is too slight for a search to improve on
-                l2 = self._guess(problem.changed(data=problem.sample), task, maximise_evidence)
-        if task.one_row_a_bag:
-            problem = problem.changed(data=problem.data.picked(seed))
-        solver = self._begin(problem, start, l2)
-        if l2 is None:
-            l2 = maximise_evidence(solver)
-            if is_underdetermined(problem):
-                l2 = search(problem, task, start, l2, is_trusted=True)
-        return solver, l2
-
-    def _guess(self, problem: Problem, task: Task, choose: Callable[[Solver], float]) -> float:
-        """Guess an objective's penalty from that of the likelihood."""
-        likelihood, bags = (
-            problem.changed(objective=task.likelihood.for_training()),
-            problem.data.bags,
+        fit = fit_glm(
+            terms,
+            task,
+            lambda: standardised_prior(terms, is_robust=task.objective.is_likelihood),
+            given=None if given is None else Prior.of_penalties(given),
+            name="Linear",
+            seed=seed,
+            max_iter=self.max_iter,
+            tol=self.tol,
         )
-        guess = problem.scale * choose(self._solver(likelihood, likelihood.start()))
-        if task.penalty == "restarts":
-            return guess
-        # A convex loss counts each row of a bag as a measurement, though the bag is only one.
-        return guess * (bags.total_size / bags.total_bags) ** (1 + task.one_row_a_bag)
+        posterior = fit.posterior
+        coef, penalties = posterior.coef.T.copy(), posterior.prior.l2
+        l2 = float(np.median(penalties))
+        if used is not None:
+            coef, penalties = np.zeros((len(coef), n_features)), np.full(n_features, l2)
+            coef[:, used], penalties[used] = posterior.coef.T, posterior.prior.l2
+        if verbose:
+            print(f"[Linear] {fit.n_iter} steps, l2={l2:.4g}")
+        differing = None if np.all(penalties == l2) else penalties
+        fitted = FittedLinear(coef, posterior.intercept, l2, max(fit.n_iter, 1), differing)
+        return MixedFit.of(fitted, fit, data)
 
-    def _solver(self, problem: Problem, params: Array) -> Solver:
-        return Solver(problem, params, max_iter=self.max_iter, tol=self.tol)
-
-    def _start(self, problem: Problem, warm_up: Objective | None) -> Array:
-        if warm_up is None:
-            return problem.start()
-        solver = self._begin(problem.changed(objective=warm_up), Problem.start, None)
-        maximise_evidence(solver)
-        return solver.params
-
-    def _begin(
-        self, problem: Problem, start: Callable[[Problem], Array], l2: float | None
-    ) -> Solver:
-        """Begin on the problem's sample, if it has one, to save the first steps on all the bags."""
-        if problem.sample is None:
-            return self._solver(problem, start(problem))
-        part = problem.changed(data=problem.sample)
-        rough = Solver(part, start(part), max_iter=self.max_iter, tol=5e-4)
-        share = part.data.bags.total_bags / problem.data.bags.total_bags
-        rough.minimise(share * (strongest_sound_penalty(rough) if l2 is None else l2))
-        return self._solver(problem, rough.params).informed_by(rough)
+    def _given_penalties(self, n_features: int, used: Array | None) -> Array | None:
+        """Check `l2`, and give one for each feature in use, or None for "auto"."""
+        if np.ndim(self.l2) == 0:
+            check_number("l2", self.l2, at_least=0, also=("auto",))
+            n_used = n_features if used is None else len(used)
+            return None if isinstance(self.l2, str) else np.full(n_used, self.l2, float)
+        l2 = np.asarray(self.l2)
+        if l2.shape != (n_features,) or l2.dtype.kind not in "iuf" or not np.all(l2 > 0):
+            raise ValueError(
+                f"l2 must be 'auto', a number, or a number above 0 for each of the {n_features} "
+                f"features; got {self.l2!r}."
+            )
+        return (l2 if used is None else l2[used]).astype(float)
 
 
 def _check_memory(data: Data, n_descents: int) -> None:

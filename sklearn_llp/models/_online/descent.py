@@ -8,11 +8,11 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._glm.problem import by_params
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._storage import Stored
 from sklearn_llp._training import products
 from sklearn_llp._training.features import FeatureStats
-from sklearn_llp.models._linear.problem import by_params
 
 #: The length of the first adaptive step, in logits for each standard deviation of the features.
 _FIRST_STEP = 0.7

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._glm.posterior import Posterior
 from sklearn_llp._storage import Stored
 from sklearn_llp._training import products
 from sklearn_llp._training.data import PreparedRows
@@ -12,7 +13,6 @@ from sklearn_llp._training.features import FeatureStats
 from sklearn_llp._validation.feature_table import FeatureTable
 from sklearn_llp.models._smooth.basis import FAMILIES, Basis
 from sklearn_llp.models._smooth.design import Design, dense
-from sklearn_llp.models._smooth.penalties import Posterior
 
 _MOST_CATEGORIES, _EVEN_STEPS, _SAMPLE_SIZE = 20, 17, 5000
 

@@ -2,23 +2,27 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._glm.fit import fit_glm
+from sklearn_llp._glm.posterior import Posterior
+from sklearn_llp._glm.prior import Prior
 from sklearn_llp._training import products
 from sklearn_llp._training.data import Data, PreparedRows, given_rows
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.feature_table import read_rows
 from sklearn_llp._validation.images import are_images, read_images
 from sklearn_llp.models._base import Fitted
-from sklearn_llp.models._mixed import MixedModel
+from sklearn_llp.models._mixed import MixedFit, MixedModel
 from sklearn_llp.models._smooth.basis import FAMILIES, Basis, prepare
 from sklearn_llp.models._smooth.effects import ColumnEffect, column_effects, family_shares
-from sklearn_llp.models._smooth.penalties import Posterior, fit_terms
 
 
 @dataclass(eq=False)
@@ -101,16 +105,33 @@ class Smooth(MixedModel):
         weights = data.once.bags.row_copies
         return data.transformed(lambda X: prepare(X, weights, self._terms(), seed))
 
-    def _fit_once(self, data: Data, task: Task, *, seed: int, verbose: int) -> tuple[Fitted, Any]:
+    def _fit_mixed(self, data: Data, task: Task, *, seed: int, verbose: int) -> MixedFit:
         data = self._prepare(data, seed=seed)
         rows, weights = data.X, data.once.bags.row_copies
-        may_drop_graph = self._terms() is None
-        posterior = fit_terms(data, task, seed=seed, may_drop_graph=may_drop_graph)
-        return replace(
-            FittedSmooth.of(rows.basis, posterior),
-            effects_=column_effects(rows, posterior, weights),
-            term_shares_=family_shares(rows.basis, rows.features, posterior.coef, weights),
-        ), posterior
+        terms = data.transformed(attrgetter("features"))
+        fit = fit_glm(
+            terms, task, lambda: self._prior(rows.basis, terms), name="Smooth", seed=seed, tol=1e-3
+        )
+        fitted = replace(
+            FittedSmooth.of(rows.basis, fit.posterior),
+            effects_=column_effects(rows, fit.posterior, weights),
+            term_shares_=family_shares(rows.basis, rows.features, fit.posterior.coef, weights),
+        )
+        return MixedFit.of(fitted, fit, data)
+
+    def _prior(self, basis: Basis, terms: Data) -> Prior:
+        """Give each family of terms a variance, and each column of a table a factor on it."""
+        # On images and other dense, wide rows the graph nearly always helps, and few bags may
+        # miss it.
+        is_doubtful = self._terms() is None and (basis.is_table or sparse.issparse(terms.X))
+        variances = terms.feature_stats.variance
+        return Prior.of_families(
+            variances,
+            variances,
+            basis.families,
+            optional=(FAMILIES.index("graph"),) if is_doubtful else (),
+            columns=basis.sources if basis.is_table else None,
+        )
 
     def _terms(self) -> tuple[str, ...] | None:
         """Check `terms`, and give None for "auto"."""

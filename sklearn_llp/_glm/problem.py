@@ -12,12 +12,9 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives import link
-from sklearn_llp._objectives.base import Likelihood, Objective
+from sklearn_llp._objectives.base import Objective
 from sklearn_llp._training import products
 from sklearn_llp._training.data import Data, Statistic
-from sklearn_llp._training.effect_size import overdispersion
-from sklearn_llp._training.task import Task
 
 
 class Evaluation(NamedTuple):
@@ -39,34 +36,20 @@ class Problem:
     sample: Data | None = None
     #: Whether the objective may be evaluated in single precision, where that is faster.
     is_rough: bool = False
-    #: As in `Task`.
-    overcounting: float = 1.0
-    has_fitted_noise: bool = False
+    #: The size of a moderate change in a logit, or in whatever else the outputs are.
+    unit: float = 1.0
     #: Called for each pass over the rows.
     on_pass: Callable[[], None] = lambda: None
 
     @classmethod
     def of(cls, data: Data, objective: Objective, **options: Any) -> Self:
         bags, features = data.bags, data.feature_stats
-        measurements = min(bags.total_bags, bags.total_size * bags.prior.min())
+        measurements = min(bags.total_bags, bags.total_size * bags.positive_prior.min())
         is_plenty = measurements > 160 * (len(features.mean) + 1) * bags.n_outputs
         sample = data.sample if is_plenty else None
         return cls(
             data, objective.prepare(bags), features.mean, features.variance, sample, **options
         )
-
-    @classmethod
-    def for_task(cls, data: Data, objective: Objective, task: Task, **options: Any) -> Self:
-        effect, own = task.likelihood.bag_effect, getattr(task.objective, "bag_effect", None)
-        overcounting = overdispersion(data.bags, effect) if effect and own == 0 else 1.0
-        facts = {"overcounting": overcounting, "has_fitted_noise": effect > 0}
-        return cls.of(data, objective, **facts, **options)
-
-    def evidence_factor(self, determined: float) -> float:
-        """Give how many times the objective overstates what the bags tell, at a given γ."""
-        bags = self.data.bags
-        spent = self.has_fitted_noise * (determined / (bags.n_classes - 1) + 1) / bags.total_bags
-        return self.overcounting / (1 - min(spent, 0.95))
 
     def changed(self, *, data: Data | None = None, objective: Objective | None = None) -> Self:
         """Give a problem on the same features, whose parameters mean the same."""
@@ -74,9 +57,9 @@ class Problem:
         data, objective = data or self.data, objective or self.objective
         return replace(self, data=data, objective=objective.prepare(data.bags), sample=sample)
 
-    def sum_for_curvature(self, statistic: Statistic, *args: Any) -> tuple[Array, ...]:
+    def sum_for_information(self, statistic: Statistic, *args: Any) -> tuple[Array, ...]:
         """Sum over the bags. For a statistic with a term for each row, the sample is enough."""
-        is_pooled = isinstance(self.objective, Likelihood) and not self.data.bags.are_labels
+        is_pooled = self.objective.is_likelihood and not self.data.bags.are_labels
         data = self.data if self.sample is None or is_pooled else self.sample
         factor = self.data.bags.total_size / data.bags.total_size
         return tuple(factor * term for term in data.sum(statistic, *args))
@@ -85,25 +68,9 @@ class Problem:
     def scale(self) -> float:
         return self.objective.scale(self.data.bags)
 
-    @property
-    def varying(self) -> Array:
-        """Mark the features that vary by more than rounding."""
-        clearly = self.variance > 1e-12 * self.mean**2
-        return clearly if clearly.any() else self.variance > 1e-24 * self.mean**2
-
-    @property
-    def unit_penalty(self) -> float:
-        """The penalty of the prior under which the logits have a variance of one."""
-        return float(self.variance[self.varying].sum()) or 1.0
-
-    def start(self) -> Array:
-        """Give the parameters that predict the prior for every row."""
-        bags = self.data.bags
-        params = np.zeros((len(self.mean) + 1, bags.n_outputs))
-        if self.objective.shift_invariant:
-            log_prior = np.log(bags.positive_prior)
-            params[-1] = link.logits_of(log_prior[None] - log_prior.mean())[0]
-        return params
+    def constant(self, outputs: Array) -> Array:
+        """Give the parameters that predict the same outputs, (K,), for every row."""
+        return np.vstack([np.zeros((len(self.mean), len(outputs))), outputs])
 
     def evaluate(self, params: Array) -> Evaluation:
         self.on_pass()
@@ -113,13 +80,15 @@ class Problem:
 
     def logit_variance(self, params: Array) -> float:
         """Measure the variance of a row's logit, with outliers held back."""
-        data = self.sample or self.data
-        total, squares = np.divide(data.sum(_moments, params, self.mean), data.bags.total_size)
+        data = self.sample or self.data.once
+        sums = data.sum(_moments, params / self.unit, self.mean)
+        total, squares = np.divide(sums, data.bags.total_size)
         return float(np.mean(squares - total**2))
 
     def logit_size(self, params: Array) -> float:
         """Estimate the root mean square of the logits, without a pass over the rows."""
-        return float(np.sqrt(np.mean(self.variance @ params[:-1] ** 2 + params[-1] ** 2)))
+        squares = self.variance @ params[:-1] ** 2 + params[-1] ** 2
+        return float(np.sqrt(np.mean(squares))) / self.unit
 
 
 def intercept_of(params: Array, mean: Array) -> Array:
@@ -149,5 +118,5 @@ def _evaluate(
 
 
 def _moments(X: Array, bags: Bags, params: Array, mean: Array) -> tuple[Array, Array]:
-    logits, copies = np.clip(logits_at(X, params, mean), -20, 20), bags.row_copies
+    logits, copies = np.clip(logits_at(X, params, mean) - params[-1], -20, 20), bags.row_copies
     return copies @ logits, copies @ logits**2

@@ -1,0 +1,1 @@
+"""The engine under `Linear` and `Smooth`: a generalised linear mixed model of bags."""

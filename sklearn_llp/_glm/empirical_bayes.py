@@ -1,0 +1,119 @@
+"""One loop for the coefficients, their prior's variances and the likelihood's own parameters."""
+
+from functools import partial
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._glm.free_parameters import FreeParameters
+from sklearn_llp._glm.optimism import HeldOutFits, Optimism, by_leaving_one_out
+from sklearn_llp._glm.prior import Prior
+from sklearn_llp._glm.problem import logits_at
+from sklearn_llp._glm.solver import Solver
+
+_MOST_ROUNDS = 30
+#: A change in the logarithms of the variances that is not worth another round.
+_SETTLED = 0.1
+#: The degrees of freedom for each observation, below which a fit hardly flatters itself.
+_SLIGHT = 0.05
+#: The degrees of freedom at which a low optimism is half believed, and its least share of them.
+_CAUTION, _LEAST_INFLATION = 20.0, 0.25
+#: The scale of the exponential prior on the variance of the rows' logits.
+_LOGIT_VARIANCE = 4.0
+
+
+class EmpiricalBayes:
+    """Fit a generalised linear mixed model, with its variances at their most likely values.
+
+    Each round
+
+    1. moves the coefficients roughly to their posterior mode;
+    2. measures their effective degrees of freedom, and how much the fit flatters itself;
+    3. updates the prior's variances by MacKay's rule, as mgcv does (Wood and Fasiolo 2017);
+    4. updates the likelihood's free parameters from the bags' residuals.
+    """
+
+    def __init__(
+        self, solver: Solver, prior: Prior, free: FreeParameters | None, *, follows: bool, seed: int
+    ) -> None:
+        self.solver, self.prior, self.free = solver, prior, free
+        #: Whether the objective is the likelihood whose parameters are free.
+        self._follows, self._seed = follows, seed
+        self._held_out: HeldOutFits | None = None
+        self._is_flexible = False
+
+    def fit(self) -> bool:
+        """Run the rounds, and then find the mode exactly. Say whether the descent converged."""
+        if self.free or self.prior.is_fitted.any():
+            self._fit_variances()
+        return self.solver.minimise(self.prior.l2)
+
+    def _fit_variances(self) -> None:
+        change, pace, earlier = 2.0, 1.0, None
+        for _ in range(_MOST_ROUNDS):
+            l2 = self.prior.l2
+            if not self.solver.minimise(l2, slack=np.clip(0.005 * change**2, 5e-4, 0.02)):
+                return
+            freedom = self.solver.information.degrees_of_freedom(l2)
+            optimism = self._optimism(l2, freedom.sum())
+            steps = self._update_prior(freedom, optimism.total, pace)
+            move = self._update_likelihood(freedom.sum(), optimism.leverages)
+            # The updates overshoot where bags are few, and crawl where they are many.
+            if earlier is not None:
+                pace = pace / 2 if steps @ earlier < 0 else min(1.3 * pace, 1.6)
+            change, earlier = max(np.abs(steps).max() * min(2 * pace, 1), 2 * abs(move)), steps
+            if change < _SETTLED:
+                break
+        self._drop_idle_families(freedom)
+
+    def _optimism(self, l2: Array, freedom: float) -> Optimism:
+        solver, data = self.solver, self.solver.problem.data
+        n_observations = data.bags.total_bags * solver.params.shape[1]
+        self._is_flexible |= freedom > _SLIGHT * n_observations
+        if not (self._is_flexible and data.has_disjoint_bags):
+            return Optimism(freedom)
+        if solver.information.is_complete:
+            return by_leaving_one_out(solver, l2)
+        if self.prior.is_fitted.any() and len(l2) > data.bags.total_bags >= 5:
+            self._held_out = self._held_out or HeldOutFits(solver, self._seed)
+            return self._held_out.optimism(solver, l2)
+        return Optimism(freedom)
+
+    def _update_prior(self, freedom: Array, optimism: float, pace: float) -> Array:
+        solver = self.solver
+        sizes = self.prior.l2 * np.sum(solver.params[:-1] ** 2, axis=1)
+        total, bags = freedom.sum(), solver.problem.data.bags
+        # An optimism that is too low does harm, and few bags give one by chance.
+        caution = _CAUTION if optimism < total else 1.0
+        inflation = max((optimism + caution) / (total + caution), _LEAST_INFLATION)
+        # A count says little of how steep the logits are, since a steeper fit explains its
+        # variance too. So bags, unlike labels, also get a prior against steep ones.
+        if pooled := max(0.0, 1 - bags.total_bags / bags.total_size):
+            steepness = solver.problem.logit_variance(solver.params) / _LOGIT_VARIANCE
+            inflation += pooled * steepness / (total + 1)
+        self.prior, steps = self.prior.updated(sizes / inflation, freedom, pace)
+        return steps
+
+    def _update_likelihood(self, freedom: float, leverages: Array | None) -> float:
+        if self.free is None:
+            return 0.0
+        solver, free = self.solver, self.free
+        if leverages is None:
+            n_free = solver.params.shape[1] * solver.information.jacobian.free_share
+            leverages = min((freedom / n_free + 1) / solver.problem.data.bags.total_bags, 0.95)
+        earlier = free.data
+        move = free.update(solver.problem.data.transformed(self._logits), leverages)
+        if self._follows and (move or earlier is not free.data):
+            problem = solver.problem.changed(data=free.data, objective=free.for_training)
+            self.solver = solver.changed(problem)
+        return move
+
+    def _drop_idle_families(self, freedom: Array) -> None:
+        self.prior = self.prior.without_idle_families(freedom)
+        if self.prior.is_left_out.any():
+            self.solver.params = self.solver.params * np.append(~self.prior.is_left_out, 1)[:, None]
+            self.solver = self.solver.changed(self.solver.problem)
+
+    @property
+    def _logits(self) -> partial[Array]:
+        return partial(logits_at, params=self.solver.params, mean=self.solver.problem.mean)

@@ -1,0 +1,138 @@
+"""The normal prior on the coefficients, and fitting its variances.
+
+A coefficient's variance is its family's, times, in a table, a factor for its column. A family's is
+measured as the variance that it gives the logits, so that all families start level.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from sklearn_llp._arrays import Array
+
+#: The logits' variance under the first prior, and what a family that is joined to it adds.
+_FIRST_VARIANCE, _FIRST_CONTEXT = 4.0, 0.3
+#: The variance that stands for a family that is left out.
+_NONE = 1e-10
+#: The bounds on one update of a variance's logarithm.
+_STEPS = (-2.5, 1.6)
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A penalty for each coefficient, which is one over its prior variance."""
+
+    #: The penalties when every variance and factor is one.
+    base: Array
+    #: Each coefficient's family. The next three have an entry for each family.
+    families: Array
+    variances: Array
+    is_fitted: Array
+    #: Marks the families that are left out unless the bags speak for them.
+    is_optional: Array
+    #: The column of each of the first coefficients, and each column's factor.
+    columns: Array = field(default_factory=lambda: np.empty(0, np.intp))
+    factors: Array = field(default_factory=lambda: np.empty(0))
+
+    @classmethod
+    def of_penalties(cls, l2: Array) -> Self:
+        """Make a prior that stays as it is."""
+        return cls(l2, np.zeros(len(l2), np.intp), np.ones(1), np.zeros(1, bool), np.zeros(1, bool))
+
+    @classmethod
+    def of_families(
+        cls,
+        shares: Array,
+        variances: Array,
+        families: Array,
+        *,
+        optional: tuple[int, ...] = (),
+        columns: Array | None = None,
+    ) -> Self:
+        """Start a prior that is to be fitted.
+
+        Within its family, a term is expected to add to the logits' variance in proportion to its
+        entry in `shares`. `variances` are those of the terms themselves.
+        """
+        totals = np.bincount(families, shares)
+        ratios = np.divide(variances, shares, out=np.ones(len(shares)), where=shares > 0)
+        columns = np.empty(0, np.intp) if columns is None else columns
+        return cls(
+            np.where(totals > 0, totals, 1.0)[families] * ratios,
+            families,
+            np.full(len(totals), _FIRST_VARIANCE / len(np.unique(families))),
+            np.ones(len(totals), bool),
+            np.isin(np.arange(len(totals)), optional),
+            columns,
+            np.ones(columns.max(initial=-1) + 1),
+        )
+
+    @property
+    def l2(self) -> Array:
+        l2 = self.base / self.variances[self.families]
+        l2[: len(self.columns)] /= self.factors[self.columns]
+        return l2
+
+    @property
+    def is_left_out(self) -> Array:
+        """Mark the coefficients whose family has been dropped."""
+        return self.variances[self.families] == _NONE
+
+    def fixed(self, factor: float = 1.0) -> Self:
+        """Multiply the penalties by a factor, and keep them from then on."""
+        never = np.zeros_like(self.is_fitted)
+        return replace(self, base=factor * self.base, is_fitted=never, is_optional=never)
+
+    def of_first(self, n_terms: int) -> Self:
+        return replace(self, base=self.base[:n_terms], families=self.families[:n_terms])
+
+    def joined(self, variances: Array) -> Self:
+        """Add a family of terms that have these variances. It is optional."""
+        return replace(
+            self,
+            base=np.append(self.base, np.full(len(variances), variances.sum())),
+            families=np.append(self.families, np.full(len(variances), len(self.variances))),
+            variances=np.append(self.variances, _FIRST_CONTEXT),
+            is_fitted=np.append(self.is_fitted, True),
+            is_optional=np.append(self.is_optional, True),
+        )
+
+    def updated(self, sizes: Array, freedom: Array, pace: float) -> tuple[Self, Array]:
+        """Update the variances, given each term's l2·w² and its effective degrees of freedom.
+
+        Also give the step in each variance's logarithm at a `pace` of one, scaled down where the
+        bags say so little of it that it hardly matters.
+        """
+        pulls = 1.0 * ~self.is_optional
+        by_family, family_steps = _mackay_step(self.variances, self.families, sizes, freedom, pulls)
+        by_family, family_steps = by_family * self.is_fitted, family_steps * self.is_fitted
+        own = slice(len(self.columns))
+        rest = sizes[own] / np.exp(by_family)[self.families[own]]
+        by_column, column_steps = _mackay_step(self.factors, self.columns, rest, freedom[own], 1.0)
+        updated = replace(
+            self,
+            variances=self.variances * np.exp(np.clip(pace * by_family, *_STEPS)),
+            factors=self.factors * np.exp(np.clip(pace * by_column, *_STEPS)),
+        )
+        return updated, np.append(family_steps, column_steps)
+
+    def without_idle_families(self, freedom: Array) -> Self:
+        """Drop each optional family that has less than one degree of freedom."""
+        is_idle = np.bincount(self.families, freedom, len(self.variances)) < 1
+        return replace(self, variances=np.where(is_idle & self.is_optional, _NONE, self.variances))
+
+
+def _mackay_step(
+    variances: Array, groups: Array, sizes: Array, freedom: Array, pulls: Array | float
+) -> tuple[Array, Array]:
+    """Give the step in the logarithm of each group's variance τ², plain and scaled by its weight.
+
+    MacKay's (1992) update multiplies τ² by l2·‖w‖²/γ, for γ effective degrees of freedom. With few
+    bags that is far too noisy, so τ has the density 1/(1 + τ)², whose median is one. Its mode is
+    taken in log τ, or, where the pull is zero, in τ, which lets the group vanish.
+    """
+    sizes, freedom = (np.bincount(groups, each, len(variances)) for each in (sizes, freedom))
+    freedom, deviations = np.maximum(freedom, 0), np.sqrt(variances)
+    steps = np.log((sizes + pulls + 1e-4) / (freedom + 2 * deviations / (1 + deviations)))
+    return steps, np.clip(steps, *_STEPS) * np.sqrt(np.minimum(freedom / 10, 1))
