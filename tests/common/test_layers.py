@@ -119,3 +119,9 @@ def test_no_class_name_means_two_things():
         name for source in SOURCES.values() for name in re.findall(r"(?m)^class _?(\w+)", source)
     )
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_nothing_changes_the_warning_filters():
+    """All threads share them, so even `catch_warnings` can leave a warning ignored for good."""
+    pattern = r"\b(catch_warnings|simplefilter|filterwarnings|ignore_warnings)\("
+    assert [module for module, source in SOURCES.items() if re.search(pattern, source)] == []
