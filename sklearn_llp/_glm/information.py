@@ -166,6 +166,7 @@ class MatrixFree(Information):
 
     def _degrees_of_freedom(self, l2: Array) -> Array:
         """Hutchinson's (1990) estimate. Its sum γ has a relative variance of 2/γ for each probe."""
+        l2 = np.where(l2 > 0, l2, 1e-10 * self._diagonal.mean())  # a probe is divided by its root
         at_most = min(
             np.sum(self._diagonal / (self._diagonal + l2[:, None])),
             self._data.bags.total_bags * len(self.mass),

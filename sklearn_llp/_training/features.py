@@ -61,6 +61,11 @@ class FeatureStats(Stored):
         return np.sqrt(self.variance)
 
     @property
+    def is_varying(self) -> Array:
+        """Mark the columns whose variance is more than the rounding error of their mean."""
+        return self.variance > 1e-24 * self.mean**2
+
+    @property
     def extent(self) -> Array:
         return self.high - self.low
 

@@ -61,6 +61,13 @@ def pieces(X: Array, at_least: int = 1) -> Iterator[tuple[slice, Array]]:
 
 def squares_about(X: Array, weights: Array, centre: Array, scales: Array | None = None) -> Array:
     """Give Σ_i weights_i · (x_i − scales_i · centre)² for each column. Scales default to one."""
+    if sparse.issparse(X) and scales is None and centre.any():
+        # Entry by entry, since expanding the square would give a constant column a variance.
+        def summed(entries: Array) -> Array:
+            return sparse.csr_array((entries, X.indices, X.indptr), X.shape).T @ weights
+
+        of_zeros = np.maximum(weights.sum() - summed(np.ones(len(X.data))), 0)
+        return summed((X.data - centre[X.indices]) ** 2) + of_zeros * centre**2
     if sparse.issparse(X):
         scales = np.ones(X.shape[0]) if scales is None else scales
         squared = sparse.csr_array((np.square(X.data, dtype=float), X.indices, X.indptr), X.shape)

@@ -89,13 +89,17 @@ class Linear(MixedModel):
         return data.in_enough_precision()
 
     def _with_penalty_of(self, fitted: FittedLinear) -> Model:
-        return clone(self).set_params(l2=fitted.feature_l2_)
+        return clone(self).set_params(l2=fitted.feature_l2_) if isinstance(self.l2, str) else self
 
     def _fit_mixed(self, data: Data, task: Task, *, seed: int, verbose: int) -> MixedFit:
         check_number("max_iter", self.max_iter, at_least=1, whole=True)
         check_number("tol", self.tol, above=0)
         used = products.used_columns(data.X)
         n_features = len(data.feature_stats.mean) if used is None else data.X.shape[1]
+        if np.ndim(self.l2) == 0 and self.l2 == 0:
+            # With no penalty, a constant column would be fitted to its own rounding errors.
+            is_varying = data.feature_stats.is_varying
+            used = np.flatnonzero(is_varying) if 0 < is_varying.mean() < 1 else used
         terms = data if used is None else data.transformed(lambda X: X[:, used])
         given = self._given_penalties(n_features, used)
         _check_memory(terms, n_descents=5 if given is None else 1)

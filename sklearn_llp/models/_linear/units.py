@@ -30,7 +30,7 @@ def standardised_prior(data: Data, *, is_robust: bool) -> Prior:
     # For an indicator this gives the share of its rarer value. It is near one for a column whose
     # mean lies well inside its range.
     gaps = np.minimum(np.abs(mean - ranges.low), np.abs(ranges.high - mean)) ** 2
-    is_varying = variance > 1e-24 * mean**2
+    is_varying = data.feature_stats.is_varying
     shares = np.divide(gaps, gaps + variance, out=np.zeros(len(mean)), where=is_varying)
     shares = np.where(nonzero > 0, np.minimum(shares, nonzero), shares)
 
