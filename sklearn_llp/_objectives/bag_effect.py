@@ -90,6 +90,10 @@ class WithFreeEffect(_AroundPlain):
     deviation: float
     #: The logarithm of the deviation before this, and the step in it that was called for there.
     earlier: tuple[float, float] | None = None
+    #: The longest step in that logarithm. It halves at each turn, so that no cycle can last.
+    reach: float = 2.0
+    #: Whether the effect has been dropped. If it is then found again, it stays.
+    was_dropped: bool = False
 
     @property
     def has_free_parameters(self) -> bool:
@@ -117,10 +121,10 @@ class WithFreeEffect(_AroundPlain):
                 found = 0.0
             return replace(self, deviation=found, earlier=None), reml.move(found)
         near = 0.99 * now
-        # Less keeps an effect than finds one, or it could come and go without end.
-        found = reml.best(MIN_GAIN / 2, tilt=error(near) / (near**2 - now**2))
+        min_gain = -np.inf if self.was_dropped else MIN_GAIN / 2
+        found = reml.best(min_gain, tilt=error(near) / (near**2 - now**2))
         if not found:
-            return replace(self, deviation=0.0, earlier=None), reml.move(0.0)
+            return replace(self, deviation=0.0, earlier=None, was_dropped=True), reml.move(0.0)
         updated = self._extrapolated(np.log(found / now))
         return updated, reml.move(updated.deviation)
 
@@ -135,8 +139,10 @@ class WithFreeEffect(_AroundPlain):
         else:
             slope = (step - self.earlier[1]) / (position - self.earlier[0])
             longer = np.clip(step / np.clip(-slope, 0.02, 2), min(step, -0.3), max(step, 0.3))
-        deviation = min(float(self.deviation * np.exp(longer)), LARGEST_EFFECT)
-        return replace(self, deviation=deviation, earlier=(position, step))
+        reach = self.reach / 2 if self.earlier and step * self.earlier[1] < 0 else self.reach
+        factor = np.exp(np.clip(longer, -reach, reach))
+        deviation = min(float(self.deviation * factor), LARGEST_EFFECT)
+        return replace(self, deviation=deviation, earlier=(position, step), reach=reach)
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         return self.fixed().evaluate(logits, bags)
