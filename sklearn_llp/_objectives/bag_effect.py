@@ -120,9 +120,11 @@ class WithFreeEffect(_AroundPlain):
             if found and reml.loss(found) + error(found) > -MIN_GAIN / 2:
                 found = 0.0
             return replace(self, deviation=found, earlier=None), reml.move(found)
-        near = 0.99 * now
-        min_gain = -np.inf if self.was_dropped else MIN_GAIN / 2
-        found = reml.best(min_gain, tilt=error(near) / (near**2 - now**2))
+        # With several logits the exact loss is itself Laplace's approximation, which steep logits
+        # and a huge effect can exploit.
+        near, is_one_logit = 0.99 * now, bags.n_outputs == 1
+        tilt = error(near) / (near**2 - now**2) if is_one_logit else 0.0
+        found = reml.best(-np.inf if self.was_dropped else MIN_GAIN / 2, tilt)
         if not found:
             return replace(self, deviation=0.0, earlier=None, was_dropped=True), reml.move(0.0)
         updated = self._extrapolated(np.log(found / now))

@@ -19,6 +19,8 @@ from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.intercept import best_offset
 from sklearn_llp._training.validation_loss import summed_loss
 
+_MODERATE = 0.5
+
 
 def residuals_of(likelihood: Likelihood, logits: Data) -> ScoreResiduals:
     """Gather each bag's residuals."""
@@ -33,7 +35,7 @@ def _residual_table(logits: Array, bags: Bags, likelihood: Likelihood) -> Array:
 def with_free_effect(likelihood: Likelihood, data: Data) -> Likelihood:
     """Give the bags a random intercept to be fitted, unless they differ no more than random ones.
 
-    Exact counts start from an upper bound on the deviation, or large ones would pull the first fit
+    Exact counts start from a moderate deviation, or large ones would pull the first fit
     far astray. Other observations start from none, since integrating them is costly.
     """
     bags = data.bags
@@ -41,7 +43,9 @@ def with_free_effect(likelihood: Likelihood, data: Data) -> Likelihood:
         return WithFreeEffect(likelihood, 0.0)
     if bags.observed.is_exact:
         upper_bound = effect_without_features(likelihood, bags)
-        return WithFreeEffect(likelihood, upper_bound) if upper_bound else likelihood
+        return (
+            WithFreeEffect(likelihood, min(upper_bound, _MODERATE)) if upper_bound else likelihood
+        )
     logits = _best_constant(likelihood, bags)
     is_possible = logits is not None and _rough_effect(likelihood, logits, MIN_GAIN)[0]
     return WithFreeEffect(likelihood, 0.0) if is_possible else likelihood

@@ -138,6 +138,8 @@ def test_a_spoilt_fit_is_close_or_warns_and_loses_only_those_columns(name, shape
     if name in ("smooth", "trees"):  # the warning advises Smooth, so it must need none
         assert not named
     may_lose = named and spoiler in AT_RISK
+    if ESTIMATORS[name].model is None and spoiler != "sentinel code":
+        may_lose = False  # Linear clips; only a code that is frequent still blurs its column
     expected = score_without(AT_RISK[spoiler], shape) if may_lose else clean_score(name, shape)
     assert score > expected - 0.03
 

@@ -114,6 +114,9 @@ FITS = {
     "images-large": smooth(lambda rows: waves(rows, 36, 40, 3)),
     **{f"network-{name}": network(name) for name in ARCHITECTURES},
     "effect-BagLikelihood": Fit(BagLikelihoodClassifier(Linear()), natural_bags),
+    "clipped-Linear": Fit(
+        BagLikelihoodClassifier(Linear()), natural_bags, lambda rows: np.exp(3 * rows)
+    ),
     "effect-given": Fit(BagLikelihoodClassifier(Linear(), bag_effect=0.7), natural_bags),
     "effect-Smooth": Fit(BagLikelihoodClassifier(Smooth(("linear", "curves"))), natural_bags),
     "effect-OnlineLinear": Fit(BagLikelihoodClassifier(OnlineLinear(epochs=3)), natural_bags),

@@ -17,6 +17,7 @@ from sklearn_llp._training import products
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
 from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._linear.clipping import Clipping
 from sklearn_llp.models._linear.units import standardised_prior
 from sklearn_llp.models._mixed import MixedFit, MixedModel
 
@@ -33,13 +34,14 @@ class FittedLinear(Fitted):
     n_iter_: int
     #: Each feature's penalty, unless all have `l2_`.
     penalties: Array | None = None
+    clipping: Clipping | None = None
 
     @property
     def feature_l2_(self) -> Array:
         return np.full(self.coef_.shape[1], self.l2_) if self.penalties is None else self.penalties
 
     def logits(self, X: Any) -> Array:
-        logits = products.times(X, self.coef_.T)
+        logits = products.times(self.clipping(X) if self.clipping else X, self.coef_.T)
         logits += self.intercept_
         return logits
 
@@ -49,7 +51,7 @@ class Linear(MixedModel):
 
     It minimises the estimator's loss, summed over rows, plus ``l2 * ||coef_||**2 / 2``. The
     intercept has no penalty. Input may be dense or sparse, float64 or float32. With the automatic
-    penalty, it needs no scaling.
+    penalty, it needs no scaling, and a column that a few extreme values dominate is clipped.
 
     The fitted estimator has ``coef_`` and ``intercept_``, shaped as in ``LogisticRegression``, each
     feature's penalty, ``feature_l2_``, their median, ``l2_``, and the number of steps, ``n_iter_``.
@@ -100,14 +102,16 @@ class Linear(MixedModel):
             # With no penalty, a constant column would be fitted to its own rounding errors.
             is_varying = data.feature_stats.is_varying
             used = np.flatnonzero(is_varying) if 0 < is_varying.mean() < 1 else used
-        terms = data if used is None else data.transformed(lambda X: X[:, used])
         given = self._given_penalties(n_features, used)
+        clipping = Clipping.of(data) if given is None else None
+        terms = data.transformed(clipping) if clipping else data
+        terms = terms if used is None else terms.transformed(lambda X: X[:, used])
         _check_memory(terms, n_descents=5 if given is None else 1)
 
         fit = fit_glm(
             terms,
             task,
-            lambda: standardised_prior(terms, is_robust=task.objective.is_likelihood),
+            lambda: standardised_prior(terms),
             given=None if given is None else Prior.of_penalties(given),
             name="Linear",
             seed=seed,
@@ -123,7 +127,9 @@ class Linear(MixedModel):
         if verbose:
             print(f"[Linear] {fit.n_iter} steps, l2={l2:.4g}")
         differing = None if np.all(penalties == l2) else penalties
-        fitted = FittedLinear(coef, posterior.intercept, l2, max(fit.n_iter, 1), differing)
+        fitted = FittedLinear(
+            coef, posterior.intercept, l2, max(fit.n_iter, 1), differing, clipping
+        )
         return MixedFit.of(fitted, fit, data)
 
     def _given_penalties(self, n_features: int, used: Array | None) -> Array | None:

@@ -6,7 +6,6 @@ from scipy import sparse
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._glm.prior import Prior
-from sklearn_llp._statistics.outliers import swamped_columns
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.features import FeatureStats
 
@@ -18,11 +17,10 @@ _LEEWAY = 3.0
 _SELDOM = 0.1
 
 
-def standardised_prior(data: Data, *, is_robust: bool) -> Prior:
+def standardised_prior(data: Data) -> Prior:
     """Expect each column to add to the logits' variance as much as the share of rows that use it.
 
     So measurements are standardised, while rare words, categories and pixels are not blown up.
-    If the loss `is_robust` to extreme values, a column's unit is that of its other values.
     """
     mean, variance = data.feature_stats.mean, data.feature_stats.variance
     ranges, n_nonzero = (data.sample or data.once).sum(_ranges)
@@ -33,11 +31,6 @@ def standardised_prior(data: Data, *, is_robust: bool) -> Prior:
     is_varying = data.feature_stats.is_varying
     shares = np.divide(gaps, gaps + variance, out=np.zeros(len(mean)), where=is_varying)
     shares = np.where(nonzero > 0, np.minimum(shares, nonzero), shares)
-
-    if is_robust:
-        swamped, spreads = swamped_columns(data.once)
-        variance = variance.copy()
-        variance[swamped], shares[swamped] = spreads**2, 1.0
 
     families = np.zeros(len(mean), np.intp)
     if len(mean) <= _WIDE:

@@ -43,18 +43,28 @@ def held_out_losses(
     n_bags = sum(run.held_out.total_bags for run in runs)
     losses: list[float] = []
     scale = None
+    alone = [InMemoryData(run.without_trees, run.held_out) for run in runs]
+    without_trees = validation_loss(task, alone).loss / n_bags
     with progress("BoostedTrees, held out", most, "round") as advance:
         while True:
             known_scale = scale if len(losses) % _ROUNDS_BETWEEN_CALIBRATIONS else None
             logits = [InMemoryData(run.logits, run.held_out) for run in runs]
             loss, scale, _ = validation_loss(task, logits, scale=known_scale)
             losses.append(loss / n_bags)
-            if len(losses) > min(most, best_round(losses) + patience):
-                alone = [InMemoryData(run.without_trees, run.held_out) for run in runs]
-                return [validation_loss(task, alone).loss / n_bags, *losses[1:]]
+            has_stalled = len(losses) > min(most, best_round(losses) + patience)
+            if has_stalled or _cannot_reach(without_trees, losses, most, patience):
+                return [without_trees, *losses[1:]]
             for run in runs:
                 run.grow()
             advance(validation_loss=losses[-1])
+
+
+def _cannot_reach(target: float, losses: list[float], most: int, patience: int) -> bool:
+    """Say whether the loss, at its recent rate, would still be above a target in the last round."""
+    if len(losses) <= 2 * patience:
+        return False
+    rate = (losses[-1 - patience] - losses[-1]) / patience
+    return min(losses) - max(rate, 0) * (most - len(losses)) > target
 
 
 def best_round(losses: list[float]) -> int:

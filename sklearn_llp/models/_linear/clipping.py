@@ -1,0 +1,47 @@
+"""Clipping the columns that a few extreme values dominate, which would otherwise teach nothing."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._statistics.outliers import swamped_columns
+from sklearn_llp._storage import Stored
+from sklearn_llp._training.data import Data
+from sklearn_llp.models._smooth.design import dense, measure_column
+
+
+@dataclass(frozen=True, eq=False)
+class Clipping(Stored):
+    """Some columns, and the bounds of each."""
+
+    columns: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, data: Data) -> Self | None:
+        """Bound the swamped columns as `Smooth` bounds all. Give None if there are none."""
+        columns, _ = swamped_columns(data.once)
+        if not len(columns):
+            return None
+        bounds, n_rows = data.once.sum(_bounds, columns)
+        return cls(columns, *(bounds / n_rows).T)
+
+    def __call__(self, X: Array) -> Array:
+        X = X.copy()
+        if not sparse.issparse(X):
+            X[:, self.columns] = X[:, self.columns].clip(self.low, self.high)
+            return X
+        entries = np.flatnonzero(np.isin(X.indices, self.columns))
+        places = np.searchsorted(self.columns, X.indices[entries])
+        X.data[entries] = X.data[entries].clip(self.low[places], self.high[places])
+        return X
+
+
+def _bounds(X: Array, bags: Bags, columns: Array) -> tuple[Array, int]:
+    each = (measure_column(dense(X[:, [column]])[:, 0], bags.row_copies) for column in columns)
+    return X.shape[0] * np.array([measures[:2] for measures in each]), X.shape[0]
