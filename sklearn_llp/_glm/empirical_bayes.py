@@ -43,17 +43,17 @@ class EmpiricalBayes:
         self._is_flexible = False
 
     def fit(self) -> bool:
-        """Run the rounds, and then find the mode exactly. Say whether the descent converged."""
-        if self.free or self.prior.is_fitted.any():
-            self._fit_variances()
-        return self.solver.minimise(self.prior.l2)
+        """Run the rounds, and then find the mode exactly. Say whether both converged."""
+        is_fixed = not (self.free or self.prior.is_fitted.any())
+        has_settled = is_fixed or self._fit_variances()
+        return self.solver.minimise(self.prior.l2) and has_settled
 
-    def _fit_variances(self) -> None:
+    def _fit_variances(self) -> bool:
         change, pace, earlier = 2.0, 1.0, None
         for _ in range(_MOST_ROUNDS):
             l2 = self.prior.l2
             if not self.solver.minimise(l2, slack=np.clip(0.005 * change**2, 5e-4, 0.02)):
-                return
+                return False
             freedom = self.solver.information.degrees_of_freedom(l2)
             optimism = self._optimism(l2, freedom.sum())
             steps = self._update_prior(freedom, optimism.total, pace)
@@ -65,6 +65,8 @@ class EmpiricalBayes:
             if change < _SETTLED:
                 break
         self._drop_idle_families(freedom)
+        # A slow drift between families that stand in for each other changes no prediction.
+        return change < 5 * _SETTLED
 
     def _optimism(self, l2: Array, freedom: float) -> Optimism:
         solver, data = self.solver, self.solver.problem.data

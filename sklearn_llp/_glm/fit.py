@@ -208,7 +208,12 @@ def _fit_other_objective(
         solver = solver.changed(problem.changed(objective=objective))
         solver.max_iter += solver.n_iter
         converged = solver.minimise(prior.l2, slack=1e-5)
-    return _Outcome(solver, prior, reference and reference.free, converged)
+    return _Outcome(
+        solver,
+        prior,
+        reference and reference.free,
+        converged and (not reference or reference.converged),
+    )
 
 
 def _best_prior(

@@ -135,4 +135,5 @@ def _mackay_step(
     sizes, freedom = (np.bincount(groups, each, len(variances)) for each in (sizes, freedom))
     freedom, deviations = np.maximum(freedom, 0), np.sqrt(variances)
     steps = np.log((sizes + pulls + 1e-4) / (freedom + 2 * deviations / (1 + deviations)))
-    return steps, np.clip(steps, *_STEPS) * np.sqrt(np.minimum(freedom / 10, 1))
+    weights = np.minimum(freedom / np.clip(freedom.sum(), 1e-12, 10), 1)
+    return steps, np.clip(steps, *_STEPS) * np.sqrt(weights)
