@@ -10,9 +10,10 @@ from typing import Self
 import numpy as np
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
 
-#: The logits' variance under the first prior, and what a family that is joined to it adds.
-_FIRST_VARIANCE, _FIRST_CONTEXT = 4.0, 0.3
+#: The bounds on the logits' variance under the first prior, and what a joined family adds to it.
+_FIRST_VARIANCES, _FIRST_CONTEXT = (1.0, 4.0), 0.3
 #: The variance that stands for a family that is left out.
 _NONE = 1e-10
 #: The bounds on one update of a variance's logarithm.
@@ -46,6 +47,7 @@ class Prior:
         shares: Array,
         variances: Array,
         families: Array,
+        bags: Bags,
         *,
         optional: tuple[int, ...] = (),
         columns: Array | None = None,
@@ -55,13 +57,15 @@ class Prior:
         Within its family, a term is expected to add to the logits' variance in proportion to its
         entry in `shares`. `variances` are those of the terms themselves.
         """
+        # A flat start can miss a signal for good, but few bags could not refute a steep one.
+        first = np.clip(bags.total_bags * bags.n_outputs / 10, *_FIRST_VARIANCES)
         totals = np.bincount(families, shares)
         ratios = np.divide(variances, shares, out=np.ones(len(shares)), where=shares > 0)
         columns = np.empty(0, np.intp) if columns is None else columns
         return cls(
             np.where(totals > 0, totals, 1.0)[families] * ratios,
             families,
-            np.full(len(totals), _FIRST_VARIANCE / len(np.unique(families))),
+            np.full(len(totals), first / len(np.unique(families))),
             np.ones(len(totals), bool),
             np.isin(np.arange(len(totals)), optional),
             columns,

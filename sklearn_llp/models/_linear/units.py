@@ -39,7 +39,7 @@ def standardised_prior(data: Data) -> Prior:
         squared_units = variance[has_zeros] / shares[has_zeros]
         ratios = squared_units / np.median(squared_units)
         shares[has_zeros] *= np.clip(ratios, _LEEWAY**-2, _LEEWAY**2)
-    return Prior.of_families(shares, variance, families)
+    return Prior.of_families(shares, variance, families, data.bags)
 
 
 def _ranges(X: Array, bags: Bags) -> tuple[FeatureStats, Array]:

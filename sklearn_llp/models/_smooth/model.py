@@ -129,6 +129,7 @@ class Smooth(MixedModel):
             variances,
             variances,
             basis.families,
+            terms.bags,
             optional=(FAMILIES.index("graph"),) if is_doubtful else (),
             columns=basis.sources if basis.is_table else None,
         )
