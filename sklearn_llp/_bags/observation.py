@@ -46,6 +46,10 @@ class Observation(Stored, ABC):
         """Estimate each bag's class counts, (B, C), at least well enough to start a fit from."""
         return np.outer(sizes, np.full(self.n_classes, 1 / self.n_classes))
 
+    def sums(self, sizes: Array) -> Array:
+        """Estimate each bag's sum of its rows' outcomes, (B, C): for classes, their counts."""
+        return self.estimated_counts(sizes)
+
     def with_classes(self, positions: Array, n_classes: int) -> Self:
         """Move each class to a new position, among `n_classes`. An absent one may go to -1."""
         if not np.array_equal(positions, np.arange(n_classes)):

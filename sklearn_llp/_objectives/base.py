@@ -133,6 +133,14 @@ class Likelihood(Objective):
         log_prior = np.log(bags.positive_prior)
         return link.logits_of(log_prior[None] - log_prior.mean())[0]
 
+    def start_from_sums(self, sums: Array, size: float) -> Array:
+        """Do `start` for a stream, from the sum of its rows' outcomes so far, (C,).
+
+        One more row of each class is counted, so that no share is zero.
+        """
+        counts = 1 + np.maximum(sums[None], 0)
+        return self.start(Bags(np.arange(1), Counts(counts), counts.sum(axis=1)))
+
     def mean(self, raw: Array) -> Array:
         """Apply the inverse link: for classes, from logits, (n, K), to probabilities, (n, C)."""
         return link.probabilities(NumPy, raw)

@@ -19,8 +19,11 @@ from sklearn_llp.models._mixed import MixedFit
 
 @dataclass(frozen=True, eq=False)
 class Sums(Observation):
-    sums: np.ndarray
+    totals: np.ndarray
     n_classes = 1
+
+    def sums(self, sizes):
+        return self.totals[:, None]
 
 
 class UnitNormal(Likelihood):
@@ -35,13 +38,16 @@ class UnitNormal(Likelihood):
         return Bags(np.arange(len(means)), Sums(means[:, 0]), ones, None, weights, True)
 
     def start(self, bags):
-        return np.array([bags.by_weight(bags.observed.sums).sum() / bags.total_size])
+        return np.array([bags.by_weight(bags.observed.totals).sum() / bags.total_size])
+
+    def start_from_sums(self, sums, size):
+        return sums / size
 
     def mean(self, raw):
         return raw
 
     def evaluate(self, raw, bags):
-        errors = (bags.total(raw[:, 0]) - bags.observed.sums) / bags.sizes
+        errors = (bags.total(raw[:, 0]) - bags.observed.totals) / bags.sizes
         return bags.sizes * errors**2 / 2, bags.spread(errors)[:, None]
 
     def curvature(self, raw, bags):
@@ -101,7 +107,7 @@ class PilotLine(LeastSquares):
 
 def line_through(data):
     design = np.column_stack([data.bags.total(data.X), data.bags.sizes])
-    return FittedLine(np.linalg.lstsq(design, data.bags.observed.sums, rcond=None)[0])
+    return FittedLine(np.linalg.lstsq(design, data.bags.observed.totals, rcond=None)[0])
 
 
 @pytest.mark.parametrize("model", [OnlineLinear(), Network(hidden=8), LeastSquares()], ids=str)

@@ -281,7 +281,7 @@ class _Trainer:
         return descent.average if self._model.average else descent.params
 
     def _constant(self, summary: BagSummary) -> Array:
-        logits = self._task.likelihood.start(summary.smoothed_total)
+        logits = summary.constant(self._task.likelihood)
         return logits if self._uses_prior else np.zeros_like(logits)
 
     def new_descent(self, previous: FittedOnline | None = None) -> Descent:
