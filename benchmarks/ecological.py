@@ -60,14 +60,20 @@ def counties(folder: Path) -> None:
         margins = (
             np.column_stack([table[x], 1 - table[x]]) * table[["N"]].to_numpy() for x in "XY"
         )
-        rates, truth = infer_table(*margins).unit_rates, table[["W1", "W2"]].to_numpy()
+        result = infer_table(*margins)
+        rates, truth = result.unit_rates, table[["W1", "W2"]].to_numpy()
         value, low, high = (each[:, :, 0] for each in (rates.value, rates.low, rates.high))
         is_known = np.isfinite(value)
         # The true rates have four decimals.
         covered = ((low - 1e-4 <= truth) & (truth <= high + 1e-4))[is_known].mean()
         error = np.nanmean(np.abs(value - truth)[:, 0])
-        rows.append([name, f"{error:.3f}", king, f"{covered:.1%}", f"{np.nanmean(high - low):.3f}"])
-    print_table(["Counties", "Error of the Black rate", "King's", "Covered", "Width"], rows)
+        people = result.unit_counts.sum(axis=2)
+        whole = np.sum(people * truth, axis=0) / people.sum(axis=0)
+        inside = (result.rates.low[:, 0] <= whole) & (whole <= result.rates.high[:, 0])
+        cells = [f"{covered:.1%}", f"{np.nanmean(high - low):.3f}", f"{inside.sum()} of 2"]
+        rows.append([name, f"{error:.3f}", king, *cells])
+    header = ["Counties", "Error of the Black rate", "King's", "Covered", "Width", "Whole covered"]
+    print_table(header, rows)
 
 
 if __name__ == "__main__":

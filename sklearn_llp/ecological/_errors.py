@@ -1,104 +1,107 @@
 """How far the true tables may be from the inferred ones.
 
-People do not vote independently with their group's common rates. So each group in each unit has
-normal effects on its logits, and these may also follow the group's share of the unit, which is
-aggregation bias. The margins show how large the first are, and hardly anything of the second, which
-are taken to be in proportion. Everything is linearised about the inferred rates.
+Three things are uncertain: the common rates, each unit's own effects and chance, and aggregation
+bias, by which a group's logits follow its share of the unit. The margins tell hardly anything of
+the last, so it is taken to be in proportion to how much the group varies between units. All is
+linearised about the inferred rates.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from sklearn.utils import gen_batches
 
 from sklearn_llp._arrays import Array
+from sklearn_llp.ecological._effects import (
+    effect_covariance,
+    effects_with_votes,
+    precisions_of,
+    slopes_of,
+)
 
 #: The prior deviation of a common logit.
-_COMMON = 2.0
-#: The correlation of the effects of a unit's groups.
-_SHARED = 0.2
-#: The effect that a standard deviation of a group's share may have, over a unit's own effect.
-_CONTEXT = 0.25
+_COMMON = 1.2
+#: The prior deviation of what a standard deviation of a group's share does to its logits, as a
+#: share of the deviation of its effects.
+_BIAS_SHARE = 0.35
 
 
 class CellErrors(NamedTuple):
-    """The standard errors of the cells' counts: overall, (R, C), and by unit, (U, R, C)."""
+    """The errors of the cells' counts, for U units, R groups and C outcomes."""
 
+    #: The covariance between the groups' overall counts of each outcome, (C, R, R).
     overall: Array
+    #: The standard errors by unit, (U, R, C).
     by_unit: Array
+    #: How far the overall counts are off for a unit of each group's bias in each logit, as an array
+    #: of shape (R, C, R, C).
+    by_bias: Array
+
+    @classmethod
+    def zeros(cls, n_units: int, n_groups: int, width: int) -> "CellErrors":
+        by_unit, by_bias = (n_units, n_groups, width), (n_groups, width) * 2
+        return cls(np.zeros((width, n_groups, n_groups)), np.zeros(by_unit), np.zeros(by_bias))
+
+    def among(self, units: Array, groups: Array, outcomes: Array) -> "CellErrors":
+        """Put these where the masks say, in a larger table whose other cells are empty."""
+        whole = self.zeros(len(units), len(groups), len(outcomes))
+        whole.overall[np.ix_(outcomes, groups, groups)] = self.overall
+        whole.by_unit[np.ix_(units, groups, outcomes)] = self.by_unit
+        whole.by_bias[np.ix_(groups, outcomes, groups, outcomes)] = self.by_bias
+        return whole
 
 
-def cell_errors(
-    people: Array, votes: Array, common: Array, rates: Array, terms: Array
-) -> CellErrors:
-    """Measure the errors of `rates`, (U, R, C), which are `common` ones moved to meet the votes.
+def cell_errors(people: Array, rates: Array, deviations: Array, terms: Array) -> CellErrors:
+    """Measure the errors of the units' tables, linearised at `rates`, (U, R, C).
 
     `terms`, (U, T), are what the common logits are linear in.
     """
     (n_units, n_groups, width), n_terms = rates.shape, terms.shape[1]
-    effect = _effect_size(people, votes, common, n_groups * n_terms)
-    slopes = _slopes(people, (common + rates) / 2)
-    with_votes = slopes + effect**2 * _through_effects(slopes)
-    precisions = _inverse(with_votes.sum(axis=1))
+    slopes = slopes_of(people, rates)
+    with_votes = slopes + slopes @ effects_with_votes(slopes, deviations)
+    precisions = precisions_of(with_votes.sum(axis=1))
     gains = with_votes @ precisions[:, None]
-    own = slopes + effect**2 * slopes @ slopes
-    variances = np.einsum("urcc->urc", own) - np.sum(gains * with_votes, axis=3)
+    # What each unit's votes leave unknown of its own table, if the common rates were known.
+    within = np.einsum("urcd,uscd->ucrs", slopes, slopes) * effect_covariance(deviations)
+    within += np.einsum("urcc,rs->ucrs", slopes, np.eye(n_groups))
+    within -= np.einsum("urcd,uscd->ucrs", gains, with_votes)
 
-    shares = people / people.sum(axis=1, keepdims=True)
-    weights = people / people.sum(axis=0)
-    context = shares - np.sum(weights * shares, axis=0)
-    context /= np.sqrt(np.sum(weights * context**2, axis=0)) + 1e-9
-    features = np.dstack([np.repeat(terms[:, None], n_groups, axis=1), context])
-    # How the units' votes move with the coefficient of each feature, group and outcome.
-    by_votes = np.einsum("urt,urcd->uctrd", features, slopes).reshape(n_units, width, -1)
-    size = n_terms * n_groups * width
-    information = np.tensordot(by_votes[:, :, :size], precisions @ by_votes, ([0, 1], [0, 1]))
-    values, vectors = np.linalg.eigh(information[:, :size])
-    root = vectors / np.sqrt(values.clip(min=0) + 1 / _COMMON**2)
-    # The fit lacks the last feature, so its coefficients take up what they can of it.
-    bias = np.vstack([-root @ root.T @ information[:, size:], np.eye(n_groups * width)])
-    chance = np.pad(root, [(0, n_groups * width), (0, 0)])
-    roots = np.hstack([chance, _CONTEXT * effect * bias])
+    features = np.dstack(
+        [np.repeat(terms[:, None], n_groups, axis=1), _standardised_shares(people)]
+    )
+    chance, bias = _coefficient_errors(features, slopes, precisions)
+    allowed = np.repeat(_BIAS_SHARE * deviations, width)
+    by_term = np.hstack([chance, bias * allowed]).reshape(n_terms + 1, n_groups, width, -1)
 
-    by_unit, overall = np.empty_like(rates), np.zeros((n_groups, width, len(roots)))
-    by_term = roots.reshape(n_terms + 1, n_groups, width, -1)
+    by_unit, overall = np.empty_like(rates), np.zeros(by_term.shape[1:])
     for units in gen_batches(n_units, max(1, 2**22 // overall.size)):
         moves = slopes[units] @ np.einsum("urt,trdk->urdk", features[units], by_term)
         moves -= gains[units] @ moves.sum(axis=1, keepdims=True)
         by_unit[units], overall = np.sum(moves**2, axis=3), overall + moves.sum(axis=0)
-    variances = variances.clip(min=0)
-    total = variances.sum(axis=0) + np.sum(overall**2, axis=2)
-    return CellErrors(np.sqrt(total), np.sqrt(variances + by_unit))
+    return CellErrors(
+        within.sum(axis=0) + np.einsum("rck,sck->crs", overall, overall),
+        np.sqrt(np.einsum("ucrr->urc", within).clip(min=0) + by_unit),
+        (overall[:, :, chance.shape[1] :] / allowed).reshape(n_groups, width, n_groups, width),
+    )
 
 
-def _slopes(people: Array, rates: Array) -> Array:
-    """Give each group's votes' derivatives by its logits, (U, R, C, C), or their covariance."""
-    return (people[:, :, None] * rates)[..., None] * (np.eye(rates.shape[2]) - rates[:, :, None])
+def _standardised_shares(people: Array) -> Array:
+    """Give each group's share of each unit, standardised over the group's own members."""
+    shares, weights = people / people.sum(axis=1, keepdims=True), people / people.sum(axis=0)
+    centred = shares - np.sum(weights * shares, axis=0)
+    return centred / (np.sqrt(np.sum(weights * centred**2, axis=0)) + 1e-9)
 
 
-def _through_effects(slopes: Array) -> Array:
-    """Give the covariance of each group's votes with its unit's, under effects of unit size."""
-    return slopes @ ((1 - _SHARED) * slopes + _SHARED * slopes.sum(axis=1, keepdims=True))
-
-
-def _inverse(covariances: Array) -> Array:
-    """Invert those of a unit's votes, whose total is known. Rounding gives them a least size."""
-    least = 1 / 12 + 1e-9 * np.einsum("ucc->u", covariances)
-    return np.linalg.inv(covariances + least[:, None, None] * np.eye(covariances.shape[1]))
-
-
-def _effect_size(people: Array, votes: Array, common: Array, n_fitted: int) -> float:
-    """Give the likeliest deviation of the effects, allowing for the rates that were fitted."""
-    misses = votes - np.einsum("ur,urc->uc", people, common)
-    misses *= np.sqrt(len(votes) / max(len(votes) - n_fitted, 1))
-    slopes = _slopes(people, common)
-    plain, by_effects = slopes.sum(axis=1), _through_effects(slopes).sum(axis=1)
-
-    def loss(log_effect: float) -> float:
-        precisions = _inverse(plain + np.exp(2 * log_effect) * by_effects)
-        distances = np.einsum("uc,ucd,ud->", misses, precisions, misses)
-        # The last term is a weak prior, since few units cannot show that there are no effects.
-        return distances - np.linalg.slogdet(precisions)[1].sum() + (log_effect + 1) ** 2
-
-    return float(np.exp(minimize_scalar(loss, bounds=(-7, 1), method="bounded").x))
+def _coefficient_errors(features: Array, slopes: Array, precisions: Array) -> tuple[Array, Array]:
+    """Give the errors in the features' coefficients: a root of their covariance by chance, and
+    their response to a unit of each coefficient of the last feature, which the fit lacks.
+    """
+    n_units, n_groups, width = slopes.shape[:3]
+    # How the units' votes move with the coefficient of each feature, group and outcome.
+    by_votes = np.einsum("urt,urcd->uctrd", features, slopes).reshape(n_units, width, -1)
+    size = (features.shape[2] - 1) * n_groups * width
+    information = np.tensordot(by_votes[:, :, :size], precisions @ by_votes, ([0, 1], [0, 1]))
+    values, vectors = np.linalg.eigh(information[:, :size])
+    root = vectors / np.sqrt(values.clip(min=0) + 1 / _COMMON**2)
+    bias = np.vstack([-root @ root.T @ information[:, size:], np.eye(n_groups * width)])
+    return np.pad(root, [(0, n_groups * width), (0, 0)]), bias

@@ -4,13 +4,15 @@ from dataclasses import astuple, dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._optional import require
 from sklearn_llp._statistics.intervals import Estimate
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
-from sklearn_llp._validation.columns import show_some
+from sklearn_llp._validation.columns import comes_from, show, show_some
+from sklearn_llp.ecological._errors import CellErrors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +34,8 @@ class InferredTable(Stored, PrintsAsTables):
         The names along each axis.
     confidence : float
         The intervals' level.
+    deviations : of shape (R,)
+        How much each group's rates vary between units, as the standard deviation of a logit.
     """
 
     counts: Any
@@ -44,6 +48,10 @@ class InferredTable(Stored, PrintsAsTables):
     groups: Array
     outcomes: Array
     confidence: float
+    deviations: Any = None
+    #: As `overall` and `by_bias` of `CellErrors`.
+    _covariance: Array = None
+    _by_bias: Array = None
 
     @classmethod
     def _of(
@@ -53,6 +61,8 @@ class InferredTable(Stored, PrintsAsTables):
         overall: tuple[Estimate, Array],
         by_unit: tuple[Estimate, Array],
         confidence: float,
+        deviations: Array,
+        errors: CellErrors,
         *,
         as_frames: bool,
     ) -> Self:
@@ -61,9 +71,85 @@ class InferredTable(Stored, PrintsAsTables):
             import pandas as pd
 
             tables = [pd.DataFrame(each, list(names[1]), list(names[2])) for each in tables]
+            deviations = pd.Series(deviations, list(names[1]))
         counts, low, high, *rates = tables
         bounds = (low, high), (by_unit[1][0], by_unit[1][1])
-        return cls(counts, unit_counts, Estimate(*rates), by_unit[0], *bounds, *names, confidence)
+        estimates = counts, unit_counts, Estimate(*rates), by_unit[0], *bounds
+        return cls(*estimates, *names, confidence, deviations, errors.overall, errors.by_bias)
+
+    def difference(self, first: Any, second: Any) -> Estimate:
+        """Give the first group's rate less the second's, for each outcome.
+
+        The interval allows for the two rates' errors being opposed, as they usually are, and lies
+        within the bounds.
+
+        Parameters
+        ----------
+        first, second : object
+            Two of ``groups``.
+
+        Returns
+        -------
+        Estimate
+            Its fields have the shape (C,). They are pandas Series if the tables are DataFrames.
+        """
+        contrast = self._contrast(first, second)
+        value, least, most = self._difference_and_bounds(contrast)
+        error = np.sqrt((contrast @ self._covariance @ contrast).clip(min=0))
+        margin = ndtri((1 + self.confidence) / 2) * error
+        fields = value, np.maximum(value - margin, least), np.minimum(value + margin, most), error
+        return Estimate(*map(self._by_outcome, fields))
+
+    def sensitivity(self, first: Any, second: Any) -> Any:
+        """Give the least aggregation bias that would explain away the difference of two groups.
+
+        Aggregation bias is a group's behaviour depending on its share of the unit. It is measured
+        as the change in a logit for one standard deviation of that share, as the root of the sum
+        of squares over the groups. Compare it with ``deviations``: a bias above those would need
+        more variation between units than the margins show. It is a linear approximation.
+
+        Parameters
+        ----------
+        first, second : object
+            Two of ``groups``.
+
+        Returns
+        -------
+        ndarray or pandas.Series of shape (C,)
+            For each outcome. It is infinite where the bounds alone prove a difference.
+        """
+        contrast = self._contrast(first, second)
+        value, least, most = self._difference_and_bounds(contrast)
+        response = np.sqrt(np.sum(np.tensordot(contrast, self._by_bias, 1) ** 2, axis=(1, 2)))
+        needed = np.abs(value) / np.maximum(response, 1e-300)
+        return self._by_outcome(np.where((least > 0) | (most < 0), np.inf, needed))
+
+    def _contrast(self, first: Any, second: Any) -> Array:
+        """Give the factors on the groups' counts that make the difference of two groups' rates."""
+        if self._covariance is None:
+            raise ValueError("This table was stored without its covariance. Run infer_table again.")
+        names, sizes = list(self.groups), self.unit_counts.sum(axis=(0, 2))
+        contrast = np.zeros(len(names))
+        for name, sign in (first, 1), (second, -1):
+            if name not in names:
+                raise ValueError(f"{show(name)} is not among {show_some(self.groups, limit=20)}.")
+            if not sizes[names.index(name)]:
+                raise ValueError(f"The group {show(name)} has no people, and so no rate.")
+            contrast[names.index(name)] += sign / sizes[names.index(name)]
+        return contrast
+
+    def _difference_and_bounds(self, contrast: Array) -> tuple[Array, Array, Array]:
+        low, high = (np.nan_to_num(np.asarray(each)) for each in self.bounds)
+        first, second = 1.0 * (contrast > 0), 1.0 * (contrast < 0)
+        value = contrast @ self.unit_counts.sum(axis=0)
+        return value, first @ low - second @ high, first @ high - second @ low
+
+    def _by_outcome(self, values: Array) -> Any:
+        if not comes_from(self.counts, "pandas"):
+            return values
+        import pandas as pd
+
+        return pd.Series(values, self.counts.columns)
 
     def to_frame(self) -> Any:
         """Give the units' tables, with a line for each unit, group and outcome.

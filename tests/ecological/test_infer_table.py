@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from sklearn_llp.ecological import infer_table
 
@@ -155,6 +155,69 @@ def test_rounded_populations_are_rescaled(result):
     assert_allclose(found.counts.sum(), OUTCOMES.sum(), atol=1e-2)
 
 
+def test_margins_that_are_rounded_to_five(result):
+    found = infer_table(*(5 * np.round(each / 5) for each in (GROUPS, OUTCOMES)))
+    assert_allclose(found.rates.value, result.rates.value, atol=0.01)
+
+
+def test_percentages_with_their_population(result):
+    sizes = GROUPS.sum(axis=1)
+    percentages = (100 * each.div(sizes, axis=0) for each in (GROUPS, OUTCOMES))
+    assert_allclose(infer_table(*percentages, population=sizes[::-1]).counts, result.counts, 1e-4)
+
+
+@pytest.mark.parametrize("ids", [UNITS, np.arange(60) + 101, 7 * np.arange(60)], ids=list("abc"))
+def test_an_id_among_the_covariates_is_refused(ids):
+    with pytest.raises(ValueError, match="'ward_id' of covariates names the units"):
+        infer_table(GROUPS, OUTCOMES, covariates=pd.DataFrame({"ward_id": ids}, UNITS))
+
+
+def two_groups(seed, deviations, drift=0.0, gap=1.2):
+    """Give the true tables, where the first group's logit drifts with its share."""
+    rng = np.random.default_rng(seed)
+    people = rng.multinomial(1500, rng.dirichlet([2, 2], 200))
+    logits = np.array([-0.2, gap - 0.2]) + rng.normal(0, deviations, size=(200, 2))
+    share = people[:, 0] - np.average(people[:, 0], weights=people[:, 0])
+    logits[:, 0] += drift * share / np.sqrt(np.average(share**2, weights=people[:, 0]))
+    voted = rng.binomial(people, expit(logits))
+    return np.dstack([voted, people - voted])
+
+
+def test_each_group_has_its_own_variance():
+    tables = two_groups(0, [0.1, 0.8])
+    found, truth = infer_table(*margins(tables)), rates_of(tables)
+    assert found.deviations[1] > 3 * found.deviations[0]
+    is_covered = (found.unit_rates.low <= truth) & (truth <= found.unit_rates.high)
+    assert is_covered.mean(axis=0).min() > 0.85
+
+
+def test_differences_cover_and_keep_the_names(result):
+    covered = []
+    for seed in range(10):
+        tables = election(seed)
+        found, truth = infer_table(*margins(tables)).difference(0, 2), rates_of(tables.sum(axis=0))
+        covered.append((found.low <= truth[0] - truth[2]) & (truth[0] - truth[2] <= found.high))
+    assert np.mean(covered) > 0.9
+    rates, difference = result.rates.value, result.difference("red", "blue")
+    pd.testing.assert_series_equal(difference.value, rates.loc["red"] - rates.loc["blue"])
+    assert difference.low["Ann"] > 0
+    with pytest.raises(ValueError, match="'pink' is not among"):
+        result.difference("red", "pink")
+
+
+def test_the_sensitivity_is_the_bias_that_made_a_false_difference():
+    found = infer_table(*margins(two_groups(0, 0.2, drift=0.3, gap=0.0)))
+    assert found.difference(0, 1).value[0] > 0.1
+    # The least bias is spread over both groups' two logits, which halves it twice in the square.
+    assert found.sensitivity(0, 1)[0] == pytest.approx(0.3 / 2, rel=0.3)
+    certain = infer_table([[90, 10], [10, 190]] * 10, [[90, 10], [10, 190]] * 10)
+    assert np.isinf(certain.sensitivity(0, 1)).all()
+
+
+def with_subtotals(table, suffix):
+    return pd.concat([table, table.groupby(np.arange(60) // 6).sum().add_suffix(suffix, axis=0)])
+
+
 @pytest.mark.parametrize(
     ("groups", "outcomes", "message"),
     [
@@ -169,6 +232,10 @@ def test_rounded_populations_are_rescaled(result):
         (GROUPS.where(GROUPS > 50), OUTCOMES, r"fillna\(0\)"),
         (-GROUPS, OUTCOMES, "zero or more"),
         (rates_of(GROUPS.to_numpy()), OUTCOMES, "holds shares"),
+        (*(np.round(100 * rates_of(t.to_numpy())) for t in (GROUPS, OUTCOMES)), "population="),
+        (*(with_subtotals(t, " Total") for t in (GROUPS, OUTCOMES)), "'0 Total' of groups is a"),
+        (*(with_subtotals(t, "") for t in (GROUPS, OUTCOMES)), "are totals of other rows"),
+        (*(t.assign(ward=np.arange(60) + 7) for t in (GROUPS, OUTCOMES)), "names the units"),
         (GROUPS / 1000, OUTCOMES / 1000, "in thousands"),
         (GROUPS[["red"]], OUTCOMES, "two columns"),
         (GROUPS["red"], OUTCOMES, "a row for each unit"),
