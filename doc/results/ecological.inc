@@ -9,8 +9,8 @@ the intervals' allowance for bias were set with sight of these data, so the figu
 ===========  ===========  =====  ==============  ===========  ======  =======  =====  ==============
 % misplaced  infer_table  lphom  nslphom_dual_w  ei.MD.bayes  fastei  Covered  Width  Seconds (most)
 ===========  ===========  =====  ==============  ===========  ======  =======  =====  ==============
-nz_2002      8.34         16.88  11.22           10.76        9.46    96.7%    0.245  0.18 (0.33)
-sco_2007     6.76         12.92  7.1             19.68        8.11    97.3%    0.192  0.19 (0.27)
+nz_2002      8.34         16.88  11.22           10.76        9.46    97.6%    0.263  0.20 (0.33)
+sco_2007     6.76         12.92  7.1             19.68        8.11    98.1%    0.207  0.20 (0.29)
 ===========  ===========  =====  ==============  ===========  ======  =======  =====  ==============
 
 The published figures are from Ubilla, Hermosilla and Thraves's supplement on fastei. The votes are from
@@ -22,6 +22,6 @@ for the last column, which counts the two overall rates. King's errors are of a 
 ============  =======================  ======  =======  =====  =============
 Counties      Error of the Black rate  King's  Covered  Width  Whole covered
 ============  =======================  ======  =======  =====  =============
-literacy1910  0.064                    0.07    98.6%    0.243  2 of 2
-registration  0.117                    0.11    98.9%    0.441  2 of 2
+literacy1910  0.063                    0.07    98.9%    0.254  2 of 2
+registration  0.107                    0.11    97.5%    0.440  2 of 2
 ============  =======================  ======  =======  =====  =============

@@ -12,7 +12,7 @@ from scipy.special import softmax
 from sklearn_llp._arrays import Array
 
 #: The correlation of the effects of a unit's groups.
-_SHARED = 0.5
+_SHARED = 0.4
 #: The prior standard deviation of a group's log deviation about that of all groups.
 _GROUPS_DIFFER = 1.0
 _N_STEPS = 6

@@ -20,7 +20,7 @@ from sklearn_llp.ecological._effects import (
 )
 
 #: The prior deviation of a common logit.
-_COMMON = 1.2
+_COMMON = 1.4
 #: The prior deviation of what a standard deviation of a group's share does to its logits, as a
 #: share of the deviation of its effects.
 _BIAS_SHARE = 0.35
