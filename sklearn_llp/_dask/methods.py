@@ -21,6 +21,7 @@ from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._targets.class_order import check_class_order
 from sklearn_llp._targets.supervision import require_counts
 from sklearn_llp._warn import warn
+from sklearn_llp.models._base import Model
 
 
 def read(
@@ -35,7 +36,7 @@ def read(
             "predict on Dask."
         )
     X = _check_columns(estimator, X, reset=reset)
-    prepare = partial(model._check_X, estimator, reset=False)
+    prepare = partial(Model._check_X, model, estimator, reset=False)
     check_coefficients(X.shape[1], 2, SOLVER_COPIES)  # before any reading, which tells the classes
     rows, classes = read_rows(X, *supervision, prepare=prepare)
     check_coefficients(X.shape[1], rows.bags.n_classes, SOLVER_COPIES)

@@ -17,7 +17,6 @@ from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._parameters import check_number
 from sklearn_llp._progress import showing_progress
-from sklearn_llp._statistics.outliers import warn_of_outliers
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.supervision import require_one_report
 from sklearn_llp._training.data import Data
@@ -26,6 +25,7 @@ from sklearn_llp._training.task import Task
 from sklearn_llp._validation.layout import explaining_lists_of_bags
 from sklearn_llp.models import Linear
 from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._linear.terms import Terms
 
 #: Fitted attributes by name, such as "classes_". The steps of a fit pass them on to each other,
 #: and the estimator gets them only at the end, so a fit that fails leaves it as it was.
@@ -113,8 +113,6 @@ class BagEstimator(Stored, BaseEstimator, ABC):
             check_number("verbose", self.verbose, at_least=0, whole=True)
         if not self._takes_overlaps:
             require_one_report(data.bags, type(self).__name__)
-        if "outliers" not in self._model(learnt)._accepts:
-            warn_of_outliers(data.once, learnt.get("feature_names_in_"))
 
     def _warn_if_uninformative(self, bags: Bags) -> None:
         """Warn if these bags, which are all that there are, tell too little."""
@@ -162,6 +160,20 @@ class BagEstimator(Stored, BaseEstimator, ABC):
             for name, value in vars(self).items()
             if name in _PRIVATE_STATE or (name.endswith("_") and not name.startswith("_"))
         }
+
+    @property
+    def term_names_(self) -> Array:
+        """With a linear model, the name of each column of ``coef_``, such as "town[north]"."""
+        if not hasattr(self, "coef_"):
+            raise AttributeError("term_names_ is known only after a fit with a linear model.")
+        unnamed = (f"x{column}" for column in range(self.n_features_in_))
+        columns = list(getattr(self, "feature_names_in_", unnamed))
+        return np.array([term.name(columns) for term in self._terms.describe(len(columns))], object)
+
+    @property
+    def _terms(self) -> Terms:
+        """What turns checked rows into the matrix that a linear model's ``coef_`` multiplies."""
+        return getattr(self._fitted, "terms", Terms())
 
     def _given_effect(self, bags: Bags) -> float | None:
         """Give the random intercept's deviation, or None if it is to be fitted."""

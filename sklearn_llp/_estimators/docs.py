@@ -26,7 +26,7 @@ _PARTS = {
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had string column names.
-    coef_, intercept_, l2_, feature_l2_, n_iter_
+    coef_, intercept_, term_names_, l2_, feature_l2_, n_iter_
         With a linear model. Each model lists the attributes that it adds.""",
     "example": """Examples
     --------

@@ -179,7 +179,7 @@ class InferenceMixin:
                 f"coef_intervals needs a likelihood fit, and this {type(self).__name__} is not "
                 "one. Use BagLikelihoodClassifier, or for noisy labels method='forward'."
             )
-        return _coef_intervals(self, X[rows], bags, confidence)
+        return _coef_intervals(self, self._terms.features(X[rows]), bags, confidence)
 
     def _estimates_rates(self) -> bool:
         """Tell whether the noise matrix is fitted, and so uncertain too."""
@@ -233,8 +233,7 @@ def _coef_intervals(
     tables = [x.reshape(params.shape) for x in (values, *ends, np.sqrt(np.diag(covariance)))]
     by_class = np.arange(params.size).reshape(params.shape).T.ravel()
 
-    default_names = np.array([f"x{column}" for column in range(X.shape[1])])
-    names = np.asarray(getattr(estimator, "feature_names_in_", default_names))
+    names = estimator.term_names_
     warn_of_survey_weights(bags, X)
     _warn_of_doubts(bags, unknowns, names, basis.is_dependent, np.isinf(tables[3][:-1]).any(1))
     return CoefficientIntervals(

@@ -94,9 +94,27 @@ def as_cells(column: Any) -> Any:
     )
 
 
+def as_matrix(frame: Any) -> np.ndarray | None:
+    """Give a frame of plain numbers as floats, without a copy if it can. None for anything else."""
+    if nw.dependencies.is_pandas_like_dataframe(frame):
+        types = set(frame.dtypes)
+        if not all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types):
+            return None
+        return frame.to_numpy(np.float32 if np.result_type(*types) == np.float32 else np.float64)
+    frame = _wrap(frame)
+    are_floats = isinstance(frame, nw.DataFrame) and all(
+        each in (nw.Float32, nw.Float64) for each in frame.schema.values()
+    )
+    return frame.to_numpy() if are_floats else None
+
+
 def as_floats(column: Any) -> np.ndarray | None:
     """Convert a column whose type is a number or a time, in seconds. Return None for any other."""
     if (series := as_series(column)) is not None:
+        if series.dtype in (nw.Int64, nw.UInt64):
+            # Arrow refuses to round what is over 2**53, and NumPy does not.
+            numbers = series.fill_null(0).to_numpy().astype(float)
+            return np.where(series.is_null().to_numpy(), np.nan, numbers)
         if series.dtype.is_numeric():
             series = series.cast(nw.Float64)
         elif series.dtype not in (nw.Boolean, nw.Date, nw.Datetime, nw.Duration):

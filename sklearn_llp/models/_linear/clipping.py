@@ -31,6 +31,12 @@ class Clipping(Stored):
         bounds, n_rows = data.once.sum(_bounds, columns)
         return cls(columns, *(bounds / n_rows).T)
 
+    def __or__(self, other: "Clipping") -> "Clipping":
+        """Clip the columns of both. Where they share one, these bounds hold."""
+        columns, firsts = np.unique(np.append(self.columns, other.columns), return_index=True)
+        low, high = np.append(self.low, other.low), np.append(self.high, other.high)
+        return Clipping(columns, low[firsts], high[firsts])
+
     def __call__(self, X: Array) -> Array:
         X = X.copy()
         if not sparse.issparse(X):

@@ -1,11 +1,12 @@
 """The full-batch linear model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._glm.fit import fit_glm
@@ -16,15 +17,16 @@ from sklearn_llp._parameters import check_number
 from sklearn_llp._training import products
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
+from sklearn_llp._validation.feature_table import read_rows
 from sklearn_llp.models._base import Fitted, Model
-from sklearn_llp.models._linear.clipping import Clipping
+from sklearn_llp.models._linear.terms import Terms, is_matrix
 from sklearn_llp.models._linear.units import standardised_prior
 from sklearn_llp.models._mixed import MixedFit, MixedModel
 
 
 @dataclass(eq=False)
 class FittedLinear(Fitted):
-    """Logits X @ coef_.T + intercept_."""
+    """Logits terms.features(X) @ coef_.T + intercept_."""
 
     exposes = ("coef_", "intercept_", "l2_", "feature_l2_", "n_iter_")
 
@@ -34,14 +36,14 @@ class FittedLinear(Fitted):
     n_iter_: int
     #: Each feature's penalty, unless all have `l2_`.
     penalties: Array | None = None
-    clipping: Clipping | None = None
+    terms: Terms = field(default_factory=Terms)
 
     @property
     def feature_l2_(self) -> Array:
         return np.full(self.coef_.shape[1], self.l2_) if self.penalties is None else self.penalties
 
     def logits(self, X: Any) -> Array:
-        logits = products.times(self.clipping(X) if self.clipping else X, self.coef_.T)
+        logits = products.times(self.terms.features(X), self.coef_.T)
         logits += self.intercept_
         return logits
 
@@ -50,16 +52,18 @@ class Linear(MixedModel):
     """Logits that are linear in the features, fitted on all rows at once.
 
     It minimises the estimator's loss, summed over rows, plus ``l2 * ||coef_||**2 / 2``. The
-    intercept has no penalty. Input may be dense or sparse, float64 or float32. With the automatic
-    penalty, it needs no scaling, and a column that a few extreme values dominate is clipped.
+    intercept has no penalty. It takes arrays, sparse matrices, and :ref:`raw tables <tables>` with
+    categories, sentences, dates and gaps. With the automatic penalty, it needs no scaling, and a
+    column that a few extreme values dominate is clipped.
 
     The fitted estimator has ``coef_`` and ``intercept_``, shaped as in ``LogisticRegression``, each
-    feature's penalty, ``feature_l2_``, their median, ``l2_``, and the number of steps, ``n_iter_``.
+    coefficient's name and penalty, ``term_names_`` and ``feature_l2_``, the penalties' median,
+    ``l2_``, and the number of steps, ``n_iter_``. A matrix without gaps has a term for each column.
 
     Parameters
     ----------
-    l2 : float, array-like of shape (n_features,) or "auto", default="auto"
-        The penalty, for all features or for each. With plain labels it is ``1 / C`` of
+    l2 : float, array-like of shape (n_terms,) or "auto", default="auto"
+        The penalty, for all terms or for each. With plain labels it is ``1 / C`` of
         ``LogisticRegression``. "auto" fits it to the bags by empirical Bayes, in each column's own
         unit.
     max_iter : int, default=1000
@@ -87,8 +91,14 @@ class Linear(MixedModel):
         self.max_iter = max_iter
         self.tol = tol
 
+    def _check_X(self, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
+        return read_rows(estimator, X, reset=reset, keep_names=False)
+
+    def _update_tags(self, tags: Tags) -> None:
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+
     def _prepare(self, data: Data, *, seed: int) -> Data:
-        return data.in_enough_precision()
+        return data.in_enough_precision() if is_matrix(data.X) else data
 
     def _with_penalty_of(self, fitted: FittedLinear) -> Model:
         return clone(self).set_params(l2=fitted.feature_l2_) if isinstance(self.l2, str) else self
@@ -96,22 +106,25 @@ class Linear(MixedModel):
     def _fit_mixed(self, data: Data, task: Task, *, seed: int, verbose: int) -> MixedFit:
         check_number("max_iter", self.max_iter, at_least=1, whole=True)
         check_number("tol", self.tol, above=0)
-        used = products.used_columns(data.X)
-        n_features = len(data.feature_stats.mean) if used is None else data.X.shape[1]
+        design = Terms.of(data)
+        terms = design.applied(data).in_enough_precision()
+        used, n_features = products.used_columns(terms.X), len(terms.feature_stats.mean)
         if np.ndim(self.l2) == 0 and self.l2 == 0:
             # With no penalty, a constant column would be fitted to its own rounding errors.
-            is_varying = data.feature_stats.is_varying
+            is_varying = terms.feature_stats.is_varying
             used = np.flatnonzero(is_varying) if 0 < is_varying.mean() < 1 else used
         given = self._given_penalties(n_features, used)
-        clipping = Clipping.of(data) if given is None else None
-        terms = data.transformed(clipping) if clipping else data
+        if given is None:
+            design, terms = design.with_clipping(terms)
+        first_word = n_features - design.n_words
+        n_words = design.n_words if used is None else np.count_nonzero(used >= first_word)
         terms = terms if used is None else terms.transformed(lambda X: X[:, used])
         _check_memory(terms, n_descents=5 if given is None else 1)
 
         fit = fit_glm(
             terms,
             task,
-            lambda: standardised_prior(terms),
+            lambda: standardised_prior(terms, int(n_words)),
             given=None if given is None else Prior.of_penalties(given),
             name="Linear",
             seed=seed,
@@ -128,7 +141,7 @@ class Linear(MixedModel):
             print(f"[Linear] {fit.n_iter} steps, l2={l2:.4g}")
         differing = None if np.all(penalties == l2) else penalties
         fitted = FittedLinear(
-            coef, posterior.intercept, l2, max(fit.n_iter, 1), differing, clipping
+            coef, posterior.intercept, l2, max(fit.n_iter, 1), differing, design
         )
         return MixedFit.of(fitted, fit, data)
 
@@ -142,7 +155,7 @@ class Linear(MixedModel):
         if l2.shape != (n_features,) or l2.dtype.kind not in "iuf" or not np.all(l2 > 0):
             raise ValueError(
                 f"l2 must be 'auto', a number, or a number above 0 for each of the {n_features} "
-                f"features; got {self.l2!r}."
+                f"terms; got {self.l2!r}."
             )
         return (l2 if used is None else l2[used]).astype(float)
 

@@ -17,10 +17,11 @@ _LEEWAY = 3.0
 _SELDOM = 0.1
 
 
-def standardised_prior(data: Data) -> Prior:
+def standardised_prior(data: Data, n_words: int = 0) -> Prior:
     """Expect each column to add to the logits' variance as much as the share of rows that use it.
 
     So measurements are standardised, while rare words, categories and pixels are not blown up.
+    The last `n_words` columns are a table's words, which get a variance of their own.
     """
     mean, variance = data.feature_stats.mean, data.feature_stats.variance
     ranges, n_nonzero = (data.sample or data.once).sum(_ranges)
@@ -39,6 +40,8 @@ def standardised_prior(data: Data) -> Prior:
         squared_units = variance[has_zeros] / shares[has_zeros]
         ratios = squared_units / np.median(squared_units)
         shares[has_zeros] *= np.clip(ratios, _LEEWAY**-2, _LEEWAY**2)
+    if 0 < n_words < len(mean):
+        families[-n_words:] = families[:-n_words].max() + 1
     return Prior.of_families(shares, variance, families, data.bags)
 
 

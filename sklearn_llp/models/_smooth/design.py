@@ -84,9 +84,8 @@ class Design(Stored):
             return sparse.csr_matrix((data, numbers.indices, numbers.indptr), numbers.shape)
         blocks = [self._scaled(dense(numbers), slice(None)), np.isnan(dense(values[:, self.gappy]))]
         if len(self.categorical):
-            indicators = self._indicators(values)
-            are_few = indicators.shape[1] <= self.few_columns
-            blocks.append(dense(indicators) if are_few else indicators)
+            marks = indicators(values[:, self.categorical], self.n_levels)
+            blocks.append(dense(marks) if marks.shape[1] <= self.few_columns else marks)
         return side_by_side(blocks)
 
     def filled(self, values: Array) -> Array:
@@ -109,15 +108,15 @@ class Design(Stored):
         scaled[np.isnan(scaled)] = 0
         return scaled
 
-    def _indicators(self, values: Array) -> Array:
-        """Mark each row's categories. Missing, rare and unseen ones share a column's last mark."""
-        codes, widths = values[:, self.categorical], self.n_levels + 1
-        marks = np.where(np.isnan(codes), self.n_levels, codes).astype(np.intp)
-        marks += np.cumsum(widths) - widths
-        starts = np.arange(len(marks) + 1) * len(widths)
-        return sparse.csr_matrix(
-            (np.ones(marks.size), marks.ravel(), starts), (len(marks), widths.sum())
-        )
+
+def indicators(codes: Array, n_levels: Array) -> Array:
+    """Mark each row's categories. Missing, rare and unseen ones share a column's last mark."""
+    widths = n_levels + 1
+    marks = np.where(np.isnan(codes), n_levels, codes).astype(np.intp)
+    marks += np.cumsum(widths) - widths
+    starts = np.arange(len(marks) + 1) * len(widths)
+    entries = np.ones(marks.size), marks.ravel(), starts
+    return sparse.csr_matrix(entries, (len(marks), widths.sum()))
 
 
 def dense(values: Array) -> Array:
