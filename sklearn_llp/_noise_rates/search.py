@@ -145,7 +145,8 @@ class _Search:
         return _Round(matrix, fitted, saw_all_rows, scored, *fit_noise(scored))
 
     def upper_bounds(self, linear: Any) -> UpperBounds:
-        return UpperBounds.find(self._training.X, self._training.bags, linear.coef_, self._seed)
+        X = linear.terms.features(self._training.X)
+        return UpperBounds.find(X, self._training.bags, linear.coef_, self._seed)
 
     def checked(self, matrix: Array, upper_bounds: Callable[[], UpperBounds]) -> Array:
         """Lower any rates of a linear model that exceed their upper bounds."""

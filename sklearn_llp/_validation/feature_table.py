@@ -76,27 +76,33 @@ class FeatureTable:
 
     def common_levels(self, weights: Array) -> dict[int, list[str]]:
         """Find the columns of categories, and those of several rows, the most frequent first."""
-        return {
-            column: self._common(column, weights)
-            for column, levels in self.levels.items()
-            if column in self.declared or not are_measurements(levels, self._label(column))
-        }
+        columns = filter(self.holds_categories, self.levels)
+        return {column: self.new_levels(column, weights, []) for column in columns}
 
-    def _common(self, column: int, weights: Array) -> list[str]:
+    def holds_categories(self, column: int) -> bool:
+        if column not in self.levels:
+            return False
+        cells, label = self.levels[column], self._label(column)
+        return column in self.declared or not are_measurements(cells, label)
+
+    def new_levels(self, column: int, weights: Array, known: list[str]) -> list[str]:
+        """List a column's categories that several rows have, and that are not `known`."""
+        if column not in self.levels:
+            return []
         levels, totals = self.levels[column], self.totals(column, weights)
         # Rows are counted, and not their weights, so that no single row's value is ever kept.
         n_rows, keys = self.totals(column, weights > 0), [*map(folded, levels)]
         # In genotypes such as "Aa" and "aa", the case is all that there is to tell.
         is_verbatim = column in self.declared or len(set(keys) - {"", "?"}) == 1
+        is_new = (n_rows > 0) & (np.isnan(self._match(column, known)) if known else True)
         groups: dict[str, list[int]] = {}
         for code in np.argsort(-totals, kind="stable").tolist():
-            if keys[code] not in ("", "?"):
+            if is_new[code] and keys[code] not in ("", "?"):
                 groups.setdefault((levels if is_verbatim else keys)[code], []).append(code)
-        kept = (each for each in groups.values() if len(each) > 1 or n_rows[each[0]] > 1)
         ranked = sorted(
             (-totals[each].sum(), levels[each[0]] if is_verbatim else levels[each[0]].strip())
-            for each in kept
-            if n_rows[each].sum() > 1
+            for each in groups.values()
+            if len(each) > 1 or n_rows[each[0]] > 1
         )
         return [level for _, level in ranked]
 

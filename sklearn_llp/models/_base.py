@@ -35,9 +35,8 @@ class Model(Stored, BaseEstimator, ABC):
 
     #: What the model takes: "any_objective", or else only fixed weights on labels; "dask", if it
     #: reads rows only through `Data`'s methods; "partial_fit", if it has `_partial_fit`;
-    #: "outliers", if extreme values in a column do it no harm; and "overlaps", if it reads rows
-    #: only through `products`, and holds none out. What a model cannot take, it learns from soft
-    #: labels.
+    #: and "overlaps", if it reads rows only through `products`, and holds none out. What a model
+    #: cannot take, it learns from soft labels.
     _accepts: ClassVar[frozenset[str]] = frozenset({"any_objective"})
     #: Whether the logits are linear in X. The fitted function then has ``coef_``.
     _is_linear: ClassVar[bool] = False

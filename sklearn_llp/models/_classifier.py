@@ -72,7 +72,7 @@ def _log_odds(proba: Array, surest: float) -> Array:
 class WrappedClassifier(Model):
     """Trains a clone of `classifier`, with the objective's label weights as `sample_weight`."""
 
-    _accepts = frozenset({"outliers"})
+    _accepts = frozenset()
     _may_memorise = True
 
     def __init__(self, classifier: Any, classes: Array = None) -> None:

@@ -53,8 +53,7 @@ def test_categories_of_durations_refuse_plain_ones():
 
 
 def test_text_matches_only_itself():
-    with pytest.warns(UserWarning, match="'7'.*was '007'"):
-        assert_array_equal(table(["7", "008"]).coded({0: ["007", "008"]})[:, 0], [np.nan, 1])
+    assert_array_equal(table(["7", "008"]).coded({0: ["007", "008"]})[:, 0], [np.nan, 1])
 
 
 @pytest.mark.parametrize("levels", [["01", "1"], [str(2**60), str(2**60 + 1)]])

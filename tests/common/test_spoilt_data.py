@@ -1,11 +1,10 @@
-"""Clean data is spoilt in ordinary ways. A default fit loses no more than the spoilt columns."""
+"""Clean data is spoilt in ordinary ways. A default fit loses little by it."""
 
 import warnings
 from functools import cache
 from importlib.util import find_spec
 
 import numpy as np
-import pandas as pd
 import pytest
 from bag_helpers import linear_data, shares
 from numpy.testing import assert_allclose
@@ -77,28 +76,15 @@ def clean_data(n_rows, size):
 
 def fit_and_score(name, X, shape):
     _, test_labels, bags = clean_data(*shape)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        estimator = clone(ESTIMATORS[name]).fit(X[: shape[0]], *bags)
-    named = [each for each in caught if "column(s)" in str(each.message)]
-    return estimator.score(X[shape[0] :], test_labels), named
+    estimator = clone(ESTIMATORS[name]).fit(X[: shape[0]], *bags)
+    return estimator.score(X[shape[0] :], test_labels)
 
 
 @cache
 def clean_score(name, shape):
-    score, named = fit_and_score(name, clean_data(*shape)[0], shape)
-    assert not named
-    return score
+    return fit_and_score(name, clean_data(*shape)[0], shape)
 
 
-#: The columns that a linear model or a network may lose to a spoiler, if it warns.
-AT_RISK = {
-    "sentinel row": [0, 1, 2, 3],
-    "sentinel row, scaled": [0, 1, 2, 3],
-    "sentinel code": [0],
-    "huge outlier": [0],
-    "float32 scales": [0],
-}
 #: The quick fits meet every spoiler, and the others a few.
 PLANS = [
     *(("likelihood", shape, SPOILERS) for shape in SHAPES),
@@ -110,16 +96,8 @@ PLANS = [
     ("online-easy", SHAPES[1], ["outlier", "large noise"]),
     ("da", SHAPES[1], ["sentinel code", "any scales"]),
     ("trees", SHAPES[1], ["sentinel code", "float32 scales"]),
-    ("network", SHAPES[1], ["heavy tails"]),
+    ("network", SHAPES[1], ["sentinel row"]),
 ]
-
-
-def score_without(columns, shape):
-    """Give the likelihood's score on the other columns, or with none left that of a constant."""
-    X, test_labels, _ = clean_data(*shape)
-    if len(columns) == X.shape[1]:
-        return np.bincount(test_labels).max() / N_TEST
-    return fit_and_score("likelihood", np.delete(X, columns, axis=1), shape)[0]
 
 
 @pytest.mark.parametrize(
@@ -132,34 +110,16 @@ def score_without(columns, shape):
     ],
     ids=str,
 )
-def test_a_spoilt_fit_is_close_or_warns_and_loses_only_those_columns(name, shape, spoiler):
+def test_a_spoilt_fit_is_close_to_the_clean_one(name, shape, spoiler):
     X = SPOILERS[spoiler](clean_data(*shape)[0].copy(), np.random.default_rng(0))
-    score, named = fit_and_score(name, X, shape)
-    if name in ("smooth", "trees"):  # the warning advises Smooth, so it must need none
-        assert not named
-    may_lose = named and spoiler in AT_RISK
-    if ESTIMATORS[name].model is None and spoiler != "sentinel code":
-        may_lose = False  # Linear clips; only a code that is frequent still blurs its column
-    expected = score_without(AT_RISK[spoiler], shape) if may_lose else clean_score(name, shape)
-    assert score > expected - 0.03
+    assert fit_and_score(name, X, shape) > clean_score(name, shape) - 0.03
 
 
-@pytest.mark.filterwarnings("ignore:The column")
 @pytest.mark.parametrize("name", ["likelihood", "match"])
 @pytest.mark.parametrize("spoiler", ["sentinel row", "sentinel row, scaled", "heavy tails"])
 def test_a_likelihood_of_bags_fits_well_all_the_same(name, spoiler):
     X = SPOILERS[spoiler](clean_data(*SHAPES[2])[0].copy(), np.random.default_rng(0))
-    assert fit_and_score(name, X, SHAPES[2])[0] > clean_score(name, SHAPES[2]) - 0.02
-
-
-def test_the_warning_names_just_the_spoilt_column():
-    X, _, bags = clean_data(2000, 4)
-    table = pd.DataFrame(X[:2000], columns=list("abcd")).assign(answer=np.arange(2000) % 5)
-    table.loc[::20, "answer"] = 99
-    with pytest.warns(UserWarning, match=r"column\(s\) \['answer'\] of X"):
-        BagLikelihoodClassifier().fit(table, *bags)
-    with pytest.warns(UserWarning, match=r"column\(s\) \[4\] of X"):
-        BagLikelihoodClassifier().fit(sparse.csr_array(table.to_numpy()), *bags)
+    assert fit_and_score(name, X, SHAPES[2]) > clean_score(name, SHAPES[2]) - 0.02
 
 
 @pytest.mark.filterwarnings("error")

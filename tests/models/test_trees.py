@@ -236,15 +236,6 @@ def test_an_unseen_category_is_a_missing_one(on_people):
     np.testing.assert_array_equal(missing, [unseen] * 3)
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_category_in_another_spelling_warns(on_people):
-    frame = people(50, seed=1)[0]
-    on_people.predict(frame.assign(**{"home town": "Oslo"}))
-    for town in (" Bath", "BATH"):
-        with pytest.warns(UserWarning, match=f"'home town' holds '{town}'.*was 'Bath'"):
-            on_people.predict(frame.assign(**{"home town": [town, "Cork"] * 25}))
-
-
 def alternating(first, second):
     return pd.DataFrame({"column": [first, second] * 50})
 
@@ -273,8 +264,8 @@ def test_values_keep_their_meaning_in_another_form(in_fit, later):
 
 @pytest.mark.parametrize("later", [(0, 1), pd.to_datetime(["2020-01-01", "2021-01-01"])])
 def test_numbers_that_no_category_can_spell_are_refused(later):
-    fitted = fitted_on(alternating("2020-01-01", "2021-01-01"))
-    with pytest.raises(ValueError, match="'column' held categories such as '2020-01-01'"):
+    fitted = fitted_on(alternating("spring", "summer"))
+    with pytest.raises(ValueError, match="'column' held categories such as 'spring'"):
         fitted.predict(alternating(*later))
 
 
@@ -286,19 +277,6 @@ def test_a_column_that_was_empty_may_later_hold_anything(nothing):
         np.testing.assert_array_equal(
             fitted.decision_function(frame.assign(note=note)), fitted.decision_function(frame)
         )
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    ("cells", "cause"), [(["?", *range(99)], r"\['\?'\]"), ([f"{n}.5" for n in range(100)], "text")]
-)
-def test_numbers_that_are_text_by_accident_get_a_warning(cells, cause):
-    frame = pd.DataFrame({"age": cells})
-    with pytest.warns(UserWarning, match=f"'age' holds numbers.*{cause}"):
-        fitted = fitted_on(frame)
-    fitted.predict(frame)
-    fitted_on(frame.astype("category"))
-    fitted_on(pd.DataFrame({"code": [f"{n:05}" for n in range(100)]}))
 
 
 def test_a_gap_that_training_never_saw_is_a_typical_value_and_not_zero():

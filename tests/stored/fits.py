@@ -44,6 +44,18 @@ def words(rows):
     return sparse.csr_matrix(np.maximum(waves(rows, 300) - 0.8, 0))
 
 
+def table(rows):
+    """Give numbers with gaps, a category, a date as text, and a sentence."""
+    moods = np.where(rows[:, 2] > 0, "a fine day at", "a poor day at")
+    columns = (
+        np.where(rows[:, 0] > 1.5, None, rows[:, 0]),
+        np.array(["north", "south", None])[np.digitize(rows[:, 1], [0, 1])],
+        (np.datetime64("2024-01-01") + (50 * rows[:, 1]).astype(int)).astype(str),
+        [f"{mood} {value:.2f}" for mood, value in zip(moods, rows[:, 0], strict=True)],
+    )
+    return np.array(columns, object).T
+
+
 def scores(rows, effect=0.0):
     """Give the latent scores, in which each run of 20 rows may share an effect."""
     rng = np.random.default_rng(1)
@@ -117,6 +129,9 @@ FITS = {
     "clipped-Linear": Fit(
         BagLikelihoodClassifier(Linear()), natural_bags, lambda rows: np.exp(3 * rows)
     ),
+    "table-Linear": Fit(BagLikelihoodClassifier(Linear()), pairs, table, 200),
+    "table-OnlineLinear": Fit(BagLikelihoodClassifier(OnlineLinear(epochs=3)), pairs, table, 200),
+    "table-Smooth": smooth(table, ("linear", "curves")),
     "effect-given": Fit(BagLikelihoodClassifier(Linear(), bag_effect=0.7), natural_bags),
     "effect-Smooth": Fit(BagLikelihoodClassifier(Smooth(("linear", "curves"))), natural_bags),
     "effect-OnlineLinear": Fit(BagLikelihoodClassifier(OnlineLinear(epochs=3)), natural_bags),

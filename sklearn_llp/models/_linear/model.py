@@ -140,9 +140,7 @@ class Linear(MixedModel):
         if verbose:
             print(f"[Linear] {fit.n_iter} steps, l2={l2:.4g}")
         differing = None if np.all(penalties == l2) else penalties
-        fitted = FittedLinear(
-            coef, posterior.intercept, l2, max(fit.n_iter, 1), differing, design
-        )
+        fitted = FittedLinear(coef, posterior.intercept, l2, max(fit.n_iter, 1), differing, design)
         return MixedFit.of(fitted, fit, data)
 
     def _given_penalties(self, n_features: int, used: Array | None) -> Array | None:

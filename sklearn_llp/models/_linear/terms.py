@@ -65,7 +65,13 @@ class Terms(Stored):
         """Derive the terms from the rows. A matrix without gaps costs no work of its own."""
         if is_matrix(data.X):
             return cls(data.feature_stats.mean)
-        return cls.of_table(FeatureTable.of(data.X), data.once.bags.row_copies)
+        terms = cls.of_table(FeatureTable.of(data.X), data.once.bags.row_copies)
+        if not terms.describe(data.X.shape[1]):
+            raise ValueError(
+                "X has nothing to learn from: each of its columns is empty, or holds text that no "
+                "two rows share, such as an id. Give it columns that describe the rows."
+            )
+        return terms
 
     @classmethod
     def of_table(
@@ -83,16 +89,13 @@ class Terms(Stored):
             numbers = dense(values[:, [column]])[:, 0]
             present = numbers[~np.isnan(numbers)]
             is_constant = not len(present) or np.ptp(present) == 0
-            fills[column] = present[:1].sum() if is_constant else measure_column(numbers, weights)[2]
+            fills[column] = (
+                present[:1].sum() if is_constant else measure_column(numbers, weights)[2]
+            )
             gappy += [column] if len(present) else []
         fills[list(levels)] = 0
         with_other = frozenset(column for column in has_gaps if levels.get(column))
         texts = vocabularies(table, levels, weights)
-        if len(levels) == table.shape[1] and not (texts or any(levels.values())):
-            raise ValueError(
-                "X has nothing to learn from: each of its columns is empty, or holds text that no "
-                "two rows share, such as an id. Give it columns that describe the rows."
-            )
         return cls(fills, tuple(sorted(gappy)), levels, with_other, texts)
 
     def describe(self, n_columns: int) -> list[Term]:
@@ -102,14 +105,16 @@ class Terms(Stored):
         for column in sorted(self.levels):
             terms += [Term(column, "level", level) for level in self.levels[column]]
             terms += [Term(column, "other")] if column in self.with_other else []
-        return terms + [Term(text.column, "word", word) for text in self.texts for word in text.words]
+        return terms + [
+            Term(text.column, "word", word) for text in self.texts for word in text.words
+        ]
 
     @property
     def n_words(self) -> int:
         return sum(len(text.words) for text in self.texts)
 
     def features(self, X: Any) -> Array:
-        """Give the terms of checked rows, dense or CSR. A matrix that needs nothing is not copied."""
+        """Give the terms of checked rows, dense or CSR. A matrix is copied only to change it."""
         if self.levels or self.gappy or not is_matrix(X):
             X = self._expanded(FeatureTable.of(X))
         return self.clipping(X) if self.clipping else X
@@ -123,15 +128,53 @@ class Terms(Stored):
         """Also clip the columns that are swamped in these terms. Give them clipped, too."""
         if (clipping := Clipping.of(terms)) is None:
             return self, terms
-        terms, fills = terms.transformed(clipping), self.fills
-        if fills is not None:
-            # The extreme values were in the means too. No number with gaps got its fill that way.
-            numeric = np.setdiff1d(np.arange(len(fills)), list(self.levels))
-            own = clipping.columns[clipping.columns < len(numeric)]
-            own, fills = own[~np.isin(numeric[own], self.gappy)], fills.copy()
-            fills[numeric[own]] = terms.feature_stats.mean[own]
-        joined = self.clipping | clipping if self.clipping else clipping
-        return replace(self, fills=fills, clipping=joined), terms
+        terms = terms.transformed(clipping)
+        joined = replace(self, clipping=self.clipping | clipping if self.clipping else clipping)
+        return joined.with_means(terms.feature_stats.mean), terms
+
+    def with_means(self, means: Array) -> Self:
+        """Take the terms' means as fills, but for those that a gap's term was fitted beside."""
+        if not (self.levels or self.gappy):
+            return replace(self, fills=means)
+        assert self.fills is not None
+        fills, gappy = self.fills.copy(), list(self.gappy)
+        numeric = np.setdiff1d(np.arange(len(fills)), list(self.levels))
+        fills[numeric], fills[gappy] = means[: len(numeric)], fills[gappy]
+        return replace(self, fills=fills)
+
+    def extended(self, batch: Data) -> tuple[Self, Array | None]:
+        """Add what a later batch brings: categories, words, gaps, and columns that were empty.
+
+        Also give the positions that the present terms then have, or None if no term is new.
+        """
+        if is_matrix(batch.X) and not self.levels:
+            return self, None
+        table, weights = FeatureTable.of(batch.X), batch.bags.row_copies
+        texts = {text.column: text for text in self.texts}
+        levels = {
+            column: known + table.new_levels(column, weights, known)
+            for column, known in self.levels.items()
+            if known or column in texts or table.holds_categories(column)
+        }
+        later = self.of_table(table, weights, levels)
+        for text in later.texts:
+            texts[text.column] = texts[text.column] | text if text.column in texts else text
+        was_empty = np.isin(np.arange(table.shape[1]), list(self.levels))
+        both = replace(
+            later,
+            fills=later.fills
+            if self.fills is None
+            else np.where(was_empty, later.fills, self.fills),
+            gappy=tuple(sorted({*self.gappy, *later.gappy})),
+            with_other=self.with_other | later.with_other,
+            texts=tuple(texts[column] for column in sorted(texts)),
+        )
+        places = {term: place for place, term in enumerate(both.describe(table.shape[1]))}
+        positions = np.array([places[term] for term in self.describe(table.shape[1])])
+        if self.clipping:
+            moved = replace(self.clipping, columns=positions[self.clipping.columns])
+            both = replace(both, clipping=moved)
+        return both, positions if len(positions) < len(places) else None
 
     def _expanded(self, table: FeatureTable) -> Array:
         values, categorical = table.coded(self.levels), sorted(self.levels)

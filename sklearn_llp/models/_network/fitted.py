@@ -10,6 +10,7 @@ from sklearn.utils import gen_batches
 from sklearn_llp._arrays import Array
 from sklearn_llp._validation.images import check_rows
 from sklearn_llp.models._base import Fitted
+from sklearn_llp.models._linear.clipping import Clipping
 from sklearn_llp.models._network.blueprint import Blueprint, finalize_adapted_layers, input_type
 from sklearn_llp.models._network.inputs import dense_rows
 from sklearn_llp.models._network.pickling import portable, restored
@@ -31,6 +32,7 @@ class FittedNetwork(Fitted):
     history_: dict[str, list[float]]
     n_iter_: int
     best_epoch_: int
+    clipping: Clipping | None = None
 
     @cached_property
     def network_(self) -> Any:
@@ -42,6 +44,7 @@ class FittedNetwork(Fitted):
 
     def logits(self, X: Any) -> Array:
         check_rows(X, self.blueprint.input_shape, "the network's input_shape")
+        X = self.clipping(X) if self.clipping else X
         with open_backend(self.device, or_any=True).session():
             rows = np.arange(X.shape[0])
             logits = forward(self.network_, self.blueprint, X, rows, self.chunk_size)

@@ -18,6 +18,7 @@ from sklearn_llp._training.task import Task
 from sklearn_llp._validation.images import count_values
 from sklearn_llp._warn import warn
 from sklearn_llp.models._base import Model
+from sklearn_llp.models._linear.clipping import Clipping
 from sklearn_llp.models._network.blueprint import Blueprint
 from sklearn_llp.models._network.fitted import FittedNetwork
 from sklearn_llp.models._network.inputs import location_and_spread, row_shape
@@ -159,10 +160,19 @@ class Network(Model):
         from sklearn_llp.models._network.fitting import Fitting
 
         with backend.session():
-            blueprint = self._blueprint(
-                data.X, data.bags, task.likelihood.n_outputs(data.bags), seed
+            n_outputs = task.likelihood.n_outputs(data.bags)
+            blueprint = self._blueprint(data.X, data.bags, n_outputs, seed)
+            # Standardising would squeeze a swamped column's other values into a point.
+            is_table = (
+                len(blueprint.input_shape) == data.X.ndim - 1 == 1 and data.X.dtype.kind == "f"
             )
-            return Fitting(self, backend, blueprint, data, task, pilot).run()
+            clipping = Clipping.of(data) if is_table and blueprint.mean is not None else None
+            if clipping:
+                data = data.transformed(clipping)
+                blueprint = self._blueprint(data.X, data.bags, n_outputs, seed)
+            fitted = Fitting(self, backend, blueprint, data, task, pilot).run()
+            fitted.clipping = clipping
+            return fitted
 
     def _rows_for_pilot(self, X: Any) -> Any:
         if sparse.issparse(X):

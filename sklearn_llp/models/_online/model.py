@@ -3,10 +3,12 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags, Subset
@@ -21,7 +23,9 @@ from sklearn_llp._training.holdout import MOST_BAGS, hold_out
 from sklearn_llp._training.stream_order import StreamOrder
 from sklearn_llp._training.task import Task
 from sklearn_llp._training.validation_loss import validation_loss
+from sklearn_llp._validation.feature_table import read_rows
 from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._linear.terms import Terms
 from sklearn_llp.models._online import shrinkage
 from sklearn_llp.models._online.descent import Descent, StepRule, logits_of
 
@@ -33,7 +37,7 @@ _ENOUGH_BAGS = 50
 
 @dataclass(eq=False)
 class FittedOnline(Fitted):
-    """Logits X @ coef_.T + intercept_, and what is needed to go on learning."""
+    """Logits terms.features(X) @ coef_.T + intercept_, and what is needed to go on learning."""
 
     exposes = ("coef_", "intercept_", "n_iter_", "n_steps_")
 
@@ -45,6 +49,7 @@ class FittedOnline(Fitted):
     order: StreamOrder | None = None
     #: What the stream so far says of the factor to shrink by. See `shrinkage`.
     slopes: Array = None
+    terms: Terms = field(default_factory=Terms)
 
     @property
     def coef_(self) -> Array:
@@ -59,20 +64,35 @@ class FittedOnline(Fitted):
         return self.descent.n_steps
 
     def logits(self, X: Any) -> Array:
-        return logits_of(X, self.params)
+        return logits_of(self.terms.features(X), self.params)
+
+    def widened(self, positions: Array, means: Array) -> Self:
+        """Move the terms to `positions`, among new ones that were at their `means` so far."""
+
+        def spread(values: Array) -> Array:
+            whole = np.zeros((len(means) + 1, values.shape[1]))
+            whole[np.append(positions, -1)] = values
+            return whole
+
+        features = FeatureStats(self.features.weight, *np.array([means, 0 * means, means, means]))
+        for name in ("mean", "variance", "low", "high"):
+            getattr(features, name)[positions] = getattr(self.features, name)
+        params, descent = spread(self.params), self.descent.map(spread)
+        return replace(self, params=params, descent=descent, features=features)
 
 
 class OnlineLinear(Model):
     """Logits that are linear in the features, fitted by projected stochastic gradient descent.
 
     It gives the estimator ``partial_fit``, for data that comes a batch of whole bags at a time.
-    Where all rows fit in memory, :class:`Linear` is faster and more exact. Input may be dense or
-    sparse. There is no penalty: `radius` and the number of passes hold the coefficients back.
+    Where all rows fit in memory, :class:`Linear` is faster and more exact. It takes the same
+    input, and a later batch's new categories and words get terms of their own.
+    There is no penalty: `radius` and the number of passes hold the coefficients back.
     With the adaptive schedule and `average`, ``partial_fit`` also shrinks the model towards a
     constant, as far as that would have predicted each bag better before the step on it.
 
     The fitted estimator has ``coef_`` and ``intercept_``, shaped as in ``LogisticRegression``,
-    and the numbers of passes and steps so far, ``n_iter_`` and ``n_steps_``.
+    ``term_names_``, and the numbers of passes and steps so far, ``n_iter_`` and ``n_steps_``.
 
     Parameters
     ----------
@@ -191,6 +211,12 @@ class OnlineLinear(Model):
     def _has_intercept(self) -> bool:
         return self.fit_intercept
 
+    def _check_X(self, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
+        return read_rows(estimator, X, reset=reset, keep_names=False)
+
+    def _update_tags(self, tags: Tags) -> None:
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedOnline:
         self._check_parameters()
         trainer = _Trainer(self, data, task, None, np.random.default_rng(seed))
@@ -213,6 +239,8 @@ class OnlineLinear(Model):
                 "partial_fit cannot go on from a fit with another model. Start from a clone."
             )
         n_steps, n_passes = (previous.n_steps_, previous.n_iter_) if previous else (0, 0)
+        if previous is not None:
+            previous = _with_new_terms(previous, data)
         trainer = _Trainer(self, data, task, previous, np.random.default_rng([seed, n_steps]))
         descent = trainer.new_descent(previous)
         stage = task.stages[0 if n_steps < _WARM_UP_STEPS else -1]
@@ -232,6 +260,16 @@ class OnlineLinear(Model):
             check_flag(name, getattr(self, name))
 
 
+def _with_new_terms(fitted: FittedOnline, batch: Data) -> FittedOnline:
+    terms, positions = fitted.terms.extended(batch)
+    if positions is not None:
+        assert terms.fills is not None
+        listed = terms.describe(batch.X.shape[1])
+        means = [terms.fills[term.column] if term.kind == "number" else 0.0 for term in listed]
+        fitted = fitted.widened(positions, np.array(means))
+    return replace(fitted, terms=terms)
+
+
 class _Trainer:
     """A model's parameters, with each "auto" settled for the data at hand."""
 
@@ -243,7 +281,14 @@ class _Trainer:
         previous: FittedOnline | None,
         rng: np.random.Generator,
     ) -> None:
-        X, bags, schedule = data.in_enough_precision().X, data.bags, model.schedule
+        schedule = model.schedule
+        if schedule == "auto":
+            schedule = "inverse_sqrt" if task.one_row_a_bag else "adaptive"
+        self._terms = previous.terms if previous else Terms.of(data)
+        data = self._terms.applied(data).in_enough_precision()
+        if schedule == "adaptive":
+            self._terms, data = self._terms.with_clipping(data)
+        X, bags = data.X, data.bags
         self._model, self._X, self._task, self._rng = model, X, task, rng
         self.stream = (
             batches.in_content_order(X, bags, 0) if model.shuffle else batches.in_given_order(bags)
@@ -256,8 +301,6 @@ class _Trainer:
             self.stream.bags, previous.order if previous else None, is_shuffled=model.shuffle
         )
         self._order.warn_if_sorted()
-        if schedule == "auto":
-            schedule = "inverse_sqrt" if task.one_row_a_bag else "adaptive"
         # A column that has never held an entry has no gradient, so steps leave it out.
         self._used: Any = slice(None)
         is_used = (self._features.low != 0) | (self._features.high != 0)
@@ -299,8 +342,9 @@ class _Trainer:
             print(f"[OnlineLinear] {n_passes} passes, {descent.n_steps} steps")
         descent = descent.map(self._with_unused)
         params = self.result(descent)
+        terms = self._terms.with_means(self._features.mean)
         return FittedOnline(
-            params, n_passes, descent, self._features, self._bag_summary, self._order
+            params, n_passes, descent, self._features, self._bag_summary, self._order, terms=terms
         )
 
     def shrunk(self, fitted: FittedOnline, slopes: Array) -> FittedOnline:

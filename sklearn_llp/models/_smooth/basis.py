@@ -20,6 +20,7 @@ from sklearn_llp.models._smooth.curves import MOST_CURVES, Curve
 from sklearn_llp.models._smooth.design import FEW_COLUMNS, Design, dense, side_by_side
 from sklearn_llp.models._smooth.graph import Graph
 from sklearn_llp.models._smooth.images import ImageDesign
+from sklearn_llp.models._smooth.words import Vocabulary, vocabularies
 
 FAMILIES = ("linear", "curves", "graph")
 #: The most centres in the graph of a table, and of images or other wide rows.
@@ -41,12 +42,14 @@ class Basis(Stored):
     has_linear: bool = True
     #: Whether the rows are dense, and narrow enough that each column is treated on its own.
     is_table: bool = False
+    #: The words of each column of sentences. They follow the design's features.
+    texts: tuple[Vocabulary, ...] = ()
 
     @property
     def families(self) -> Array:
         """Each term's position in `FAMILIES`."""
         widths = (
-            self.design.width * self.has_linear,
+            (self.design.width + self._n_words) * self.has_linear,
             sum(len(curve.means) for curve in self.curves),
             self.graph.terms.shape[1] if self.graph else 0,
         )
@@ -55,9 +58,31 @@ class Basis(Stored):
     @property
     def sources(self) -> Array:
         """The column that each term comes from. The graph's terms, which are last, have none."""
-        assert isinstance(self.design, Design)
         curved = (np.full(len(curve.means), curve.column) for curve in self.curves)
-        return np.concatenate([self.design.sources[: None if self.has_linear else 0], *curved])
+        return np.concatenate([self.linear_sources[: None if self.has_linear else 0], *curved])
+
+    @property
+    def linear_sources(self) -> Array:
+        assert isinstance(self.design, Design)
+        of_words = (np.full(len(text.words), text.column) for text in self.texts)
+        return np.concatenate([self.design.sources, *of_words])
+
+    @property
+    def _n_words(self) -> int:
+        return sum(len(text.words) for text in self.texts)
+
+    def words(self, X: Any) -> Array:
+        """Give the weights of the words in checked rows, which coding leaves out."""
+        blocks = [text.features(FeatureTable.of(X)) for text in self.texts]
+        return side_by_side(blocks) if blocks else np.empty((X.shape[0], 0))
+
+    def linear(self, values: Array, words: Array | None = None) -> Array:
+        """Give the linear terms of coded rows. Without their `words`, the texts count as empty."""
+        features = self.design.features(values)
+        if not self.texts:
+            return features
+        words = sparse.csr_matrix((len(values), self._n_words)) if words is None else words
+        return side_by_side([features, words])
 
     def coded(self, X: Any) -> Array:
         """Give rows as the design takes them: images in its shape, and categories as its codes."""
@@ -71,8 +96,8 @@ class Basis(Stored):
         return replace(self, graph=None)
 
     def features(self, values: Array, linear: Array | None = None) -> Array:
-        """Give the terms of coded rows, dense or CSR. The design's features may be known."""
-        linear = self.design.features(values) if linear is None else linear
+        """Give the terms of coded rows, dense or CSR. Their `linear` terms may be known."""
+        linear = self.linear(values) if linear is None else linear
         blocks = [linear if self.has_linear else np.empty((linear.shape[0], 0))]
         if self.curves:
             assert isinstance(self.design, Design)
@@ -109,6 +134,7 @@ def prepare(X: Any, weights: Array, terms: Collection[str] | None, seed: int) ->
     else:
         design = Design.of(values, levels, weights)
         basis, numeric = Basis(levels, design), design.graded.tolist()
+        basis.texts = vocabularies(table, levels, weights)
         basis.is_table = is_dense_matrix and len(numeric) <= MOST_CURVES
     if terms is None:
         terms = FAMILIES if basis.is_table else ("linear", "graph")
@@ -118,10 +144,14 @@ def prepare(X: Any, weights: Array, terms: Collection[str] | None, seed: int) ->
         basis.curves = tuple(filter(None, curves))
 
     with progress("Smooth: terms", total=2 * len(weights), unit="row") as advance:
-        linear = _stacked(lambda rows: design.features(values[rows]), basis, values, advance)
+        words = basis.words(table)
+        linear = _stacked(
+            lambda rows: basis.linear(values[rows], words[rows]), basis, values, advance
+        )
         if "graph" in terms:
             most = _TABLE_CENTRES if basis.is_table else _WIDE_CENTRES
-            basis.graph = Graph.of(linear, most, by_angle=sparse.issparse(values), seed=seed)
+            by_angle = sparse.issparse(values) or bool(basis.texts and not numeric)
+            basis.graph = Graph.of(linear, most, by_angle=by_angle, seed=seed)
         if not len(basis.families):
             raise ValueError(
                 f"X gives none of terms={tuple(terms)}. A curve needs a column with three "

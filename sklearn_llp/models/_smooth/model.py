@@ -51,17 +51,19 @@ class FittedSmooth(Fitted):
             unused = X.features.shape[1] - len(self.coef)
             coef = np.pad(self.coef, [(0, unused), (0, 0)])
             return products.times(X.features, coef) + self.intercept
-        return self.logits_of_coded(self.basis.coded(given_rows(X)))
-
-    def logits_of_coded(self, values: Array) -> Array:
-        terms = (self.basis.features(values[rows]) for rows in self.basis.batches(values))
+        basis = self.basis
+        values, words = basis.coded(given_rows(X)), basis.words(given_rows(X))
+        terms = (
+            basis.features(values[rows], basis.linear(values[rows], words[rows]))
+            for rows in basis.batches(values)
+        )
         return np.asfortranarray(np.vstack([each @ self.coef for each in terms]) + self.intercept)
 
 
 class Smooth(MixedModel):
     """Linear terms, curves and graph terms, which the rows shape. It learns from few bags.
 
-    It takes raw data frames as :class:`BoostedTrees` does, arrays with NaN, sparse matrices, and
+    It takes :ref:`raw tables <tables>`, arrays with NaN, sparse matrices, and
     images of shape (n, h, w) or (n, h, w, c). None needs scaling. The penalty of each family of
     terms, and of each column of a table, is chosen by the evidence of the bags.
 
@@ -88,7 +90,7 @@ class Smooth(MixedModel):
     BagLikelihoodClassifier(model=Smooth(terms=('linear', 'curves')))
     """
 
-    _accepts = frozenset({"any_objective", "outliers", "overlaps"})
+    _accepts = frozenset({"any_objective", "overlaps"})
 
     def __init__(self, terms: Literal["auto"] | Collection[str] = "auto") -> None:
         self.terms = terms

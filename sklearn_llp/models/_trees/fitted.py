@@ -65,11 +65,11 @@ class FittedTrees(Fitted):
             logits += self._predict(values, raw_score=True).reshape(logits.shape)
         return logits
 
-    def importances(self, values: Array, weights: Array) -> Array:
+    def importances(self, values: Array, words: Array, weights: Array) -> Array:
         """Give each column's share of the mean absolute Shapley value, over some coded rows."""
         n_columns, by_trees = values.shape[1], self._contributions(values)
         totals = np.zeros(n_columns)
-        for output, effects in enumerate(contributions(self.start, values, weights)):
+        for output, effects in enumerate(contributions(self.start, values, words, weights)):
             if by_trees:
                 effects = effects + by_trees[output][:, :n_columns]
             totals += _mean_deviations(effects, weights / weights.sum())

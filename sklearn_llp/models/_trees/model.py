@@ -21,10 +21,8 @@ from sklearn_llp.models._trees.training import BinnedData
 class BoostedTrees(Model):
     """Gradient-boosted trees on top of a :class:`Smooth` fit. It needs the ``trees`` extra.
 
-    It takes a pandas or polars DataFrame as it is, with text, categories, booleans, dates and
-    missing values, and also arrays with NaN and sparse matrices. A category that training saw
-    once or never counts as missing. The number of rounds is chosen on held-out bags, and then
-    the trees are grown again on all bags.
+    It takes :ref:`raw tables <tables>`, arrays with NaN and sparse matrices. The number of rounds
+    is chosen on held-out bags, and then the trees are grown again on all bags.
 
     The fitted estimator has
 
@@ -77,7 +75,7 @@ class BoostedTrees(Model):
     BagLikelihoodClassifier(model=BoostedTrees(num_leaves=8))
     """
 
-    _accepts = frozenset({"any_objective", "outliers"})
+    _accepts = frozenset({"any_objective"})
 
     def __init__(
         self,

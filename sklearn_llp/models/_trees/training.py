@@ -35,7 +35,7 @@ class BinnedData:
         self._pilot, self._weights, rows = pilot, bags.row_copies, pilot.data.X
         table, basis = FeatureTable.of(rows.rows), rows.basis
         self._rows, self._values = rows, (values := basis.coded(table))
-        self.hashes = row_hashes(values, seed)
+        self.hashes = row_hashes(table if basis.texts else values, seed)
 
         posterior = pilot.fit.posterior
         self.smooth = FittedSmooth.of(basis, posterior)
@@ -105,13 +105,13 @@ class BinnedData:
         run = Boosting(booster, own, bags, self._task, self._rate, self.hashes[rows])
         return ValidatedRun(run, booster, other_bags, others, np.asfortranarray(smooth[other_rows]))
 
-    def sample(self) -> tuple[Array, Array]:
-        """Give a few coded rows, spread evenly over the whole weight, and their weights."""
+    def sample(self) -> tuple[Array, Array, Array]:
+        """Give a few coded rows, spread evenly over the whole weight, their words and weights."""
         order = np.argsort(self.hashes)
         running = np.cumsum(self._weights[order])
         marks = (np.arange(_SAMPLE_SIZE) + 0.5**0.5) * running[-1] / _SAMPLE_SIZE
         rows, hits = np.unique(order[np.searchsorted(running, marks)], return_counts=True)
-        return self._values[rows], hits
+        return self._values[rows], self._rows.basis.words(self._rows.rows[rows]), hits
 
     def _without_rare_columns(self, least: float) -> Array:
         """Leave rare sparse columns to the start. Each costs LightGBM a pass over rows."""
