@@ -2,10 +2,10 @@
 
 import datetime
 import re
-import zlib
 from collections import Counter
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from hashlib import blake2b
 from numbers import Real
 from typing import Any, Self
 
@@ -51,7 +51,8 @@ class FeatureTable:
         """Give numbers that tell the rows apart, with a hash for each category."""
         values = self.values.copy() if self.levels or copy else self.values
         for column, levels in self.levels.items():
-            hashes = [zlib.crc32(ascii(folded(level)).encode()) >> 8 for level in levels]
+            digests = (blake2b(ascii(folded(level)).encode(), digest_size=3) for level in levels)
+            hashes = [int.from_bytes(each.digest()) for each in digests]
             values[:, column] = np.append(hashes, np.nan)[self.codes(column)]
         return np.asarray(values, dtype=dtype)
 

@@ -44,6 +44,11 @@ def words(rows):
     return sparse.csr_matrix(np.maximum(waves(rows, 300) - 0.8, 0))
 
 
+def with_extremes(rows):
+    """Give two heavy tails, and a code among ordinary numbers."""
+    return np.column_stack([np.exp(3 * rows[:, :2]), np.where(rows[:, 0] > 1.2, -999, rows[:, 2])])
+
+
 def table(rows):
     """Give numbers with gaps, a category, a date as text, and a sentence."""
     moods = np.where(rows[:, 2] > 0, "a fine day at", "a poor day at")
@@ -126,9 +131,7 @@ FITS = {
     "images-large": smooth(lambda rows: waves(rows, 36, 40, 3)),
     **{f"network-{name}": network(name) for name in ARCHITECTURES},
     "effect-BagLikelihood": Fit(BagLikelihoodClassifier(Linear()), natural_bags),
-    "clipped-Linear": Fit(
-        BagLikelihoodClassifier(Linear()), natural_bags, lambda rows: np.exp(3 * rows)
-    ),
+    "clipped-Linear": Fit(BagLikelihoodClassifier(Linear()), natural_bags, with_extremes),
     "table-Linear": Fit(BagLikelihoodClassifier(Linear()), pairs, table, 200),
     "table-OnlineLinear": Fit(BagLikelihoodClassifier(OnlineLinear(epochs=3)), pairs, table, 200),
     "table-Smooth": smooth(table, ("linear", "curves")),

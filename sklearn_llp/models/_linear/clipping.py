@@ -19,11 +19,18 @@ _RATIO = 5
 
 @dataclass(frozen=True, eq=False)
 class Clipping(Stored):
-    """Some columns, and the bounds of each."""
+    """Some columns, and the bounds of each.
+
+    A tail is clipped. Values that lie far off, with no tail leading to them, are codes such as
+    -9999 or mistakes. They say nothing of size, so they count as the column's centre.
+    """
 
     columns: Array
     low: Array
     high: Array
+    centre: Array
+    #: How far beyond a bound such values begin. It is infinite for a column with a tail.
+    gap: Array
 
     @classmethod
     def of(cls, data: Data) -> Self | None:
@@ -31,24 +38,30 @@ class Clipping(Stored):
         columns = _swamped_columns(data.once)
         if not len(columns):
             return None
-        bounds, n_rows = data.once.sum(_bounds, columns)
-        return cls(columns, *(bounds / n_rows).T)
+        sums, n_rows = data.once.sum(_bounds, columns)
+        low, high, centre, near, far = (sums / n_rows).T
+        return cls(columns, low, high, centre, np.where(near < far / 4, high - low, np.inf))
 
     def __or__(self, other: "Clipping") -> "Clipping":
         """Clip the columns of both. Where they share one, these bounds hold."""
-        columns, firsts = np.unique(np.append(self.columns, other.columns), return_index=True)
-        low, high = np.append(self.low, other.low), np.append(self.high, other.high)
-        return Clipping(columns, low[firsts], high[firsts])
+        firsts = np.unique(np.append(self.columns, other.columns), return_index=True)[1]
+        return Clipping(
+            **{name: np.append(own, vars(other)[name])[firsts] for name, own in vars(self).items()}
+        )
 
     def __call__(self, X: Array) -> Array:
         X = X.astype(np.result_type(X.dtype, np.float32))
         if not sparse.issparse(X):
-            X[:, self.columns] = X[:, self.columns].clip(self.low, self.high)
+            X[:, self.columns] = self._clipped(X[:, self.columns], slice(None))
             return X
         entries = np.flatnonzero(np.isin(X.indices, self.columns))
         places = np.searchsorted(self.columns, X.indices[entries])
-        X.data[entries] = X.data[entries].clip(self.low[places], self.high[places])
+        X.data[entries] = self._clipped(X.data[entries], places)
         return X
+
+    def _clipped(self, values: Array, places: Array) -> Array:
+        clipped = values.clip(self.low[places], self.high[places])
+        return np.where(np.abs(values - clipped) > self.gap[places], self.centre[places], clipped)
 
 
 def _swamped_columns(data: Data) -> Array:
@@ -66,5 +79,15 @@ def _spreads(X: Array, bags: Bags) -> tuple[Array, Array, int]:
 
 
 def _bounds(X: Array, bags: Bags, columns: Array) -> tuple[Array, int]:
-    each = (measure_column(dense(X[:, [column]])[:, 0], bags.row_copies) for column in columns)
-    return X.shape[0] * np.array([measures[:2] for measures in each]), X.shape[0]
+    each = [_measure(dense(X[:, [column]])[:, 0], bags.row_copies) for column in columns]
+    return X.shape[0] * np.array(each), X.shape[0]
+
+
+def _measure(values: Array, weights: Array) -> tuple[float, ...]:
+    """Give the bounds, the mean within them, and the shares of rows just beyond and far beyond."""
+    low, high, *_ = measure_column(values, weights)
+    clipped = values.astype(float).clip(low, high)
+    excess = np.abs(values - clipped)
+    is_far = excess > high - low
+    near, far = (np.average(each, weights=weights) for each in ((excess > 0) & ~is_far, is_far))
+    return low, high, np.average(clipped, weights=weights * ~is_far + 1e-300), near, far
