@@ -236,8 +236,8 @@ def read_column(column: Any, name: Any) -> tuple[Array, list[str] | None, bool]:
     if any(issubclass(each, complex | np.complexfloating) for each in types):
         raise ValueError(f"Complex data not supported, as in column {name!r}.")
     has_text = any(issubclass(each, str | bytes) for each in types)
-    if not (declared or has_text) and None not in (numbers := [*map(_as_float, distinct)]):
-        return np.array([*numbers, np.nan])[codes], None, False
+    if not (declared or has_text) and None not in (floats := [*map(_as_float, distinct)]):
+        return np.array([*floats, np.nan])[codes], None, False
     # Different values, such as 1 and "1", can have one name.
     names = [*map(_name, distinct)]
     positions = _positions(levels := sorted(set(names)))

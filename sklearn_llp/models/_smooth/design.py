@@ -112,7 +112,7 @@ class Design(Stored):
 def indicators(codes: Array, n_levels: Array) -> Array:
     """Mark each row's categories. Missing, rare and unseen ones share a column's last mark."""
     widths = n_levels + 1
-    marks = np.where(np.isnan(codes), n_levels, codes).astype(np.intp)
+    marks = np.asarray(np.where(np.isnan(codes), n_levels, codes), np.intp)
     marks += np.cumsum(widths) - widths
     starts = np.arange(len(marks) + 1) * len(widths)
     entries = np.ones(marks.size), marks.ravel(), starts
