@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
@@ -12,7 +11,7 @@ from sklearn_llp._objectives import link
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
 from sklearn_llp._warn import warn
-from sklearn_llp.exceptions import UninformativeBagsWarning
+from sklearn_llp.exceptions import BagWarning, UninformativeBagsWarning
 
 _MIN_BAGS = 10
 # Proportions must vary both much less than those of random bags, and beyond doubt.
@@ -83,9 +82,9 @@ def warn_if_rate_is_missed(task: Task, data: Data, logits_of: Any) -> None:
     if observed > 0 and abs(predicted - observed) > max(observed / 5, 4 * np.sqrt(observed)):
         warn(
             f"The fit expects {predicted:,.0f} rows outside the commonest class, but there are "
-            f"{observed:,.0f}. This loss hardly learns from so rare a class. "
-            "Use loss='log'.",
-            ConvergenceWarning,
+            f"{observed:,.0f}. A squared loss is all but blind to small probabilities, so its "
+            "minimum need not match the rate of a rare class. Use loss='log'.",
+            BagWarning,
         )
 
 

@@ -5,7 +5,6 @@ import pytest
 from scipy import sparse, stats
 from scipy.special import expit
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
@@ -18,9 +17,10 @@ from sklearn_llp import (
     PropMatchClassifier,
     bag_targets,
 )
+from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.metrics import bag_log_loss, estimate_metrics
 from sklearn_llp.model_selection import BagKFold
-from sklearn_llp.models import BoostedTrees, Linear, OnlineLinear
+from sklearn_llp.models import BoostedTrees, Linear, OnlineLinear, Smooth
 
 TAKE_NOISE = [
     BagLikelihoodClassifier(),
@@ -277,10 +277,22 @@ def test_squared_losses_find_the_slope_of_a_rare_event(cls):
     assert fitted.predict_proba(X)[:, 1].mean() == pytest.approx(labels.mean(), rel=0.15)
 
 
-def test_a_squared_loss_that_stalls_on_a_rare_event_warns():
-    X = np.random.default_rng(0).normal(size=(20_000, 1))
-    labels = np.random.default_rng(1).random(len(X)) < expit(X[:, 0] - 6)
-    stalled = PropMatchClassifier(OnlineLinear(epochs=1), loss="squared")
-    with pytest.warns(ConvergenceWarning, match=f"there are {labels.sum()}.*loss='log'"):
-        stalled.fit(X, labels)
-    assert stalled.predict_proba(X)[:, 1].sum() > 1.2 * labels.sum()
+def very_rare_event():
+    X = np.random.default_rng(0).normal(size=(20_000, 2))
+    return X, np.random.default_rng(1).random(len(X)) < expit(X[:, 0] - 6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_online_descent_reaches_the_minimum_of_a_squared_loss_on_a_rare_event():
+    X, labels = very_rare_event()
+    online = PropMatchClassifier(OnlineLinear(), loss="squared").fit(X, labels)
+    exact = PropMatchClassifier(Linear(), loss="squared").fit(X, labels)
+    assert online.coef_ == pytest.approx(exact.coef_, abs=0.1)
+    assert online.predict_proba(X)[:, 1].sum() == pytest.approx(labels.sum(), rel=0.1)
+
+
+def test_a_squared_loss_whose_minimum_misses_a_rare_rate_says_so():
+    (X, labels), ids = very_rare_event(), np.arange(20_000) // 8
+    y = bag_targets(ids, counts=np.bincount(ids, labels))
+    with pytest.warns(BagWarning, match=f"there are {labels.sum()}.*loss='log'"):
+        EasyLLPClassifier(Smooth(), loss="squared").fit(X, y)

@@ -63,9 +63,10 @@ class StepRule:
         rate: float,
         radius: float | None,
         fit_intercept: bool,
+        loss_scale: float,
     ) -> None:
         self._schedule, self._rate, self._radius = schedule, rate, radius
-        self._fit_intercept = fit_intercept
+        self._fit_intercept, self._loss_scale = fit_intercept, loss_scale
         self._centre, self._metric = np.zeros_like(features.mean), np.ones((len(features.mean), 1))
         self._precision: Array = 0.0
         if schedule != "adaptive":
@@ -118,7 +119,8 @@ class StepRule:
         squares = descent.squared_gradients
         squares += gradient**2
         # The floor keeps a step from being longer than Newton's where the gradient is small.
-        floor = (bags.total_size / 4) ** 2
+        # A squared loss is far flatter than the log loss where a class is rare.
+        floor = (self._loss_scale * bags.total_size / 4) ** 2
         by_output = np.sum(squares[:-1] / self._metric) / squares.shape[1]
         # The scales of the features are not known until some rows have gone by.
         trust = min(1.0, (descent.n_steps + bags.n_rows) / 20) ** 2
