@@ -18,7 +18,7 @@ class CutBagsWarning(BagWarning):
 
 
 class NonRandomBagsWarning(BagWarning):
-    """A method that needs randomly formed bags was given bags that clearly are not."""
+    """The bags clearly are not random, so metrics of rows rest on a model, and lack intervals."""
 
 
 class UninformativeBagsWarning(BagWarning):

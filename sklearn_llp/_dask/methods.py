@@ -2,7 +2,6 @@
 
 import copy
 import uuid
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,6 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask.data import DaskData
 from sklearn_llp._dask.partitions import as_partitioned, in_whole_rows, meta, shuffles
 from sklearn_llp._dask.reading import read_rows
@@ -78,21 +76,14 @@ def score(
     bag_ids: Any = None,
     sample_weight: Any = None,
 ) -> float:
-    """Score as in memory. Only the predicted classes are shuffled, not the features."""
+    """Score as in memory. Only the logits are shuffled, not the features."""
     check_is_fitted(estimator)
     X = _check_columns(estimator, X, reset=False)
-    prepare, classes = estimator._predict_codes, estimator.classes_
+    prepare, classes = estimator._log_odds, estimator.classes_
     rows, _ = read_rows(X, y, proportions, bag_ids, sample_weight, prepare=prepare, classes=classes)
     check_class_order(estimator._stated_classes, y, proportions, bag_ids)
-    bags = rows.bags
-    require_counts(bags, "score")
-    if bags.are_labels:
-        return float(rows.sum(_weight_of_right)[0] / bags.total_bags)
-    # A bag's rows that have the same prediction act as one row with a multiplicity.
-    predicted = rows.for_each_bag(_predicted_counts)
-    index, codes = np.nonzero(predicted)
-    collapsed = replace(bags, index=index, multiplicity=predicted[index, codes])
-    return accuracy_from_counts(codes, collapsed, rows.for_each_bag(_is_one_row))
+    require_counts(rows.bags, "score")
+    return accuracy_from_counts(rows)
 
 
 class _Prediction:
@@ -124,15 +115,3 @@ def _check_columns(estimator: Any, X: Any, *, reset: bool) -> Any:
         )
     validate_data(estimator, meta(X), reset=reset, skip_check_array=True)
     return X
-
-
-def _weight_of_right(codes: Array, bags: Bags) -> tuple[float]:
-    return (accuracy_from_counts(codes, bags) * bags.total_bags,)
-
-
-def _predicted_counts(codes: Array, bags: Bags) -> Array:
-    return bags.total(Bags.from_labels(codes, bags.n_classes).observed.counts)
-
-
-def _is_one_row(_: Array, bags: Bags) -> Array:
-    return np.bincount(bags.index) == 1

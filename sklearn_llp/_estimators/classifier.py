@@ -15,12 +15,13 @@ from sklearn_llp._estimators.inference import InferenceMixin
 from sklearn_llp._fitting.recipe import Trained
 from sklearn_llp._memory import check_coefficients, check_memory
 from sklearn_llp._objectives import link
+from sklearn_llp._parameters import check_flag
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._statistics.fit_warnings import warn_if_rate_is_missed, warn_if_uninformative
-from sklearn_llp._statistics.random_bags import warn_if_not_random
+from sklearn_llp._statistics.random_bags import require_random_bags
 from sklearn_llp._targets.class_order import check_class_order, stated_classes
 from sklearn_llp._targets.supervision import read_supervision, require_counts
-from sklearn_llp._training.data import Data
+from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.overlapping import rows_in_bags
 from sklearn_llp._validation.classes import unless_sorted
 from sklearn_llp._validation.columns import show
@@ -43,6 +44,8 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
     #: Whether its model may be a scikit-learn classifier.
     _takes_classifiers: ClassVar[bool] = False
 
+    #: A parameter of the estimators that have a method for random bags.
+    assume_random_bags: bool = False
     classes_: Array
 
     def fit(
@@ -142,7 +145,7 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
         ndarray of shape (n_rows,)
             Members of ``classes_``.
         """
-        codes = self._predict_codes(X)
+        codes = link.likeliest(self._logits(X))
         return self.classes_[codes]
 
     @_dask.dispatch
@@ -160,8 +163,7 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
             In the order of ``classes_``. Where training does not yield log-odds, the logits are
             first scaled to fit the training counts, which leaves `predict` as it is.
         """
-        logits = self._logits(X)
-        return link.probabilities(NumPy, self._logit_scale * logits)
+        return link.probabilities(NumPy, self._log_odds(X))
 
     @_dask.dispatch
     def score(
@@ -175,10 +177,10 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
     ) -> float:
         """Give the accuracy on labels, or estimate row-level accuracy from bags.
 
-        The estimate comes from the squared errors of the predicted counts. It is unbiased on
-        random bags. On natural ones it is pessimistic, and may favour the worse of two models.
-        Where the counts tell the accuracy, as for bags of identical rows, it is exact. For
-        annotators' answers, it is the mean share of a row's answers that agree.
+        On random bags the estimate comes from the squared errors of the predicted counts, and is
+        unbiased. On natural bags it is the expected agreement with each row's class, given its
+        bag's counts. Where the counts tell the accuracy, as for bags of identical rows, it is
+        exact. For annotators' answers, it is the mean share of a row's answers that agree.
 
         Parameters
         ----------
@@ -190,12 +192,13 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
         float
             Higher is better.
         """
-        codes = self._predict_codes(X)
-        bags, rows = self._bags_of(len(codes), y, proportions, bag_ids, sample_weight, use="score")
+        logits = self._log_odds(X)
+        supervision = y, proportions, bag_ids, sample_weight
+        bags, rows = self._bags_of(len(logits), *supervision, use="score")
         if bags.observed.has_annotators:
-            return float(bags.proportions[bags.index, codes[rows]].mean())
+            return float(bags.proportions[bags.index, link.likeliest(logits[rows])].mean())
         require_counts(bags, "score")
-        return accuracy_from_counts(codes[rows], bags)
+        return accuracy_from_counts(InMemoryData(logits[rows], bags))
 
     def _foreign_model(self, learnt: Learnt) -> Model:
         if not self._takes_classifiers:
@@ -242,8 +245,9 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
         super()._check_data(data, learnt)
         if not self._takes(data.bags):
             require_counts(data.bags, type(self).__name__)
-        if method := self._needs_random_bags(data.bags):
-            warn_if_not_random(data.X, data.bags, method)
+        check_flag("assume_random_bags", self.assume_random_bags)
+        if not self.assume_random_bags and (method := self._needs_random_bags(data.bags)):
+            require_random_bags(data.X, data.bags, method)
 
     def _warn_if_uninformative(self, bags: Bags) -> None:
         warn_if_uninformative(bags)
@@ -266,6 +270,6 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
         task = f"Predicting {len(self.classes_):,} classes for {n_rows:,} rows"
         check_memory(n_rows * len(self.classes_), task, "Take the rows in batches.")
 
-    def _predict_codes(self, X: Any) -> Array:
-        logits = self._logits(X)
-        return (logits[:, 0] > 0).astype(np.intp) if link.is_binary(logits) else logits.argmax(1)
+    def _log_odds(self, X: Any) -> Array:
+        """Give the calibrated logits."""
+        return self._logits(X) * self._logit_scale

@@ -13,6 +13,9 @@ _PARTS = {
         of a new bag. See :doc:`/natural_bags`.""",
     "bag_effect_": """bag_effect_ : float
         The deviation that was used.""",
+    "assume_random_bags": """assume_random_bags : bool, default=False
+        Whether to run a method that needs random bags on bags that clearly are not, where its
+        result is biased. By default they are refused.""",
     "common": """random_state : int, RandomState or Generator, default=None
         Seeds whatever the model draws, such as held-out bags. None acts as 0, so that a fit is
         always repeatable. A generator is not advanced.

@@ -27,8 +27,8 @@ class EasyLLPClassifier(BagClassifier):
     """Minimise an unbiased estimate of the supervised loss (Busa-Fekete et al. 2023).
 
     Each row of a bag of size k gets the soft label ``k * (proportion - prior) + prior``, which is
-    usually outside [0, 1]. **The bags must be formed at random.** On natural bags, such as
-    schools or districts, use :class:`BagLikelihoodClassifier`.
+    usually outside [0, 1]. **The bags must be formed at random.** It refuses bags that clearly
+    were not, such as schools or districts. For those, use :class:`BagLikelihoodClassifier`.
 
     Parameters
     ----------
@@ -45,6 +45,7 @@ class EasyLLPClassifier(BagClassifier):
         Whether to centre the soft labels, whose chance mean otherwise drags every logit one way.
         It changes nothing in a full-batch fit of equal bags with an estimated prior. Switch it
         off to reproduce the paper.
+    {assume_random_bags}
     {common}
 
     {attributes}
@@ -60,6 +61,7 @@ class EasyLLPClassifier(BagClassifier):
         class_prior: Any = None,
         sampling: str = "all",
         variance_reduction: bool = True,
+        assume_random_bags: bool = False,
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
@@ -68,6 +70,7 @@ class EasyLLPClassifier(BagClassifier):
         self.class_prior = class_prior
         self.sampling = sampling
         self.variance_reduction = variance_reduction
+        self.assume_random_bags = assume_random_bags
         self.random_state = random_state
         self.verbose = verbose
 

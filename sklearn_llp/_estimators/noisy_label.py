@@ -67,6 +67,7 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         The row loss. "forward" has only "log", and a scikit-learn classifier has its own.
     {bag_effect}
         Only "forward" has one.
+    {assume_random_bags}
     {common}
 
     {attributes}
@@ -109,6 +110,7 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         alpha: float | None = None,
         loss: str = "log",
         bag_effect: float | str = "auto",
+        assume_random_bags: bool = False,
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
@@ -118,6 +120,7 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         self.alpha = alpha
         self.loss = loss
         self.bag_effect = bag_effect
+        self.assume_random_bags = assume_random_bags
         self.random_state = random_state
         self.verbose = verbose
 

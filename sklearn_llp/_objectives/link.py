@@ -52,6 +52,11 @@ def log_probabilities(xp: Namespace, logits: Array) -> Array:
     return logits - softmax(xp, logits)[1][:, None]
 
 
+def likeliest(logits: Array) -> Array:
+    """Give the number of each row's likeliest class, from logits in NumPy."""
+    return (logits[:, 0] > 0).astype(int) if is_binary(logits) else logits.argmax(axis=1)
+
+
 def logits_of(log_proba: Array) -> Array:
     """Invert `log_probabilities`."""
     return log_proba[:, 1:] - log_proba[:, :1] if log_proba.shape[1] == 2 else log_proba

@@ -31,11 +31,11 @@ _QUICK = _Budget(rows=2**13, values=2**19, columns=32)
 THOROUGH = _Budget(rows=2**17, values=2**24, columns=128)
 
 
-def warn_if_not_random(X: Any, bags: Bags, method: str) -> None:
-    """Warn that `method` needs random bags, if these clearly are not. X may be None."""
+def require_random_bags(X: Any, bags: Bags, method: str) -> None:
+    """Refuse bags that clearly are not random, since `method` needs that. X may be None."""
     if not bags.are_labels:
         table = None if X is None else as_table(X)
-        strongest(find_departures(table, bags, _QUICK)).warn_against(method)
+        strongest(find_departures(table, bags, _QUICK)).refuse(method)
 
 
 def find_departures(

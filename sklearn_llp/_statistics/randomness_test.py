@@ -15,12 +15,12 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.count_noise import count_noise
 from sklearn_llp._training import products
-from sklearn_llp._warn import warn
-from sklearn_llp.exceptions import NonRandomBagsWarning
 
-# A warning needs a departure that is both beyond doubt and large enough to bias an estimate.
+# A refusal needs a departure that is both beyond doubt and large enough to bias an estimate.
 _BEYOND_DOUBT = 1e-6
 _LARGE_ENOUGH = 0.1
+#: The p-value below which bags no longer look random.
+DOUBTFUL = 0.01
 #: The share of the test's level that is spent on bags that are too alike.
 _ALIKE_SHARE = 0.1
 WHAT_HOLDS = (
@@ -44,13 +44,18 @@ class Finding:
     def is_clear(self) -> bool:
         return self.is_large and self.p_value < _BEYOND_DOUBT
 
-    def warn_against(self, method: str) -> None:
-        """Warn that `method` needs random bags, if these clearly are not."""
+    @property
+    def is_probable(self) -> bool:
+        """Whether to prefer a method that does not need random bags, where there is one."""
+        return self.is_large and self.p_value < DOUBTFUL
+
+    def refuse(self, method: str, remedy: str = WHAT_HOLDS) -> None:
+        """Raise if the bags clearly are not random, since `method` needs that."""
         if self.is_clear:
-            warn(
+            raise ValueError(
                 f"{method} needs bags that were formed at random, and these were not: "
-                f"{self.words}. Its result may be badly wrong. {WHAT_HOLDS}",
-                NonRandomBagsWarning,
+                f"{self.words}. {remedy} To see its biased result all the same, pass "
+                "assume_random_bags=True."
             )
 
 

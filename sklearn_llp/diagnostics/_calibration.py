@@ -11,12 +11,12 @@ from sklearn_llp._parameters import check_choice, check_number
 from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp.diagnostics._plotting import (
     PredictionsDisplay,
+    check_bags_of_curve,
     draw_diagonal,
     quantile_cuts,
     read_shown,
     style,
 )
-from sklearn_llp.metrics._estimate import check_assumptions
 from sklearn_llp.metrics._row_metrics import bounded
 
 
@@ -24,8 +24,8 @@ from sklearn_llp.metrics._row_metrics import bounded
 class BagCalibrationDisplay(PredictionsDisplay):
     """The calibration curve of rows, estimated from random bags or noisy labels, with intervals.
 
-    Build it with :meth:`from_estimator` or :meth:`from_predictions`. They warn if the bags are
-    clearly not random, and the plot then says so. :class:`ProportionDisplay` suits any bags.
+    Build it with :meth:`from_estimator` or :meth:`from_predictions`. They refuse bags that
+    clearly are not random. :class:`ProportionDisplay` suits any bags.
 
     Parameters
     ----------
@@ -81,6 +81,7 @@ class BagCalibrationDisplay(PredictionsDisplay):
         noise_rates: Any = None,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        assume_random_bags: bool = False,
         name: str | None = None,
         ax: Any = None,
         **kwargs: Any,
@@ -91,6 +92,8 @@ class BagCalibrationDisplay(PredictionsDisplay):
         ----------
         y, proba, pos_label, confidence, noise_rates, classes, sample_weight, name, ax, **kwargs
             As in :meth:`BagRocCurveDisplay.from_predictions`.
+        assume_random_bags : bool, default=False
+            As there, too.
         n_bins : int, default=5
             The number of bins. Empty ones are left out. More bins have wider intervals.
         strategy : {"quantile", "uniform"}, default="quantile"
@@ -102,13 +105,12 @@ class BagCalibrationDisplay(PredictionsDisplay):
             The display, already drawn.
         """
         check_number("confidence", confidence, above=0, below=1)
-        bags, table, matrix, column, shown = read_shown(
-            y, proba, pos_label, noise_rates, classes, sample_weight
-        )
+        shown = read_shown(y, proba, pos_label, noise_rates, classes, sample_weight)
+        bags, table, matrix, column, label = shown
         check_number("n_bins", n_bins, at_least=1, whole=True)
         check_choice("strategy", strategy, ("quantile", "uniform"))
         means, scores = RowMeans(table, bags, matrix), table[:, column]
-        is_valid = check_assumptions(table, bags, "The curve's points") is None
+        is_valid = check_bags_of_curve(shown, assume_random_bags)
         cuts = np.linspace(0, 1, n_bins + 1)[1:-1]
         if strategy == "quantile":
             cuts = quantile_cuts(scores, bags.row_copies, n_bins)
@@ -121,5 +123,5 @@ class BagCalibrationDisplay(PredictionsDisplay):
             predicted = means.known(inside * scores).value / size.value
             points.append((share.value, predicted, share.low, share.high))
         prob_true, prob_pred, low, high = np.transpose(points)
-        display = cls(prob_true, prob_pred, low, high, shown, name, is_valid)
+        display = cls(prob_true, prob_pred, low, high, label, name, is_valid)
         return display.plot(ax, **kwargs)

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._optional import require
-from sklearn_llp._parameters import check_number
+from sklearn_llp._parameters import check_flag, check_number
 from sklearn_llp._storage import Stored
 from sklearn_llp._validation.columns import show, show_some
 from sklearn_llp._validation.noise_matrix import noise_matrix
+from sklearn_llp.metrics._estimate import departure_from_random, warn_if_little_data
 from sklearn_llp.metrics._predictions import read_predictions
 
 
@@ -103,6 +104,7 @@ class PredictionsDisplay(Display):
         noise_rates: Any = None,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        assume_random_bags: bool = False,
         name: str | None = None,
         ax: Any = None,
         **kwargs: Any,
@@ -118,6 +120,9 @@ class PredictionsDisplay(Display):
             taken to be this class's.
         confidence, noise_rates, classes, sample_weight
             As in :func:`~sklearn_llp.metrics.estimate_metrics`.
+        assume_random_bags : bool, default=False
+            Whether to draw a curve of rows for bags that clearly are not random, and mark it as
+            not valid. By default they are refused. :class:`ProportionDisplay` takes any bags.
         name, ax, **kwargs
             As in :meth:`plot`.
 
@@ -128,10 +133,12 @@ class PredictionsDisplay(Display):
         """
         check_number("confidence", confidence, above=0, below=1)
         shown = read_shown(y, proba, pos_label, noise_rates, classes, sample_weight)
-        return cls._measure(shown, confidence, name).plot(ax, **kwargs)
+        return cls._measure(shown, confidence, name, assume_random_bags).plot(ax, **kwargs)
 
     @classmethod
-    def _measure(cls, shown: Shown, confidence: float, name: str | None) -> Self:
+    def _measure(
+        cls, shown: Shown, confidence: float, name: str | None, assume_random_bags: bool
+    ) -> Self:
         """Compute the numbers to draw."""
         raise NotImplementedError
 
@@ -161,6 +168,16 @@ def read_shown(
     column = class_column(names, pos_label)
     matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
     return Shown(bags, table, matrix, column, names[column])
+
+
+def check_bags_of_curve(shown: Shown, assume_random_bags: bool) -> bool:
+    """Refuse bags that clearly are not random, unless told not to. Say whether the curve holds."""
+    check_flag("assume_random_bags", assume_random_bags)
+    finding = departure_from_random(shown.table, shown.bags)
+    if not assume_random_bags:
+        finding.refuse("A curve of rows", "ProportionDisplay and bag_log_loss hold for any bags.")
+    warn_if_little_data(shown.bags, "The curve's points")
+    return not finding.is_clear
 
 
 def class_column(classes: Array, pos_label: Any) -> int:

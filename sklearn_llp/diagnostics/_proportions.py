@@ -84,7 +84,9 @@ class ProportionDisplay(PredictionsDisplay):
         ax.legend(loc="upper left", fontsize="small")
 
     @classmethod
-    def _measure(cls, shown: Shown, confidence: float, name: str | None) -> Self:
+    def _measure(
+        cls, shown: Shown, confidence: float, name: str | None, assume_random_bags: bool
+    ) -> Self:
         bags, table, matrix, column, label = shown
         if bags.are_labels:
             raise ValueError(

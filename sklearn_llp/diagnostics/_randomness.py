@@ -10,15 +10,13 @@ from numpy.typing import ArrayLike
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._statistics.numeric_columns import as_table
 from sklearn_llp._statistics.random_bags import THOROUGH, find_departures
-from sklearn_llp._statistics.randomness_test import WHAT_HOLDS, Finding, strongest
+from sklearn_llp._statistics.randomness_test import DOUBTFUL, WHAT_HOLDS, Finding, strongest
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._validation.columns import factorize
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
-
-_DOUBTFUL = 0.01
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,7 +108,7 @@ def check_random_bags(
     if not overall.words:  # a caller who reads only the p-value of 1 would be reassured
         warn(message, UninformativeBagsWarning)
     return RandomBagsResult(
-        overall.p_value, features.p_value, counts.p_value, overall.p_value >= _DOUBTFUL, message
+        overall.p_value, features.p_value, counts.p_value, overall.p_value >= DOUBTFUL, message
     )
 
 
@@ -128,7 +126,7 @@ def _explain(finding: Finding, bags: Bags) -> str:
         )
     if not finding.words:
         return f"There are too few bags, or too little varies, to tell. {WHAT_HOLDS}"
-    if finding.p_value >= _DOUBTFUL:
+    if finding.p_value >= DOUBTFUL:
         caveat = "No test can prove it: bags may still differ in something that was not recorded."
         if np.count_nonzero(bags.sizes >= 2) < 10:
             caveat = "But with so few bags, only a large departure would show."
@@ -137,6 +135,6 @@ def _explain(finding: Finding, bags: Bags) -> str:
     verdict = "are not" if finding.is_clear else "may not be"
     return (
         f"The bags {verdict} random ({p_value}): {finding.words}. That biases EasyLLPClassifier, "
-        "the unbiased and weighted noise corrections, and the row-level values of "
-        f"estimate_metrics. {WHAT_HOLDS}"
+        "the unbiased and weighted noise corrections, and the ROC and calibration curves. "
+        f"{WHAT_HOLDS}"
     )

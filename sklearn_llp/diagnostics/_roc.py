@@ -12,11 +12,11 @@ from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp.diagnostics._plotting import (
     PredictionsDisplay,
     Shown,
+    check_bags_of_curve,
     draw_diagonal,
     quantile_cuts,
     style,
 )
-from sklearn_llp.metrics._estimate import check_assumptions
 from sklearn_llp.metrics._row_metrics import bounded, roc_auc
 
 _N_PARTS = 60
@@ -26,8 +26,8 @@ _N_PARTS = 60
 class BagRocCurveDisplay(PredictionsDisplay):
     """The ROC curve of rows, estimated from random bags or noisy labels, with a pointwise band.
 
-    Build it with :meth:`from_estimator` or :meth:`from_predictions`. They warn if the bags are
-    clearly not random, and the plot then says so.
+    Build it with :meth:`from_estimator` or :meth:`from_predictions`. They refuse bags that
+    clearly are not random.
 
     Parameters
     ----------
@@ -78,7 +78,9 @@ class BagRocCurveDisplay(PredictionsDisplay):
         ax.legend(loc="lower right", fontsize="small")
 
     @classmethod
-    def _measure(cls, shown: Shown, confidence: float, name: str | None) -> Self:
+    def _measure(
+        cls, shown: Shown, confidence: float, name: str | None, assume_random_bags: bool
+    ) -> Self:
         bags, table, matrix, column, label = shown
         means, scores = RowMeans(table, bags, matrix), table[:, column]
         actual = means.shares()[column]
@@ -87,7 +89,7 @@ class BagRocCurveDisplay(PredictionsDisplay):
                 f"An ROC curve needs rows both in and outside class {label}, but its "
                 f"share is {actual.value:.3g}. Use more bags."
             )
-        is_valid = check_assumptions(table, bags, "The curve's points") is None
+        is_valid = check_bags_of_curve(shown, assume_random_bags)
         weights = bags.row_copies
         cuts = quantile_cuts(scores, weights, _N_PARTS)[::-1]
         others = means.known(np.ones(bags.n_rows)) - actual

@@ -10,7 +10,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.overlap import copies_of_rows
-from sklearn_llp._parameters import check_number
+from sklearn_llp._parameters import check_flag, check_number
 from sklearn_llp._statistics.intervals import (
     FEW_BAGS,
     Estimate,
@@ -18,16 +18,18 @@ from sklearn_llp._statistics.intervals import (
     warn_of_survey_weights,
 )
 from sklearn_llp._statistics.randomness_test import (
+    Finding,
     columns_between_bags,
     counts_between_bags,
     strongest,
 )
+from sklearn_llp._statistics.recalibration import likely_labels
 from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp._validation.noise_matrix import noise_matrix
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
 from sklearn_llp.metrics._count_metrics import count_metrics
-from sklearn_llp.metrics._predictions import read_predictions
+from sklearn_llp.metrics._predictions import as_logits, read_predictions
 from sklearn_llp.metrics._report import MetricsReport
 from sklearn_llp.metrics._row_metrics import row_metrics
 
@@ -42,6 +44,7 @@ def estimate_metrics(
     noise_rates: Any = None,
     classes: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    assume_random_bags: bool = False,
 ) -> MetricsReport:
     """Estimate any model's accuracy, AUC and other metrics, without a row's true label.
 
@@ -49,9 +52,9 @@ def estimate_metrics(
     noisy. With plain labels, the values are those of scikit-learn. The intervals are for the
     population that the bags came from.
 
-    The metrics of rows need randomly formed bags. If the bags clearly are not, there is a
-    :class:`~sklearn_llp.exceptions.NonRandomBagsWarning`, those metrics' intervals span all that
-    is possible, and only the metrics of counts are printed.
+    Only randomly formed bags identify the metrics of rows. If the bags clearly are not random,
+    those metrics are expected values given each bag's counts, their intervals span all that is
+    possible, and a :class:`~sklearn_llp.exceptions.NonRandomBagsWarning` says so.
 
     Withheld, sampled and pooled targets, and annotators' answers, give only the three metrics of
     the likelihood. Overlapping reports give no metrics of rows, and their intervals err on the
@@ -74,6 +77,8 @@ def estimate_metrics(
         The classes of `proba`'s columns, for when labels in `y` lack one of them.
     sample_weight : array-like of shape (n_rows,), default=None
         How many labelled rows each row stands for. Bag targets carry their own multiplicity.
+    assume_random_bags : bool, default=False
+        Whether to use the formulas for random bags on any bags. On natural ones they are biased.
 
     Returns
     -------
@@ -106,6 +111,7 @@ def estimate_metrics(
     True
     """
     check_number("confidence", confidence, above=0, below=1)
+    check_flag("assume_random_bags", assume_random_bags)
     (bags, names, rows), table = read_predictions(
         y, proba, classes=classes, sample_weight=sample_weight, needs_counts=None
     )
@@ -117,46 +123,58 @@ def estimate_metrics(
         if bags.reports is not None:  # their weights are discounts, and not copies
             n_rows, n_bags = float(copies_of_rows(bags, rows).sum()), float(bags.n_bags)
         return MetricsReport({}, of_counts, names, n_rows, n_bags, confidence, None)
-    of_rows = row_metrics(RowMeans(table, bags, matrix), confidence)
-    not_random = check_assumptions(table, bags, "The metrics of rows")
-    if not_random:
-        highest = {"log_loss": np.inf, "confusion_matrix": bags.total_size}
-        highest["brier_score"] = 1.0 if bags.n_classes == 2 else 2.0
-        of_rows = {name: _unknown(each, highest.get(name, 1.0)) for name, each in of_rows.items()}
+    finding = Finding() if assume_random_bags else departure_from_random(table, bags)
+    if finding.is_clear:
+        of_rows, not_random = _of_natural_bags(table, bags, matrix, finding.words), finding.words
+    else:
+        of_rows, not_random = row_metrics(RowMeans(table, bags, matrix), confidence), None
+    warn_if_little_data(bags, "The metrics")
     return MetricsReport(
         of_rows, of_counts, names, bags.total_size, bags.total_bags, confidence, not_random
     )
 
 
-def check_assumptions(
-    proba: Array, bags: Bags, what: str, *, warn_of_few: bool = True
-) -> str | None:
-    """Warn of too little data, or of bags that are not random. Give the evidence for the latter."""
-    if warn_of_few:
-        warn_if_few(bags.total_bags, f"{what} rest")
-        warn_of_survey_weights(bags)
-    if bags.n_rows == bags.n_bags:  # each count is that of one kind of row, so nothing is assumed
-        return None
+def warn_if_little_data(bags: Bags, what: str) -> None:
+    """Warn if the bags, or the rows of a class, are too few for intervals to hold their level."""
+    warn_if_few(bags.total_bags, f"{what} rest")
+    warn_of_survey_weights(bags)
     in_class = bags.total_size * bags.prior
     rarest = in_class[in_class > 0].min()
-    if warn_of_few and rarest < _FEW_ROWS - 1e-6 and bags.total_bags >= FEW_BAGS:
+    if bags.n_rows > bags.n_bags and rarest < _FEW_ROWS - 1e-6 and bags.total_bags >= FEW_BAGS:
         warn(
             f"{what} rest on only {rarest:.2g} rows of the rarest class, so their intervals may "
             f"be too narrow. Use enough bags to hold at least {_FEW_ROWS} such rows.",
             UninformativeBagsWarning,
         )
+
+
+def departure_from_random(proba: Array, bags: Bags) -> Finding:
+    """Test whether the probabilities and the counts vary between bags as chance would have it."""
+    if bags.n_rows == bags.n_bags:  # each count is that of one kind of row, so nothing is assumed
+        return Finding()
     columns = link.outputs(proba)
     names = ["the predicted probability"] * columns.shape[1]
-    finding = strongest([columns_between_bags(columns, bags, names), counts_between_bags(bags)])
-    if not finding.is_clear:
-        return None
+    return strongest([columns_between_bags(columns, bags, names), counts_between_bags(bags)])
+
+
+def expected_means(proba: Array, bags: Bags, matrix: Array | None) -> RowMeans:
+    """Give means over the rows that do not need random bags, but rest on a model of them."""
+    return RowMeans(proba, likely_labels(as_logits(proba), bags, matrix))
+
+
+def _of_natural_bags(
+    proba: Array, bags: Bags, matrix: Array | None, evidence: str
+) -> dict[str, Estimate]:
     warn(
-        f"{what} need bags that were formed at random, and these were not: {finding.words}. Do "
-        "not rely on them. Judge the model by bag_log_loss, by the 'likelihood_gain' and "
-        "'count_slope' of estimate_metrics, or by ProportionDisplay, which hold for any bags.",
+        f"The bags were not formed at random: {evidence}. So the metrics of rows have no "
+        "intervals, and assume that the probabilities mean the same within bags as between them. "
+        "'bag_log_loss' and the other metrics of counts hold for any bags.",
         NonRandomBagsWarning,
     )
-    return finding.words
+    highest = {"log_loss": np.inf, "confusion_matrix": bags.total_size}
+    highest["brier_score"] = 1.0 if bags.n_classes == 2 else 2.0
+    estimates = row_metrics(expected_means(proba, bags, matrix), 0.95)
+    return {name: _unknown(each, highest.get(name, 1.0)) for name, each in estimates.items()}
 
 
 def _unknown(estimate: Estimate, highest: float) -> Estimate:

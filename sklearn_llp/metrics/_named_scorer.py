@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sklearn_llp._parameters import check_choice
+from sklearn_llp._parameters import check_choice, check_flag
 from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.supervision import require_counts
@@ -14,7 +14,7 @@ from sklearn_llp._validation.noise_matrix import check_rates, noise_matrix
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
 from sklearn_llp.metrics._count_metrics import OF_LIKELIHOOD, count_metrics
-from sklearn_llp.metrics._estimate import check_assumptions
+from sklearn_llp.metrics._estimate import departure_from_random, expected_means
 from sklearn_llp.metrics._likelihood import bag_log_loss
 from sklearn_llp.metrics._predictions import read_predictions
 from sklearn_llp.metrics._row_metrics import row_metrics
@@ -34,7 +34,9 @@ _METRIC_OF |= {f"{name}_macro": name for name in ("precision", "recall", "f1")}
 _METRIC_OF |= {"roc_auc_ovr": "roc_auc"}
 
 
-def bag_scorer(name: str, *, noise_rates: Any = None) -> "_NamedScorer":
+def bag_scorer(
+    name: str, *, noise_rates: Any = None, assume_random_bags: bool = False
+) -> "_NamedScorer":
     """Make a scorer that estimates a metric from bags, for scikit-learn's own tools.
 
     Parameters
@@ -42,9 +44,9 @@ def bag_scorer(name: str, *, noise_rates: Any = None) -> "_NamedScorer":
     name : str
         Any number that :func:`estimate_metrics` gives, such as "accuracy", "roc_auc" or "f1", or
         one of "neg_log_loss", "neg_brier_score", "precision_macro", "recall_macro", "f1_macro"
-        and "roc_auc_ovr". The metrics of rows need random bags, and warn of others. Those of the
-        likelihood take any targets.
-    noise_rates : float, dict or array-like of shape (n_classes, n_classes), default=None
+        and "roc_auc_ovr". On bags that do not look random, a metric of rows is its expected value
+        given the counts. The metrics of the likelihood take any targets.
+    noise_rates, assume_random_bags
         As in :func:`estimate_metrics`.
 
     Returns
@@ -70,13 +72,15 @@ def bag_scorer(name: str, *, noise_rates: Any = None) -> "_NamedScorer":
     check_choice("The metric's name", name, _METRIC_OF)
     if noise_rates is not None:
         check_rates(noise_rates)
-    return _NamedScorer(name, noise_rates)
+    check_flag("assume_random_bags", assume_random_bags)
+    return _NamedScorer(name, noise_rates, assume_random_bags)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _NamedScorer(AsksForWeights, Stored):
     name: str
     noise_rates: Any = None
+    assume_random_bags: bool = False
 
     def __call__(
         self, estimator: Any, X: Any, y_true: Any, sample_weight: ArrayLike | None = None
@@ -91,9 +95,12 @@ class _NamedScorer(AsksForWeights, Stored):
             require_counts(bags, repr(self))
         matrix = None if self.noise_rates is None else noise_matrix(self.noise_rates, classes)
         if is_of_rows:
-            means = RowMeans(table, bags, matrix)
+            is_random = self.assume_random_bags or (
+                bags.total_bags >= 2 and not departure_from_random(table, bags).is_probable
+            )
+            is_exact = bags.n_rows == bags.n_bags
+            means = (RowMeans if is_random or is_exact else expected_means)(table, bags, matrix)
             estimates = row_metrics(means, 0.95, macro=self.name.endswith("_macro"))
-            check_assumptions(table, bags, f"The scores of {self.name!r}", warn_of_few=False)
         else:
             estimates = count_metrics(table if matrix is None else table @ matrix, bags, 0.95)
         value = estimates[metric].value
@@ -109,4 +116,5 @@ class _NamedScorer(AsksForWeights, Stored):
 
     def __repr__(self) -> str:
         rates = "" if self.noise_rates is None else f", noise_rates={self.noise_rates!r}"
-        return f"bag_scorer({self.name!r}{rates})"
+        assumed = ", assume_random_bags=True" if self.assume_random_bags else ""
+        return f"bag_scorer({self.name!r}{rates}{assumed})"

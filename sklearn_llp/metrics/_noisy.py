@@ -10,12 +10,15 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._nested import final_step
 from sklearn_llp._objectives.losses import LogLoss
 from sklearn_llp._objectives.noisy import unbiased
-from sklearn_llp._statistics.randomness_test import counts_between_bags
+from sklearn_llp._parameters import check_flag
+from sklearn_llp._statistics.randomness_test import Finding, counts_between_bags
+from sklearn_llp._statistics.recalibration import likely_labels
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._validation.columns import locate
 from sklearn_llp._validation.noise_matrix import check_rates, noise_matrix
 from sklearn_llp.metrics._likelihood import bag_likelihood_scorer, bag_log_loss
+from sklearn_llp.metrics._predictions import as_logits
 from sklearn_llp.metrics._scorer import AsksForWeights
 
 _Scorer = TypeVar("_Scorer")
@@ -75,17 +78,22 @@ def noisy_likelihood_scorer(
     return -bag_log_loss(y, proba, classes=estimator.classes_, sample_weight=sample_weight)
 
 
-def noisy_accuracy_scorer(noise_rates: Any) -> "_NoisyAccuracy":
+def noisy_accuracy_scorer(
+    noise_rates: Any, *, assume_random_bags: bool = False
+) -> "_NoisyAccuracy":
     """Make a scorer that estimates accuracy on the true classes, without bias, from noisy labels.
 
     The same rates judge every candidate, so it suits a search over ``alpha``, or over any other
-    classifiers. An estimate can fall outside [0, 1]. Bags must have been formed at random.
+    classifiers. An estimate can fall outside [0, 1]. On bags that do not look random, it is
+    the expected accuracy given their counts, which needs ``predict_proba``.
 
     Parameters
     ----------
     noise_rates : float, dict or array-like of shape (n_classes, n_classes)
         As in :class:`~sklearn_llp.NoisyLabelClassifier`. If they are unknown, fit that first and
         pass its ``noise_matrix_``.
+    assume_random_bags : bool, default=False
+        As in :func:`estimate_metrics`.
 
     Returns
     -------
@@ -108,26 +116,37 @@ def noisy_accuracy_scorer(noise_rates: Any) -> "_NoisyAccuracy":
         )
     # A search would turn this error into NaN scores, and then pick its first candidate.
     check_rates(noise_rates)
-    return _NoisyAccuracy(noise_rates)
+    check_flag("assume_random_bags", assume_random_bags)
+    return _NoisyAccuracy(noise_rates, assume_random_bags)
 
 
 @dataclass(frozen=True, eq=False)
 class _NoisyAccuracy(AsksForWeights, Stored):
     noise_rates: Any
+    assume_random_bags: bool = False
 
     def __call__(
         self, estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None
     ) -> float:
         classes = np.asarray(estimator.classes_)
         codes = locate(np.asarray(estimator.predict(X)), classes)
-        bags, classes, rows = read_supervision(
+        bags, classes, kept = read_supervision(
             y, sample_weight=sample_weight, n_rows=len(codes), classes=classes, purpose="score"
         )
-        if bags.sizes.max() >= 2:
-            counts_between_bags(bags).warn_against("noisy_accuracy_scorer")
-        corrected = unbiased(LogLoss(), noise_matrix(self.noise_rates, classes))
-        soft_labels = replace(corrected, may_shift=False).prepare(bags).soft_labels(bags)
-        hits = soft_labels[bags.index, codes if rows is None else codes[rows]]
+        matrix, rows = (
+            noise_matrix(self.noise_rates, classes),
+            slice(None) if kept is None else kept,
+        )
+        is_tested = bags.sizes.max() >= 2 and not self.assume_random_bags
+        finding = counts_between_bags(bags) if is_tested else Finding()
+        if finding.is_probable and hasattr(estimator, "predict_proba"):
+            logits = as_logits(np.asarray(estimator.predict_proba(X))[rows])
+            soft_labels = likely_labels(logits, bags, matrix).soft_labels
+        else:
+            finding.refuse("Without predict_proba, noisy_accuracy_scorer")
+            corrected = replace(unbiased(LogLoss(), matrix), may_shift=False)
+            soft_labels = bags.spread(corrected.prepare(bags).soft_labels(bags))
+        hits = soft_labels[np.arange(bags.n_rows), codes[rows]]
         return float(bags.by_row_weight(hits).sum() / bags.total_size)
 
 

@@ -23,8 +23,8 @@ class MetricsReport(Stored, PrintsAsTables, Mapping[str, Estimate]):
     Attributes
     ----------
     row_metrics : dict of Estimate
-        The metrics of rows, which need random bags. It is empty unless the targets are one
-        report of counts.
+        The metrics of rows, whose intervals need random bags. It is empty unless the targets are
+        one report of counts.
     count_metrics : dict of Estimate
         The metrics of counts, which do not.
     classes : ndarray of shape (n_classes,)
@@ -66,8 +66,9 @@ class MetricsReport(Stored, PrintsAsTables, Mapping[str, Estimate]):
             return [f"{title} {_NO_ROW_METRICS}", counts]
         if self.not_random:
             return [
-                f"{title} The bags are not random: {self.not_random}. So they cannot tell the "
-                "accuracy, or any other metric of rows. These metrics still hold:",
+                f"{title} The bags are not random: {self.not_random}. So the metrics of rows "
+                "are expected values given the counts, and have no intervals.",
+                [line[:2] for line in self._table("of rows", self.row_metrics)],
                 counts,
             ]
         scope = f"for class {self.classes[1]}" if len(self.classes) == 2 else "macro averages"

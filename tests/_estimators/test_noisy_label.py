@@ -30,7 +30,7 @@ from sklearn_llp import (
     bag_targets,
 )
 from sklearn_llp.datasets import flip_labels
-from sklearn_llp.exceptions import NoiseRatesWarning, NonRandomBagsWarning
+from sklearn_llp.exceptions import NoiseRatesWarning
 from sklearn_llp.metrics import noisy_accuracy_scorer, noisy_likelihood_scorer
 from sklearn_llp.model_selection import noise_rate_grid
 from sklearn_llp.models import Linear
@@ -238,12 +238,6 @@ def test_rates_that_contradict_the_labels_warn(method):
     assert np.isfinite(estimator.predict_proba(X)).all()
 
 
-def test_the_unbiased_method_warns_of_natural_bags():
-    ids = np.argsort(np.argsort(X[:, 0])) // 20
-    with pytest.warns(NonRandomBagsWarning, match="unbiased"):
-        NoisyLabelClassifier(noise_rates=RATES, method="unbiased").fit(X, ids, shares(ids, NOISY))
-
-
 @pytest.mark.filterwarnings("ignore:noise_rates contradict")
 @pytest.mark.parametrize("routing", [False, True])
 def test_a_search_through_a_pipeline_finds_the_rates(routing):
@@ -301,13 +295,6 @@ def test_noisy_accuracy_is_unbiased(bag_size):
     y = y if bag_size == 1 else bag_targets(ids, shares(ids, y, 3))
     estimate = noisy_accuracy_scorer(rates)(estimator, rows, y)
     assert estimate == pytest.approx(estimator.score(rows, labels), abs=0.008 * bag_size**0.5)
-
-
-def test_noisy_accuracy_warns_of_natural_bags():
-    ids = np.argsort(np.argsort(LABELS, kind="stable")) // 20
-    estimator = LogisticRegression().fit(X, LABELS)
-    with pytest.warns(NonRandomBagsWarning, match="noisy_accuracy_scorer"):
-        noisy_accuracy_scorer(RATES)(estimator, X, bag_targets(ids, shares(ids, NOISY)))
 
 
 @pytest.mark.parametrize(

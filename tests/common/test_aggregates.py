@@ -57,7 +57,6 @@ def test_laplace_noise_on_small_counts_leaves_the_rates_unbiased(estimator, scal
     np.testing.assert_allclose(1000 * rates, exact.mean(axis=1), rtol=0.01)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn_llp.exceptions.NonRandomBagsWarning")
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("estimator", TAKE_NOISE, ids=repr)
 def test_noise_and_its_opposite_cancel(estimator, n_classes):
@@ -71,6 +70,8 @@ def test_noise_and_its_opposite_cancel(estimator, n_classes):
     def fit(first, second):
         halves = [bag_targets(ids, counts=each, count_noise=2**0.5) for each in (first, second)]
         model = clone(estimator).set_params(model=Linear(l2=20.0))
+        if "assume_random_bags" in model.get_params():  # without noise, the counts are too alike
+            model.set_params(assume_random_bags=True)
         return model.fit(np.vstack([X, X]), np.concatenate(halves)).predict_proba(X)
 
     assert (counts + noise).min() < 0 and (counts + noise).max() > 4

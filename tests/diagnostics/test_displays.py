@@ -19,7 +19,6 @@ from sklearn_llp.diagnostics import (
     ProportionDisplay,
     TrainingHistoryDisplay,
 )
-from sklearn_llp.exceptions import NonRandomBagsWarning
 
 DISPLAYS = [ProportionDisplay, BagRocCurveDisplay, BagCalibrationDisplay]
 pytestmark = pytest.mark.filterwarnings("error::sklearn_llp.exceptions.BagWarning")
@@ -139,8 +138,9 @@ def test_only_the_curves_of_rows_need_random_bags():
     y = bag_targets(ids, shares(ids, labels))
     ProportionDisplay.from_predictions(y, proba)
     for kind in (BagRocCurveDisplay, BagCalibrationDisplay):
-        with pytest.warns(NonRandomBagsWarning, match="ProportionDisplay"):
-            assert "NOT VALID" in legend(kind.from_predictions(y, proba))[0]
+        with pytest.raises(ValueError, match="ProportionDisplay"):
+            kind.from_predictions(y, proba)
+        assert "NOT VALID" in legend(kind.from_predictions(y, proba, assume_random_bags=True))[0]
 
 
 def test_what_cannot_be_drawn_is_refused(monkeypatch):

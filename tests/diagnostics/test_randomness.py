@@ -1,4 +1,4 @@
-"""The test of whether bags are random, and the warning that rests on it."""
+"""The test of whether bags are random, and the refusal that rests on it."""
 
 import itertools
 import warnings
@@ -16,9 +16,9 @@ from sklearn_llp import (
 )
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._statistics import randomness_test
-from sklearn_llp._statistics.random_bags import warn_if_not_random
+from sklearn_llp._statistics.random_bags import require_random_bags
 from sklearn_llp.diagnostics import check_random_bags
-from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
+from sklearn_llp.exceptions import UninformativeBagsWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -103,12 +103,12 @@ def test_every_kind_of_feature_is_read(form):
     assert result.features_p_value < 1e-12 < 0.01 < result.counts_p_value
     assert check_random_bags(X, bag_ids=grouped).p_value == result.features_p_value
     assert not result.looks_random and "BagLikelihoodClassifier" in repr(result)
-    with pytest.warns(NonRandomBagsWarning, match="^This needs"):
-        warn_if_not_random(X, bag_table(grouped, labels, 2), "This")
+    with pytest.raises(ValueError, match=r"^This needs"):
+        require_random_bags(X, bag_table(grouped, labels, 2), "This")
 
     shuffled = rng.permutation(grouped)
     assert check_random_bags(X, shuffled, shares(shuffled, labels)).looks_random
-    warn_if_not_random(X, bag_table(shuffled, labels, 2), "This")
+    require_random_bags(X, bag_table(shuffled, labels, 2), "This")
 
 
 @pytest.mark.parametrize("size", [2, 50, 10_000])
@@ -116,10 +116,10 @@ def test_a_sample_of_many_rows_is_enough(size):
     rng = np.random.default_rng(3)
     X, labels = np.sort(rng.normal(size=(60_000, 2)), axis=0), rng.integers(2, size=60_000)
     ids = np.arange(60_000) // size
-    warn_if_not_random(X, bag_table(rng.permutation(ids), labels, 2), "This")
-    warn_if_not_random(X, Bags.from_labels(labels, 2), "This")
-    with pytest.warns(NonRandomBagsWarning, match="feature"):
-        warn_if_not_random(X, bag_table(ids, labels, 2), "This")
+    require_random_bags(X, bag_table(rng.permutation(ids), labels, 2), "This")
+    require_random_bags(X, Bags.from_labels(labels, 2), "This")
+    with pytest.raises(ValueError, match="feature"):
+        require_random_bags(X, bag_table(ids, labels, 2), "This")
 
 
 @pytest.mark.parametrize("proportions", [np.full(200, 0.5), np.resize([0.1, 0.9], 200)])
@@ -152,14 +152,14 @@ def test_labels_and_a_single_bag_give_no_evidence():
         check_random_bags(labels)
 
 
-def test_only_the_methods_that_need_random_bags_warn():
+def test_only_the_methods_that_need_random_bags_refuse_others():
     X, labels = linear_data(600)
     ids = np.argsort(np.argsort(X[:, 0])) // 6
     y = bag_targets(ids, shares(ids, labels))
     for needs in (EasyLLPClassifier(), NoisyLabelClassifier(noise_rates=0.1, method="unbiased")):
-        with pytest.warns(NonRandomBagsWarning, match="BagLikelihoodClassifier") as record:
+        with pytest.raises(ValueError, match=r"BagLikelihoodClassifier.*assume_random_bags"):
             needs.fit(X, y)
-        assert record[0].filename == __file__
+        assert needs.set_params(assume_random_bags=True).fit(X, y).score(X, labels) > 0.6
     BagLikelihoodClassifier().fit(X, y)
 
 

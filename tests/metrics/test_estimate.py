@@ -219,8 +219,9 @@ def test_natural_bags_get_a_warning_and_the_metrics_that_hold():
     with pytest.warns(NonRandomBagsWarning, match="bag_log_loss"):
         right, timid = (estimate_metrics(y, 1 / (1 + np.exp(-s * logits))) for s in (1, 0.4))
     assert (right["accuracy"].low, right["accuracy"].high) == (0, 1)
-    assert 0 <= right["accuracy"].value <= 1
-    assert "balanced_accuracy" not in repr(right) and "not random" in repr(right)
+    for report in (right, timid):
+        assert report["accuracy"].value == pytest.approx(np.mean((logits > 0) == labels), abs=0.02)
+    assert "not random" in repr(right)
     assert right["likelihood_gain"].low > timid["likelihood_gain"].value > 0
     for name, ideal in {"count_bias": 0, "count_slope": 1, "count_dispersion": 1}.items():
         assert abs(right[name].value - ideal) < 3 * right[name].standard_error

@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
 from sklearn_llp import BagLikelihoodClassifier, bag_targets
 from sklearn_llp._statistics.count_errors import _estimate_accuracy, accuracy_from_counts
+from sklearn_llp._training.data import InMemoryData
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.metrics import bag_likelihood_scorer, bag_log_loss
 from sklearn_llp.model_selection import BagKFold
@@ -40,11 +41,9 @@ def test_score_is_unbiased_with_unequal_bags_and_unequal_noise(n_classes):
         bags = bag_table(rng.permutation(index), labels, n_classes, noise=deviation**2)
         noise = deviation[:, None] * rng.normal(size=(6, n_classes))
         noise = noise[:, :1] * [-1, 1] if n_classes == 2 else noise - noise.mean(1, keepdims=True)
-        scores.append(
-            accuracy_from_counts(
-                predicted, bags.with_arrays({"counts": bags.observed.counts + noise})
-            )
-        )
+        noisy = bags.with_arrays({"counts": bags.observed.counts + noise})
+        errors = bags.total(np.eye(n_classes)[predicted]) - noisy.observed.counts
+        scores.append(_estimate_accuracy(errors, noisy))
     error = np.std(scores) / np.sqrt(len(scores))
     assert abs(np.mean(scores) - np.mean(predicted == labels)) < 3 * error < 0.05
 
@@ -58,8 +57,9 @@ def test_score_counts_weights_and_multiplicities_as_copies():
     again = rows[index[rows] == 0]
     both = np.concatenate([rows, again])
     expanded = bag_table(np.append(index[rows], np.full(len(again), 4)), labels[both], 3)
-    expected = accuracy_from_counts(predicted[both], expanded)
-    assert accuracy_from_counts(predicted, collapsed) == pytest.approx(expected)
+    logits = np.eye(3)[predicted]
+    expected = accuracy_from_counts(InMemoryData(logits[both], expanded))
+    assert accuracy_from_counts(InMemoryData(logits, collapsed)) == pytest.approx(expected)
 
 
 def test_bag_log_loss_is_close_to_enumeration():

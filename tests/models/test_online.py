@@ -124,7 +124,6 @@ def test_radius_gives_the_constrained_optimum():
     assert_allclose(estimator.coef_[0], best.x[:-1], atol=0.03)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn_llp.exceptions.NonRandomBagsWarning")
 def test_pick_one_is_algorithm_1():
     """Each bag's rows are alike here, so the row that is picked does not matter."""
     k, prior, rows, proportions = 4, 0.4, X[:60], SHARES[:60]
@@ -135,7 +134,11 @@ def test_pick_one_is_algorithm_1():
 
     model = OnlineLinear(0.6, 0.5, **PLAIN)
     estimator = EasyLLPClassifier(
-        model, sampling="pick_one", class_prior=prior, variance_reduction=False
+        model,
+        sampling="pick_one",
+        class_prior=prior,
+        variance_reduction=False,
+        assume_random_bags=True,
     )
     for part in (slice(0, 100), slice(100, 240)):
         estimator.partial_fit(rows[IDS[part]], IDS[part], SHARES[IDS[part]])

@@ -1,0 +1,102 @@
+"""Each row's likely class in natural bags, for judging a model where no label is seen.
+
+Counts do not identify a model's accuracy on natural bags. The estimate here is its agreement with
+each row's posterior. A model's own posterior would flatter one that is too sure, so a random
+intercept model is first fitted to the bags, with the logits as its only covariate. That is Platt
+scaling. It assumes that the logits mean the same within bags as between them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives.bag_effect import with_effect
+from sklearn_llp._objectives.base import Likelihood, likelihood_of
+from sklearn_llp._objectives.noisy import forward
+from sklearn_llp._objectives.residuals import LARGEST_EFFECT
+from sklearn_llp._training.data import Data, InMemoryData
+
+#: The centre and deviation of a vague normal prior on the logarithm of the bag effect.
+_EFFECT_PRIOR = (np.log(0.5), 1.5)
+#: The logits' deviation has a prior of unit width about its present value, up to this. A count's
+#: variance rewards steep logits, which only the prior holds back where bags are few.
+_STEEPEST = 4.0
+_INTERCEPT_DEVIATION = 10.0
+_NUDGE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Recalibration:
+    """A slope and intercepts for some logits, and the likelihood that they were fitted under."""
+
+    slope: float
+    intercept: Array
+    likelihood: Likelihood
+
+    def posterior(self, logits: Array, bags: Bags) -> Array:
+        """Give each row's probability of each class, given its bag's counts."""
+        return self.likelihood.posterior(self.slope * _contrasts(logits) + self.intercept, bags)
+
+
+def recalibrate(logits: Data, noise_matrix: Array | None = None) -> Recalibration:
+    """Find the likeliest slope, intercepts and bag effect, under priors that one bag can bear."""
+    logits = logits.sample or logits
+    bags, plain = logits.bags, likelihood_of(logits.bags.observed)
+    plain = plain if noise_matrix is None else forward(noise_matrix, plain)
+    mean, squares = np.divide(logits.sum(_moments), bags.total_size)
+    spread = float(np.sqrt(max(np.mean(squares - mean**2), 0.0)))
+    unit = spread if spread > 1e-6 * (1 + np.abs(mean).max()) else np.inf
+
+    # The parameters are the log of the effect, the logits' deviation, and the logits' means.
+    centre = np.array([_EFFECT_PRIOR[0], min(spread, _STEEPEST), *plain.start(bags)])
+    deviations = np.array([_EFFECT_PRIOR[1], 1.0, *np.full(len(mean), _INTERCEPT_DEVIATION)])
+
+    def unpack(params: Array) -> Recalibration:
+        slope = params[1] / unit
+        likelihood = with_effect(plain, float(np.exp(params[0])))
+        return Recalibration(slope, params[2:] - slope * mean, likelihood)
+
+    def penalised_loss(params: Array) -> tuple[float, Array]:
+        nudged = with_effect(plain, float(np.exp(params[0] + _NUDGE)))
+        loss, by_effect, by_slope, by_means = logits.sum(_evaluate, unpack(params), nudged, mean)
+        distances = (params - centre) / deviations
+        gradient = np.array([by_effect, by_slope / unit, *by_means]) + distances / deviations
+        return (loss + distances @ distances / 2) / bags.total_bags, gradient / bags.total_bags
+
+    start = np.array([centre[0], min(spread, 1.0), *centre[2:]])
+    bounds = [(np.log(0.01), np.log(LARGEST_EFFECT)), *[(None, None)] * (1 + len(mean))]
+    options = {"maxfun": 40, "ftol": 1e-5}
+    best = minimize(
+        penalised_loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
+    return unpack(best.x)
+
+
+def likely_labels(logits: Array, bags: Bags, noise_matrix: Array | None = None) -> Bags:
+    """Make a bag of one of each row, whose soft label is its recalibrated posterior."""
+    posterior = recalibrate(InMemoryData(logits, bags), noise_matrix).posterior(logits, bags)
+    return Bags.from_soft_labels(posterior, bags.row_copies)
+
+
+def _contrasts(logits: Array) -> Array:
+    """Remove what all of a row's class logits share, which means nothing."""
+    return logits if logits.shape[1] == 1 else logits - logits.mean(axis=1, keepdims=True)
+
+
+def _moments(logits: Array, bags: Bags) -> tuple[Array, Array]:
+    contrasts = _contrasts(logits)
+    return bags.row_copies @ contrasts, bags.row_copies @ contrasts**2
+
+
+def _evaluate(
+    logits: Array, bags: Bags, at: Recalibration, nudged: Likelihood, mean: Array
+) -> tuple[float, float, float, Array]:
+    """Give the loss, and its derivatives by the log of the effect, the slope and the means."""
+    contrasts = _contrasts(logits)
+    moved = at.slope * contrasts + at.intercept
+    loss, gradient = at.likelihood(moved, bags)
+    by_effect = (nudged(moved, bags)[0] - loss) / _NUDGE
+    return loss, by_effect, np.sum(gradient * (contrasts - mean)), gradient.sum(axis=0)
