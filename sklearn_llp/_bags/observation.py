@@ -33,6 +33,11 @@ class Observation(Stored, ABC):
         return False
 
     @property
+    def gives_totals(self) -> bool:
+        """Whether `totals` and `noise` hold each bag's total of a number, not of a class."""
+        return False
+
+    @property
     def has_annotators(self) -> bool:
         """Whether these are the answers of named annotators."""
         return False

@@ -32,7 +32,15 @@ from sklearn_llp.models._linear.terms import Terms
 Learnt: TypeAlias = dict[str, Any]
 
 #: The fitted attributes whose names do not end in an underscore. Stored files hold these names.
-_PRIVATE_STATE = ("_fitted", "_logit_scale", "_bags_seen", "_stated_classes", "_effect")
+_PRIVATE_STATE = (
+    "_fitted",
+    "_logit_scale",
+    "_bags_seen",
+    "_stated_classes",
+    "_effect",
+    "_family",
+    "_scale",
+)
 
 
 def learns_in_batches(estimator: "BagEstimator") -> bool:
@@ -269,7 +277,7 @@ class HasBagEffect:
 
     @property
     def bag_effect_(self) -> float:
-        """The deviation of the bags' unseen effects, in logits."""
+        """The deviation of the bags' unseen effects, on the scale of the model's outputs."""
         if "_fitted" not in vars(self):
             raise AttributeError("bag_effect_ is known only after fit.")
         return self._effect

@@ -36,7 +36,8 @@ class EmpiricalBayes:
     def __init__(
         self, solver: Solver, prior: Prior, free: FreeParameters | None, *, follows: bool, seed: int
     ) -> None:
-        self.solver, self.prior, self.free = solver, prior, free
+        self.solver, self.free = solver, free
+        self.prior = prior.beside(solver.problem.objective.deviance_scale)
         #: Whether the objective is the likelihood whose parameters are free.
         self._follows, self._seed = follows, seed
         self._held_out: HeldOutFits | None = None
@@ -90,7 +91,8 @@ class EmpiricalBayes:
         inflation = max((optimism + caution) / (total + caution), _LEAST_INFLATION)
         # A count says little of how steep the logits are, since a steeper fit explains its
         # variance too. So bags, unlike labels, also get a prior against steep ones.
-        if pooled := max(0.0, 1 - bags.total_bags / bags.total_size):
+        pooled = max(0.0, 1 - bags.total_bags / bags.total_size)
+        if pooled and solver.problem.objective.rewards_steepness:
             steepness = solver.problem.logit_variance(solver.params) / _LOGIT_VARIANCE
             inflation += pooled * steepness / (total + 1)
         self.prior, steps = self.prior.updated(sizes / inflation, freedom, pace)
@@ -108,6 +110,7 @@ class EmpiricalBayes:
         if self._follows and (move or earlier is not free.data):
             problem = solver.problem.changed(data=free.data, objective=free.for_training)
             self.solver = solver.changed(problem)
+            self.prior = self.prior.beside(problem.objective.deviance_scale)
         return move
 
     def _drop_idle_families(self, freedom: Array) -> None:

@@ -72,6 +72,7 @@ def fit_glm(
             prior = given or automatic_prior()
             if task.objective.has_free_parameters:
                 data, prior = with_context(data, prior, automatic_prior, seed)
+            data = data.bag_means() if task.objective.reads_only_means else data
             problem = _problem(data, task.objective, task, options, advance)
             outcome = _fit_likelihood(problem, task, prior, options)
         else:
@@ -165,7 +166,7 @@ def _free_parameters(
 ) -> FreeParameters | None:
     if not likelihood.has_free_parameters:
         return None
-    if data.has_disjoint_bags:
+    if data.has_disjoint_bags or data.bags.observed.gives_totals:
         return FreeParameters(likelihood, data)
     return EffectsByReport(likelihood, data, constant) if follows else None
 

@@ -57,34 +57,40 @@ class FreeParameters:
         # A small count is skewed, so it must also be as unlikely as its distance suggests.
         unlikely = np.sqrt(2 * np.maximum(residuals.losses, 0))
         self._distances = np.minimum(z, unlikely) * (bags.sizes > 1)
-        trust = 1 / np.maximum(self._distances / _OUTLYING, 1) ** 2
+        trust = 1 / np.maximum(self._distances / self.likelihood.tail_factor / _OUTLYING, 1) ** 2
         before = self.data.bags.bag_copies
         # Noise may have heavy tails of its own, and weights would then bias the fit.
-        if bags.observed.is_exact and (trust.min() < 1 or self.weights is not None):
+        if _is_without_noise(bags.observed) and (trust.min() < 1 or self.weights is not None):
             self.weights = bags.bag_copies * trust
             self.data, logits = (each.reweighted(self.weights) for each in (self._given, logits))
 
         def loss(likelihood: Likelihood) -> float:
             return float(logits.sum(summed_loss, likelihood, 1.0)[0])
 
-        fit = FitSoFar(logits.bags, residuals, leverages, loss)
+        fit = FitSoFar(logits.bags, residuals, leverages, loss, logits.for_each_bag)
         self.likelihood, move = self.likelihood.refit(fit)
         reweighting = np.log((before + 1e-300) / (self.data.bags.bag_copies + 1e-300))
         return float(move + np.sum(reweighting) / np.sqrt(bags.n_bags) / 4)
 
     def warn_of_wild_bags(self) -> None:
         bags, distances = self._given.bags, self._distances
-        wild = np.argsort(-distances)[: np.count_nonzero(distances > _WILD)]
+        limit = _WILD * self.likelihood.tail_factor
+        wild = np.argsort(-distances)[: np.count_nonzero(distances > limit)]
         if len(wild) and bags.ids is not None:
             shown = ", ".join(f"{show(bags.ids[bag])} ({distances[bag]:.0f})" for bag in wild[:5])
+            what = "total" if bags.observed.gives_totals else "count"
             more = ", ..." if len(wild) > 5 else ""
             warn(
-                f"{len(wild)} of {bags.n_bags} bags have a count that is wildly out of line. With "
+                f"{len(wild)} of {bags.n_bags} bags have a {what} that is wildly out of line. With "
                 f"their distances in standard deviations, they are bag {shown}{more}. Check them "
                 "for a typing error or a mismatched id. "
                 "sklearn_llp.diagnostics.bag_residuals lists every bag.",
                 BagWarning,
             )
+
+
+def _is_without_noise(observed: Any) -> bool:
+    return observed.is_exact or (observed.gives_totals and observed.noise is None)
 
 
 class EffectsByReport(FreeParameters):

@@ -35,11 +35,14 @@ class Prior:
     #: The column of each of the first coefficients, and each column's factor.
     columns: Array = field(default_factory=lambda: np.empty(0, np.intp))
     factors: Array = field(default_factory=lambda: np.empty(0))
+    #: Whether the first family's penalties were given, and so are on the scale of a deviance.
+    is_given: bool = False
 
     @classmethod
     def of_penalties(cls, l2: Array) -> Self:
         """Make a prior that stays as it is."""
-        return cls(l2, np.zeros(len(l2), np.intp), np.ones(1), np.zeros(1, bool), np.zeros(1, bool))
+        never = np.zeros(1, bool)
+        return cls(l2, np.zeros(len(l2), np.intp), np.ones(1), never, never, is_given=True)
 
     @classmethod
     def of_families(
@@ -87,6 +90,11 @@ class Prior:
         """Multiply the penalties by a factor, and keep them from then on."""
         never = np.zeros_like(self.is_fitted)
         return replace(self, base=factor * self.base, is_fitted=never, is_optional=never)
+
+    def beside(self, deviance_scale: float) -> Self:
+        """Keep given penalties in step with a loss that is the deviance over a dispersion."""
+        variances = np.append(deviance_scale, self.variances[1:])
+        return replace(self, variances=variances) if self.is_given else self
 
     def of_first(self, n_terms: int) -> Self:
         return replace(self, base=self.base[:n_terms], families=self.families[:n_terms])

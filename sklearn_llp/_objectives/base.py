@@ -24,6 +24,10 @@ class Objective(ABC):
 
     #: Whether it is a `Likelihood`, so that its curvature measures what the data tell.
     is_likelihood: ClassVar[bool] = False
+    #: Whether a bag's loss depends on its rows' raw outputs only through their mean.
+    reads_only_means: ClassVar[bool] = False
+    #: Whether steeper logits explain an observation's variance too, as they do a count's.
+    rewards_steepness: ClassVar[bool] = True
 
     @abstractmethod
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
@@ -35,6 +39,11 @@ class Objective(ABC):
 
     def scale(self, bags: Bags) -> float:
         """Give the loss's true curvature near the prior, as a share of `curvature`."""
+        return 1.0
+
+    @property
+    def deviance_scale(self) -> float:
+        """The factor from the loss to half the usual deviance, to which a given penalty adds."""
         return 1.0
 
     @property
@@ -93,6 +102,8 @@ class Likelihood(Objective):
     """
 
     is_likelihood = True
+    #: How many times as far out as a count an observation must be, to be taken for an error.
+    tail_factor: ClassVar[float] = 1.0
 
     @property
     def bag_effect(self) -> float:

@@ -57,6 +57,8 @@ class FitSoFar(NamedTuple):
     leverages: Array | float
     #: From any likelihood to the bags' summed loss under it, at the present logits.
     loss: Callable[[Any], float]
+    #: From a function of a block's logits and bags to its entry for each bag.
+    for_each_bag: Callable[..., Array]
 
 
 class NormalApproximation:

@@ -31,7 +31,7 @@ def warn_if_uninformative(bags: Bags) -> None:
 
 def _find_problem(bags: Bags) -> str | None:
     prior, present = bags.positive_prior, bags.is_possible
-    if present.sum() < 2:
+    if present.sum() < 2 and not bags.observed.gives_totals:
         return "All bags hold one and the same class. Add bags with rows of another class."
     if bags.are_labels:
         return None

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn_llp._bags.mixed import counted_part
 from sklearn_llp._targets.contradictions import check_agreement
 from sklearn_llp._targets.cut_bags import whole_bags
-from sklearn_llp._targets.entries import Bag, as_combined_targets, read_targets
+from sklearn_llp._targets.entries import Bag, as_combined_targets, exposures_of, read_targets
 from sklearn_llp._targets.report import CombinedReports, Report, ReportRows, join_reports
 from sklearn_llp._validation.columns import as_column, comes_from, factorize
 
@@ -51,6 +51,7 @@ def combine_targets(*targets: Any) -> np.ndarray:
         raise ValueError("Give combine_targets at least one result of bag_targets.")
     _check_same_index(targets)
     reports, tables, copies, start = [], [], np.full(len(as_column(targets[0], "targets")), -1.0), 0
+    exposure = np.ones(len(copies))
     for number, each in enumerate(targets):
         rows, positions = _read_with_gaps(each, number, len(copies))
         own = rows.report.weights[rows.index] * (
@@ -62,6 +63,9 @@ def combine_targets(*targets: Any) -> np.ndarray:
                 "than an earlier report does. Pass the same multiplicity to each."
             )
         copies[positions] = own
+        if rows.report.observed.gives_totals:
+            given = exposures_of(as_column(each, "targets")[positions])
+            exposure[positions] = 1 if given is None else given
         layers = 0 if rows.reports is None else rows.reports[rows.index]
         table = np.full((np.max(layers) + 1, len(copies)), -1, np.int32)
         table[layers, positions] = start + rows.index
@@ -70,7 +74,9 @@ def combine_targets(*targets: Any) -> np.ndarray:
         start += len(rows.report.sizes)
     copies = np.abs(copies)
     combined = CombinedReports(
-        join_reports(reports), np.vstack(tables), None if np.all(copies == 1) else copies
+        join_reports(reports),
+        np.vstack(tables),
+        *(None if np.all(each == 1) else each for each in (copies, exposure)),
     )
     check_agreement(combined, np.repeat(np.arange(len(tables)), list(map(len, tables))))
     return as_combined_targets(combined)

@@ -19,7 +19,7 @@ class Bag(Stored):
     __slots__ = ("_number", "_report")
     _report: Report | CombinedReports
     _number: int
-    _multiplicity = 1.0
+    _multiplicity = _exposure = 1.0
 
     def __repr__(self) -> str:
         return f"<{self._report.describe(self._number)}>"
@@ -63,8 +63,17 @@ class _CollapsedRow(Bag):
         return hash(_identity(self))
 
 
+class _ExposedRow(_CollapsedRow):
+    """The entry of a row with an exposure, which is a factor in its `_multiplicity`."""
+
+    __slots__ = ("_exposure",)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return *super().__getstate__(), self._exposure
+
+
 _identity = attrgetter("_report", "_number")
-_SLOTS = ("_report", "_number", "_multiplicity")
+_SLOTS = ("_report", "_number", "_multiplicity", "_exposure")
 
 
 def _make_many(kind: type[Bag], count: int, *columns: Any) -> np.ndarray:
@@ -75,7 +84,7 @@ def _make_many(kind: type[Bag], count: int, *columns: Any) -> np.ndarray:
     return bags
 
 
-def as_targets(rows: ReportRows) -> np.ndarray:
+def as_targets(rows: ReportRows, exposure: np.ndarray | None = None) -> np.ndarray:
     """Pack rows into a `y`, with one shared entry for each bag and multiplicity."""
     reports = repeat(rows.report)
     if rows.multiplicity is None:
@@ -83,8 +92,36 @@ def as_targets(rows: ReportRows) -> np.ndarray:
         return _make_many(Bag, n_bags, reports, range(n_bags))[rows.index]
     values, codes, _ = factorize(rows.multiplicity, "multiplicity")
     first, entry_of_row = _first_of_each(rows.index * len(values) + codes)
-    columns = rows.index[first].tolist(), rows.multiplicity[first].tolist()
-    return _make_many(_CollapsedRow, len(first), reports, *columns)[entry_of_row]
+    kind, fields = _CollapsedRow, [rows.index, rows.multiplicity]
+    if exposure is not None:
+        values, codes, _ = factorize(exposure, "exposure")
+        first, entry_of_row = _first_of_each(entry_of_row * len(values) + codes)
+        kind, fields = _ExposedRow, [*fields, exposure]
+    columns = (each[first].tolist() for each in fields)
+    return _make_many(kind, len(first), reports, *columns)[entry_of_row]
+
+
+def exposures_of(y: Any) -> np.ndarray | None:
+    """Give each row's exposure, if `y` holds targets that have any."""
+    if not is_bag_targets(y):
+        return None
+    column = as_column(y, "y")
+    first, entry_of_row = _distinct_entries(column)
+    exposures = np.fromiter(map(_exposure_of, column[first]), float, len(first))
+    return None if np.all(exposures == 1) else exposures[entry_of_row]
+
+
+def _exposure_of(entry: Bag) -> float:
+    report = entry._report
+    if isinstance(report, CombinedReports) and report.exposure is not None:
+        return report.exposure[entry._number]
+    return entry._exposure
+
+
+def _distinct_entries(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # Rows share their entries, so grouping them by address saves visiting an object for each.
+    addresses = np.frombuffer(column.tobytes(), np.uintp)
+    return _first_of_each((addresses - addresses.min()) // column.itemsize)
 
 
 def as_combined_targets(combined: CombinedReports) -> np.ndarray:
@@ -117,9 +154,7 @@ def is_bag_targets(y: Any) -> bool:
 def read_targets(y: Any, name: str = "y") -> ReportRows:
     """Unpack bag targets. They may be a slice, or come from several calls."""
     column = as_column(y, name)
-    # Rows share their entries, so grouping them by address saves visiting an object for each.
-    addresses = np.frombuffer(column.tobytes(), np.uintp)
-    first, entry_of_row = _first_of_each((addresses - addresses.min()) // column.itemsize)
+    first, entry_of_row = _distinct_entries(column)
     entries = column[first]
     try:
         reports = dict.fromkeys(map(attrgetter("_report"), entries), 0)
@@ -132,7 +167,7 @@ def read_targets(y: Any, name: str = "y") -> ReportRows:
         ) from None
     index = np.fromiter(map(attrgetter("_number"), entries), np.intp, len(entries))
     multiplicity = None
-    if _CollapsedRow in set(map(type, entries)):
+    if {_CollapsedRow, _ExposedRow} & set(map(type, entries)):
         multiplicity = np.fromiter(map(attrgetter("_multiplicity"), entries), float, len(entries))
         multiplicity = multiplicity[entry_of_row]
     if CombinedReports in set(map(type, reports)):

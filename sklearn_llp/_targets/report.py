@@ -71,6 +71,8 @@ class CombinedReports(Stored):
     bags: np.ndarray
     #: How many identical rows each row stands for, or None for ones.
     copies: np.ndarray | None
+    #: Each row's exposure, which is a factor in its copies, or None for ones.
+    exposure: np.ndarray | None = None
 
     def describe(self, row: int) -> str:
         count = int(np.count_nonzero(self.bags[:, row] >= 0))
@@ -151,6 +153,11 @@ def join_rows(parts: list[ReportRows], positions: list[np.ndarray]) -> ReportRow
 
 def join_reports(reports: list[Report]) -> Report:
     """Put the bags of several calls one after another, over the classes of them all."""
+    if len({report.observed.gives_totals for report in reports}) > 1:
+        raise ValueError(
+            "Targets from total_targets cannot be mixed with those for classes. Give counts as "
+            "totals too, or fit a model to each kind."
+        )
     named = [report.classes for report in reports if report.classes is not None]
     classes = np.arange(reports[0].observed.n_classes)
     if named:

@@ -55,14 +55,19 @@ def read_supervision(
         refuse_extras(proportions, sample_weight)
         rows = read_targets(given, name)
         check_length(name, len(given), n_rows)
-        supervision = _from_rows(rows, whole_bags(rows), classes, purpose)
+        if rows.report.observed.gives_totals:
+            raise ValueError(
+                f"{name} holds totals or means of a number, but this needs shares or counts of "
+                "classes, from bag_targets. For totals, use BagLikelihoodRegressor and its score."
+            )
+        supervision = from_rows(rows, whole_bags(rows), classes, purpose)
         if needs_counts is not None:
             require_counts(supervision.bags, needs_counts)
         return supervision
     if proportions is not None:
         grouping = read_grouping(given, sample_weight, "sample_weight", n_rows=n_rows)
         rows = read_counts(grouping, proportions, known_classes=classes)
-        return _from_rows(rows, rows.report.sizes > 0, classes, purpose)
+        return from_rows(rows, rows.report.sizes > 0, classes, purpose)
     return _from_labels(y, sample_weight, n_rows, classes, purpose)
 
 
@@ -111,7 +116,7 @@ def refuse_extras(proportions: Any, sample_weight: Any) -> None:
         )
 
 
-def _from_rows(
+def from_rows(
     rows: ReportRows, keep: np.ndarray, classes: np.ndarray | None, purpose: str
 ) -> Supervision:
     report, index, multiplicity = rows.report, rows.index, rows.multiplicity

@@ -12,6 +12,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags import hashing
 from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._objectives.base import Likelihood
+from sklearn_llp._training import products
 from sklearn_llp._training.batches import pick_one
 from sklearn_llp._training.features import FeatureStats
 
@@ -86,6 +87,10 @@ class Data(ABC):
         """Drop the bags of weight zero, where that saves later work."""
         return self
 
+    def bag_means(self) -> "Data":
+        """Let each bag's mean row stand for all its rows, where that saves later work."""
+        return self
+
     def posterior(self, likelihood: Likelihood) -> Array:
         """Give each row's probabilities given its bags, where X holds logits in memory."""
         return likelihood.posterior(self.X, self.bags)
@@ -133,6 +138,14 @@ class InMemoryData(Data):
 
     def compacted(self) -> Self:
         return self.subset(self.bags.select_weighted(self.bags.bag_copies))
+
+    def bag_means(self) -> Data:
+        bags = self.bags
+        if bags.n_rows < 2 * bags.n_bags or not self.has_disjoint_bags:
+            return self
+        means = products.pooled(self.X, bags.multiplicities / bags.spread(bags.sizes), bags)
+        collapsed = replace(bags, index=np.arange(bags.n_bags), multiplicity=bags.sizes)
+        return InMemoryData(means.astype(np.float64), collapsed)
 
     def in_memory(self, otherwise: str) -> Self:
         return self

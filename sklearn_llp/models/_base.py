@@ -1,6 +1,7 @@
 """What an estimator needs of a model, before and after training."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -28,6 +29,35 @@ class Fitted(Stored, ABC):
     @abstractmethod
     def logits(self, X: Any) -> Array:
         """Give float64 logits, (n, K), for rows that the model's `_check_X` has passed."""
+
+    def rescaled(self, unit: float, origin: float) -> "Fitted":
+        """Give the function ``origin + unit * logits``."""
+        return Rescaled(self, unit, origin)
+
+
+@dataclass(eq=False)
+class Rescaled(Fitted):
+    """A function that was trained in other units. What it exposes stays in those."""
+
+    inner: Fitted
+    unit: float
+    origin: float
+
+    def logits(self, X: Any) -> Array:
+        return self.origin + self.unit * self.inner.logits(X)
+
+    @property
+    def exposes(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.inner.exposes
+
+    @property
+    def history_step(self) -> str:  # type: ignore[override]
+        return self.inner.history_step
+
+    def __getattr__(self, name: str) -> Any:
+        if "inner" in vars(self) and name in self.exposes:
+            return getattr(self.inner, name)
+        raise AttributeError(name)
 
 
 class Model(Stored, BaseEstimator, ABC):

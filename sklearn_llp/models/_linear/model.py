@@ -1,6 +1,6 @@
 """The full-batch linear model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -46,6 +46,9 @@ class FittedLinear(Fitted):
         logits = products.times(self.terms.features(X), self.coef_.T)
         logits += self.intercept_
         return logits
+
+    def rescaled(self, unit: float, origin: float) -> Fitted:
+        return replace(self, coef_=unit * self.coef_, intercept_=origin + unit * self.intercept_)
 
 
 class Linear(MixedModel):
@@ -132,11 +135,12 @@ class Linear(MixedModel):
             tol=self.tol,
         )
         posterior = fit.posterior
-        coef, penalties = posterior.coef.T.copy(), posterior.prior.l2
+        in_use = posterior.prior.l2 * fit.likelihood.deviance_scale if given is None else given
+        coef, penalties = posterior.coef.T.copy(), in_use
         l2 = float(np.median(penalties))
         if used is not None:
             coef, penalties = np.zeros((len(coef), n_features)), np.full(n_features, l2)
-            coef[:, used], penalties[used] = posterior.coef.T, posterior.prior.l2
+            coef[:, used], penalties[used] = posterior.coef.T, in_use
         if verbose:
             print(f"[Linear] {fit.n_iter} steps, l2={l2:.4g}")
         differing = None if np.all(penalties == l2) else penalties

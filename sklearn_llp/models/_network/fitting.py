@@ -159,8 +159,13 @@ class Fitting:
 
     @property
     def _is_consistent(self) -> bool:
-        """A row's own label needs no second copy of the row: the augmented one takes its place."""
-        return self.model.augment is not None and not self.bags.are_labels
+        """A row's own label needs no second copy of the row: the augmented one takes its place.
+
+        Nor does a total, which has no classes to sharpen.
+        """
+        return (
+            self.model.augment is not None and not self.bags.are_labels and self.bags.n_classes > 1
+        )
 
     @cached_property
     def _usual(self) -> list[Loss]:
@@ -170,7 +175,7 @@ class Fitting:
         task, bags = self.task, self.part.bags
         centre_by = task.likelihood if self.centres else None
         posterior = task.likelihood.prepare(bags, minibatch=True) if is_consistent else None
-        augments = self.model.augment is not None and bags.are_labels
+        augments = self.model.augment is not None and not self._is_consistent
         stages = (stage.prepare(bags, minibatch=True) for stage in task.stages)
         return [Loss(stage, centre_by, posterior, augments) for stage in stages]
 

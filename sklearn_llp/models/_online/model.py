@@ -80,6 +80,11 @@ class FittedOnline(Fitted):
         params, descent = spread(self.params), self.descent.map(spread)
         return replace(self, params=params, descent=descent, features=features)
 
+    def rescaled(self, unit: float, origin: float) -> Fitted:
+        params = unit * self.params
+        params[-1] += origin
+        return replace(self, params=params)
+
 
 class OnlineLinear(Model):
     """Logits that are linear in the features, fitted by projected stochastic gradient descent.

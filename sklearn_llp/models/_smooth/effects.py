@@ -29,6 +29,10 @@ class ColumnEffect(Stored):
     #: The effect's standard deviation over the training rows.
     spread: float
 
+    def scaled(self, unit: float) -> "ColumnEffect":
+        errors, spread = unit * self.standard_error, unit * self.spread
+        return replace(self, effect=unit * self.effect, standard_error=errors, spread=spread)
+
     def negated(self) -> "ColumnEffect":
         """Give the effect on the logit of the other class of two."""
         return replace(self, effect=-self.effect)

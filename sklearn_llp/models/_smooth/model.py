@@ -59,6 +59,11 @@ class FittedSmooth(Fitted):
         )
         return np.asfortranarray(np.vstack([each @ self.coef for each in terms]) + self.intercept)
 
+    def rescaled(self, unit: float, origin: float) -> Fitted:
+        effects = {column: each.scaled(unit) for column, each in self.effects_.items()}
+        intercept = origin + unit * self.intercept
+        return replace(self, coef=unit * self.coef, intercept=intercept, effects_=effects)
+
 
 class Smooth(MixedModel):
     """Linear terms, curves and graph terms, which the rows shape. It learns from few bags.
