@@ -380,8 +380,7 @@ class _Standardiser:
 
 def _in_given_units(trained: Trained, scale: OutcomeScale) -> Learnt:
     """Turn the result of training in standard units into the estimator's attributes."""
-    likelihood = trained.task.likelihood
-    assert isinstance(likelihood, TotalLikelihood)
+    likelihood: Any = trained.task.likelihood
     return attributes_of(trained) | {
         "_fitted": trained.fitted.rescaled(scale.unit, scale.origin),
         "_effect": likelihood.deviation * scale.unit,

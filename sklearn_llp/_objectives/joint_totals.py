@@ -1,19 +1,19 @@
 """Sharing out the totals of several reports on the same rows."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._objectives.totals import TotalLikelihood, noise_of
+from sklearn_llp._objectives.totals import noise_of
 
 _MOST_STEPS, _LONGEST_STEP = 50, 2.0
 
 
-def joint_rates(
-    likelihood: TotalLikelihood, raw: Array, bags: Bags, rows: Array, copies: Array
-) -> Array:
+def joint_rates(likelihood: Any, raw: Array, bags: Bags, rows: Array, copies: Array) -> Array:
     """Give the rates, (n, 1), that meet all the totals with the least change to the predictions.
 
     Each bag shifts its rows' raw outputs, and Newton's method finds the shifts. This is the

@@ -194,8 +194,8 @@ class TotalLikelihood(Likelihood):
             deviation = 0.0
         search = VarianceSearch(self.usual_dispersion(bags), deviation)
         raw = self.start(bags)
-        moments = (bags.sizes * each(NumPy, raw) for each in (self.rates, self.slopes))
-        return replace(self, search=search).updated(bags, *moments, 0.0)
+        expected, slopes = (bags.sizes * each(NumPy, raw) for each in (self.rates, self.slopes))
+        return replace(self, search=search).updated(bags, expected, slopes, 0.0)
 
     def refit(self, fit: FitSoFar) -> tuple[Self, float]:
         bags, (expected, slopes) = fit.bags, fit.for_each_bag(self.moments).T

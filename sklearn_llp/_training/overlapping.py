@@ -12,7 +12,6 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._objectives.joint_totals import joint_rates
 from sklearn_llp._objectives.overlap import copies_of_rows, discounted, joint_posterior
-from sklearn_llp._objectives.totals import TotalLikelihood
 from sklearn_llp._training.data import Data, InMemoryData, Statistic, take_rows
 from sklearn_llp._training.products import RepeatedRows
 
@@ -42,7 +41,7 @@ class OverlappingData(InMemoryData):
         return self
 
     def posterior(self, likelihood: Likelihood) -> Array:
-        if isinstance(likelihood, TotalLikelihood):
+        if self.bags.observed.gives_totals:
             return joint_rates(likelihood, self.X, self.bags, self.rows, self.copies)
         return joint_posterior(self.X, self.bags, self.rows, self.copies)
 

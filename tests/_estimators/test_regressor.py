@@ -53,7 +53,7 @@ def test_plain_values_give_ridge_and_poisson_regression():
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("effect", [0, 0.4])
 def test_the_variances_are_recovered(family, effect):
-    data = Simulated(family, 10_000, 1000, effect)
+    data = Simulated(family, 10_000, 3000, effect)
     fitted = BagLikelihoodRegressor(family=family).fit(data.X, data.y)
     assert_allclose(fitted.coef_, COEF, atol=0.08)
     assert fitted.bag_effect_ == pytest.approx(effect, rel=0.15)

@@ -9,16 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.linear_model import LogisticRegression
 
 from sklearn_llp import (
     BagLikelihoodClassifier,
+    BagLikelihoodRegressor,
     NoisyLabelClassifier,
     PropMatchClassifier,
     annotation_targets,
     bag_targets,
     combine_targets,
+    total_targets,
 )
 from sklearn_llp.datasets import flip_labels
 from sklearn_llp.models import BoostedTrees, Linear, Network, OnlineLinear, Smooth
@@ -27,6 +29,7 @@ ARCHITECTURES = ["mlp", "adult_nn", "higgs_dnn", "small_convnet", "large_convnet
 ATTRIBUTES = [
     "classes_",
     "bag_effect_",
+    "dispersion_",
     "noise_matrix_",
     "annotators_",
     "annotator_matrices_",
@@ -106,6 +109,12 @@ def answers(rows):
     return annotation_targets(np.column_stack(columns))
 
 
+def amounts(rows):
+    ids, exposure = np.arange(len(rows)) // 20, 1 + np.arange(len(rows)) % 3
+    values = exposure * np.exp(scores(rows, effect=2.0) / 4)
+    return total_targets(ids, np.bincount(ids, values), exposure)
+
+
 class Fit(NamedTuple):
     estimator: object
     targets: Callable = pairs
@@ -156,6 +165,14 @@ FITS = {
     "rates-classifier": Fit(
         NoisyLabelClassifier(LogisticRegression(), noise_rates=0.2), noisy_labels
     ),
+    "totals-Linear": Fit(BagLikelihoodRegressor(Linear()), amounts),
+    "totals-Smooth": Fit(BagLikelihoodRegressor(Smooth(("linear", "curves")), "poisson"), amounts),
+    "totals-OnlineLinear": Fit(BagLikelihoodRegressor(OnlineLinear(epochs=3)), amounts),
+    "totals-BoostedTrees": Fit(
+        BagLikelihoodRegressor(BoostedTrees(3, num_leaves=3, validation_fraction=None), "poisson"),
+        amounts,
+        needs=("lightgbm",),
+    ),
     "annotators": Fit(NoisyLabelClassifier(Linear()), answers),
 }
 
@@ -181,11 +198,12 @@ def outputs(name, estimator, rows):
     """Give the predictions, and the attributes that the likelihood's parameters are read from."""
     rows = np.array(rows)
     X, y = FITS[name].inputs(rows), FITS[name].targets(rows)
-    found = {
-        "predict": estimator.predict(X),
-        "predict_proba": estimator.predict_proba(X),
-        "decision_function": estimator.decision_function(X),
-        "posterior_proba": estimator.posterior_proba(X, y),
-    }
+    found = {"predict": estimator.predict(X)}
+    if is_regressor(estimator):
+        found["posterior_mean"] = estimator.posterior_mean(X, y)
+    else:
+        found["predict_proba"] = estimator.predict_proba(X)
+        found["decision_function"] = estimator.decision_function(X)
+        found["posterior_proba"] = estimator.posterior_proba(X, y)
     found |= {each: getattr(estimator, each) for each in ATTRIBUTES if hasattr(estimator, each)}
     return {key: np.asarray(value).tolist() for key, value in found.items()}

@@ -11,6 +11,7 @@ from sklearn.model_selection import GridSearchCV
 
 from sklearn_llp import (
     BagLikelihoodClassifier,
+    BagLikelihoodRegressor,
     EasyLLPClassifier,
     NoisyLabelClassifier,
     annotation_targets,
@@ -20,6 +21,7 @@ from sklearn_llp import (
     metrics,
     models,
     pool_targets,
+    total_targets,
 )
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.ecological import infer_table
@@ -60,6 +62,12 @@ OBJECTS = {
         OBJECTS["targets-labels"](), bag_targets(np.arange(9) // 3, counts=[2, 1, 2], count_noise=1)
     ),
     "targets-annotations": lambda: annotation_targets(np.column_stack([SOME_LABELS, LABELS[:9]])),
+    "totals": lambda: total_targets(
+        IDS, [4.5, 2, 7], np.arange(1, 10) / 4, noise=0.5, multiplicity=COPIES, values=SOME_LABELS
+    ),
+    "BagRates": lambda: (
+        BagLikelihoodRegressor(bag_effect=0.5).fit(X, PROBA).bag_rates(X[:9], IDS, [1, 0, 2])
+    ),
     "make_bags": lambda: make_bags(np.array(["ham", "spam"])[LABELS[:20]], 4, random_state=0),
     "search-BagKFold": lambda: search(
         BagKFold(2, shuffle=True, random_state=1), metrics.bag_likelihood_scorer

@@ -91,12 +91,13 @@ def test_special_fits_keep_their_outputs(path):
         pytest.skip(f"{path.stem} needs an extra")
     expected = json.loads(path.with_suffix(".json").read_text())
     actual = fits.outputs(path.stem, load(path), expected.pop("rows"))
-    assert np.ptp(expected["decision_function"]) > 0.01, "a constant would hide any change"
+    scores = expected.get("decision_function", expected["predict"])
+    assert np.ptp(scores) > 0.01, "a constant would hide any change"
     # Networks and the terms of images are computed in float32.
     is_float32 = path.stem.startswith(("network", "images"))
     # The posterior is the result of a search, which stops at a tolerance.
-    posterior = expected.pop("posterior_proba")
-    assert_allclose(actual["posterior_proba"], posterior, rtol=0, atol=1e-4 if is_float32 else 1e-6)
+    method = "posterior_mean" if "posterior_mean" in expected else "posterior_proba"
+    assert_allclose(actual[method], expected.pop(method), rtol=0, atol=1e-4 if is_float32 else 1e-6)
     assert_holds(actual, expected, 1e-4 if is_float32 else 1e-9)
 
 
