@@ -161,7 +161,7 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
         -------
         ndarray of shape (n_rows, n_classes)
             In the order of ``classes_``. Where training does not yield log-odds, the logits are
-            first scaled to fit the training counts, which leaves `predict` as it is.
+            first scaled so that they are, which leaves `predict` as it is.
         """
         return link.probabilities(NumPy, self._log_odds(X))
 

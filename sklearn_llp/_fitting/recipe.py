@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from sklearn_llp._fitting.cross_fit import cross_predict
 from sklearn_llp._fitting.from_posterior import fit_to_labels, improve_labels
+from sklearn_llp._glm.penalty_path import best_scale_of_logits
 from sklearn_llp._objectives.noisy import is_clean
 from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.soft_labels import posterior_labels
@@ -18,6 +19,9 @@ from sklearn_llp._training.validation_loss import validation_loss
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._mixed import MixedFit, MixedModel
 from sklearn_llp.models._pilot import Pilot
+
+#: Below this, a model can hardly know more than its pilot does.
+_FEW_BAGS = 300
 
 
 class Trained(NamedTuple):
@@ -45,6 +49,8 @@ def train(model: Model, task: Task, data: Data, *, seed: int, verbose: int) -> T
             return _train_on_posterior(pilot, task, verbose)
         task, data = task.with_likelihood(pilot.fit.likelihood), _weighted_as(pilot.fit, data)
     fitted = model._fit_from(pilot, data, task, seed=seed, verbose=verbose)
+    if task.warm_up and task.calibrate and data.bags.total_bags < _FEW_BAGS:
+        return Trained(fitted, task, _scale_by_pilot(model, fitted, task, data, seed))
     return _calibrated(model, fitted, task, data, seed)
 
 
@@ -69,6 +75,8 @@ def train_further(
 def _train_mixed(model: MixedModel, task: Task, data: Data, seed: int, verbose: int) -> Trained:
     fit = model._fit_mixed(data, task, seed=seed, verbose=verbose)
     fitted, task = fit.fitted, task.with_likelihood(fit.likelihood)
+    if fit.logit_scale is not None:
+        return Trained(fitted, task, fit.logit_scale)
     if fit.likelihood.bag_effect and not data.has_disjoint_bags:
         # A report on a feature that the model cannot follow looks like one with an effect, and so
         # counts for little. One round of EM gets the model as near its counts as labels would.
@@ -105,6 +113,14 @@ def _weighted_as(fit: MixedFit, data: Data) -> Data:
     if weights is None or weights is data.bags.weights or not data.has_disjoint_bags:
         return data
     return data.reweighted(weights)
+
+
+def _scale_by_pilot(model: Model, fitted: Fitted, task: Task, data: Data, seed: int) -> float:
+    """Make the logits as sure as a likelihood's fit, since the few training bags flatter them."""
+    own = Task.of_likelihood(task.likelihood.for_training(), task.likelihood)
+    pilot = Pilot(model, data, own, seed)
+    reference = pilot.fit.fitted.logits(pilot.data.X)
+    return best_scale_of_logits(fitted.logits(data.X), reference, data.bags)
 
 
 def _calibrated(

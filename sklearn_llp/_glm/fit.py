@@ -12,7 +12,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._glm.context import with_context
 from sklearn_llp._glm.empirical_bayes import EmpiricalBayes
 from sklearn_llp._glm.free_parameters import EffectsByReport, FreeParameters
-from sklearn_llp._glm.penalty_path import best_factor
+from sklearn_llp._glm.penalty_path import best_factor, best_scale
 from sklearn_llp._glm.posterior import Posterior
 from sklearn_llp._glm.prior import Prior
 from sklearn_llp._glm.problem import Problem
@@ -35,6 +35,8 @@ class GLMFit(NamedTuple):
     #: Whether the totals have contextual effects, beside a survey.
     has_context: bool
     n_iter: int
+    #: For a fit that had a warm-up, the factor that makes its logits as sure as that fit's.
+    logit_scale: float | None = None
 
 
 class _Outcome(NamedTuple):
@@ -42,6 +44,7 @@ class _Outcome(NamedTuple):
     prior: Prior
     free: FreeParameters | None
     converged: bool
+    logit_scale: float | None = None
 
 
 class _SolverOptions(NamedTuple):
@@ -79,7 +82,7 @@ def fit_glm(
             problem = _problem(data, task.objective, task, options, advance)
             outcome = _fit_other_objective(problem, task, automatic_prior, given, options)
 
-    solver, prior, free, converged = outcome
+    solver, prior, free, converged, logit_scale = outcome
     if not converged:
         warn(
             f"{name} stopped after {solver.n_iter} steps without converging. With Linear, raise "
@@ -94,6 +97,7 @@ def fit_glm(
         free.weights if free and task.objective.has_free_parameters else None,
         not prior.is_left_out[n_terms:].all(),
         solver.n_iter,
+        logit_scale,
     )
 
 
@@ -214,6 +218,7 @@ def _fit_other_objective(
         prior,
         reference and reference.free,
         converged and (not reference or reference.converged),
+        best_scale(solver.params, start, problem) if task.warm_up and task.calibrate else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""Choosing the penalty of an objective that is no likelihood, and so has no evidence.
+"""Choosing the penalty, and the logits' scale, of an objective that is no likelihood.
 
 A likelihood's fit to the same bags is the best guess of each row's probabilities. The penalty is
 the one whose fit has the least log loss against those: its expected loss, given the bags.
@@ -16,6 +16,7 @@ from sklearn_llp._objectives import link
 _RATIO, _MOST_STEPS = 10**0.5, 8
 #: The scales at which logits are tried, if they are calibrated after the fit.
 _SCALES = np.geomspace(1 / 8, 32, 9)
+_FINE_SCALES = np.geomspace(2.0**-10, 2.0**6, 25)
 
 
 def best_factor(
@@ -41,6 +42,21 @@ def best_factor(
     return _RATIO ** (steps[0] + _lowest(np.array([losses[each] for each in steps]))[0])
 
 
+def best_scale(params: Array, reference: Array, problem: Problem) -> float:
+    """Give the factor that brings a fit's probabilities nearest to those of the `reference`."""
+    rows = problem.sample or problem.data.once
+    return _lowest_scale(rows.sum(_log_losses, params, reference, problem.mean, _FINE_SCALES)[0])
+
+
+def best_scale_of_logits(logits: Array, reference: Array, bags: Bags) -> float:
+    """Do as `best_scale` does, for the logits of any two models."""
+    return _lowest_scale(_losses_by_scale(logits, reference, bags, _FINE_SCALES))
+
+
+def _lowest_scale(losses: Array) -> float:
+    return float(_FINE_SCALES[0] * (_FINE_SCALES[1] / _FINE_SCALES[0]) ** _lowest(losses)[0])
+
+
 def _lowest(values: Array) -> tuple[float, float]:
     """Give the position and the value of the minimum, by a parabola through its neighbours."""
     best = int(np.argmin(values))
@@ -54,7 +70,10 @@ def _lowest(values: Array) -> tuple[float, float]:
 def _log_losses(
     X: Array, bags: Bags, params: Array, reference: Array, mean: Array, scales: Array
 ) -> tuple[Array]:
-    expected = bags.by_row_weight(link.probabilities(NumPy, logits_at(X, reference, mean)))
-    logits = logits_at(X, params, mean)
-    losses = [-np.sum(expected * link.log_probabilities(NumPy, each * logits)) for each in scales]
-    return (np.array(losses),)
+    logits, of_reference = logits_at(X, params, mean), logits_at(X, reference, mean)
+    return (_losses_by_scale(logits, of_reference, bags, scales),)
+
+
+def _losses_by_scale(logits: Array, reference: Array, bags: Bags, scales: Array) -> Array:
+    expected = bags.by_row_weight(link.probabilities(NumPy, reference))
+    return -np.array([np.sum(expected * link.log_probabilities(NumPy, s * logits)) for s in scales])

@@ -23,12 +23,16 @@ class MixedFit(NamedTuple):
     #: Whether other models cannot train on these bags themselves, and must learn from this fit's
     #: posterior for each row.
     only_by_posterior: bool
+    #: The factor that makes the logits log-odds, if the fit has found it.
+    logit_scale: float | None = None
 
     @classmethod
     def of(cls, fitted: Fitted, fit: GLMFit, data: Data) -> "MixedFit":
         weighted = data if fit.weights is None else data.reweighted(fit.weights)
         only_by_posterior = fit.has_context or not data.has_disjoint_bags
-        return cls(fitted, fit.likelihood, weighted, fit.posterior, only_by_posterior)
+        return cls(
+            fitted, fit.likelihood, weighted, fit.posterior, only_by_posterior, fit.logit_scale
+        )
 
 
 class MixedModel(Model):
