@@ -17,7 +17,7 @@ from sklearn_llp._targets.totals import total_targets
 
 _register_paths()
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BagLikelihoodClassifier",

@@ -35,7 +35,7 @@ class Stored:
             name = name or cls.__name__
             if CLASSES.setdefault(name, cls).__module__ != cls.__module__:
                 raise TypeError(f"{CLASSES[name]} is already stored as {name}. Rename {cls}.")
-            # Release 0.1 reads `__name__` to say that it cannot load a newer format.
+            # Code that knows only format 1 reads `__name__` to say that it cannot load this.
             cls._stored_as = SimpleNamespace(__name__=name)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""Reading format 1, whose files name each class and function by its path in release 0.1."""
+"""Reading format 1, whose files name each class and function by the path that it had then."""
 
 import importlib
 import sys

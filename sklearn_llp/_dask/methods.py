@@ -17,7 +17,6 @@ from sklearn_llp._glm.solver import SOLVER_COPIES
 from sklearn_llp._memory import check_coefficients
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._targets.class_order import check_class_order
-from sklearn_llp._targets.supervision import require_counts
 from sklearn_llp._warn import warn
 from sklearn_llp.models._base import Model
 
@@ -82,7 +81,6 @@ def score(
     prepare, classes = estimator._log_odds, estimator.classes_
     rows, _ = read_rows(X, y, proportions, bag_ids, sample_weight, prepare=prepare, classes=classes)
     check_class_order(estimator._stated_classes, y, proportions, bag_ids)
-    require_counts(rows.bags, "score")
     return accuracy_from_counts(rows)
 
 

@@ -178,9 +178,10 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
         """Give the accuracy on labels, or estimate row-level accuracy from bags.
 
         On random bags the estimate comes from the squared errors of the predicted counts, and is
-        unbiased. On natural bags it is the expected agreement with each row's class, given its
-        bag's counts. Where the counts tell the accuracy, as for bags of identical rows, it is
-        exact. For annotators' answers, it is the mean share of a row's answers that agree.
+        unbiased. On natural bags, and for targets that give no counts, it is the expected
+        agreement with each row's class, given what was observed of its bag. Where the counts tell
+        the accuracy, as for bags of identical rows, it is exact. For annotators' answers, it is
+        the mean share of a row's answers that agree.
 
         Parameters
         ----------
@@ -197,7 +198,6 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
         bags, rows = self._bags_of(len(logits), *supervision, use="score")
         if bags.observed.has_annotators:
             return float(bags.proportions[bags.index, link.likeliest(logits[rows])].mean())
-        require_counts(bags, "score")
         return accuracy_from_counts(InMemoryData(logits[rows], bags))
 
     def _foreign_model(self, learnt: Learnt) -> Model:

@@ -24,6 +24,8 @@ def accuracy_from_counts(logits: Data) -> float:
     bags = logits.bags
     if bags.are_labels:
         return float(logits.sum(_right_among_labels)[0] / bags.total_bags)
+    if not bags.has_disjoint_counts:
+        return _expected_accuracy(logits)
     counts, called = bags.observed.counts, logits.for_each_bag(_predicted_counts)
     is_pure = (np.count_nonzero(counts, axis=1) == 1) & (count_noise(bags) == 0)
     right = bags.by_weight(np.sum(called * counts, axis=1) / bags.sizes)
@@ -34,9 +36,13 @@ def accuracy_from_counts(logits: Data) -> float:
     rest = bags.select(~is_known).bags
     tested = rest, replace(rest, observed=Counts(called[~is_known]))
     if rest.total_bags < 2 or strongest(map(counts_between_bags, tested)).is_probable:
-        return float(logits.sum(_expected_right, recalibrate(logits))[0] / bags.total_size)
+        return _expected_accuracy(logits)
     of_rest = rest.total_size * _estimate_accuracy((called - counts)[~is_known], rest)
     return float((right[is_known].sum() + of_rest) / bags.total_size)
+
+
+def _expected_accuracy(logits: Data) -> float:
+    return float(logits.sum(_expected_right, recalibrate(logits))[0] / logits.bags.total_size)
 
 
 def _right_among_labels(logits: Array, bags: Bags) -> tuple[float]:

@@ -18,6 +18,7 @@ from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._objectives.noisy import forward
 from sklearn_llp._objectives.residuals import LARGEST_EFFECT
 from sklearn_llp._training.data import Data, InMemoryData
+from sklearn_llp._training.effect_size import with_free_effect
 
 #: The centre and deviation of a vague normal prior on the logarithm of the bag effect.
 _EFFECT_PRIOR = (np.log(0.5), 1.5)
@@ -46,6 +47,8 @@ def recalibrate(logits: Data, noise_matrix: Array | None = None) -> Recalibratio
     logits = logits.sample or logits
     bags, plain = logits.bags, likelihood_of(logits.bags.observed)
     plain = plain if noise_matrix is None else forward(noise_matrix, plain)
+    # Integrating over the effect is costly for other observations than exact counts.
+    has_effect = bags.observed.is_exact or with_free_effect(plain, logits).has_free_parameters
     mean, squares = np.divide(logits.sum(_moments), bags.total_size)
     spread = float(np.sqrt(max(np.mean(squares - mean**2), 0.0)))
     unit = spread if spread > 1e-6 * (1 + np.abs(mean).max()) else np.inf
@@ -54,13 +57,15 @@ def recalibrate(logits: Data, noise_matrix: Array | None = None) -> Recalibratio
     centre = np.array([_EFFECT_PRIOR[0], min(spread, _STEEPEST), *plain.start(bags)])
     deviations = np.array([_EFFECT_PRIOR[1], 1.0, *np.full(len(mean), _INTERCEPT_DEVIATION)])
 
+    def likelihood_at(log_effect: float) -> Likelihood:
+        return with_effect(plain, float(np.exp(log_effect)) if has_effect else 0.0)
+
     def unpack(params: Array) -> Recalibration:
         slope = params[1] / unit
-        likelihood = with_effect(plain, float(np.exp(params[0])))
-        return Recalibration(slope, params[2:] - slope * mean, likelihood)
+        return Recalibration(slope, params[2:] - slope * mean, likelihood_at(params[0]))
 
     def penalised_loss(params: Array) -> tuple[float, Array]:
-        nudged = with_effect(plain, float(np.exp(params[0] + _NUDGE)))
+        nudged = likelihood_at(params[0] + _NUDGE)
         loss, by_effect, by_slope, by_means = logits.sum(_evaluate, unpack(params), nudged, mean)
         distances = (params - centre) / deviations
         gradient = np.array([by_effect, by_slope / unit, *by_means]) + distances / deviations

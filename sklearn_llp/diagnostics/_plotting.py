@@ -1,5 +1,7 @@
 """What the displays share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -51,7 +53,11 @@ class Display(Stored):
         pyplot = require("matplotlib.pyplot", extra="plot", purpose="Plotting")
         self.ax_ = pyplot.subplots(**self._figure_options())[1] if ax is None else ax
         self.figure_ = self.ax_.figure
-        self._draw(self.ax_, self.name if name is None else name, kwargs)
+        name = self.name if name is None else name
+        # A legend leaves out a label that starts with an underscore, so an unseen space leads it.
+        name = f"\u200b{name}" if str(name).startswith("_") else name
+        with plain_text(self.ax_):
+            self._draw(self.ax_, name, kwargs)
         return self
 
     def _figure_options(self) -> dict[str, Any]:
@@ -141,6 +147,19 @@ class PredictionsDisplay(Display):
     ) -> Self:
         """Compute the numbers to draw."""
         raise NotImplementedError
+
+
+@contextmanager
+def plain_text(ax: Any) -> Iterator[None]:
+    """Keep Matplotlib from reading what is now written in a figure as mathematics or as TeX."""
+    from matplotlib.text import Text
+
+    before = {text: text.get_text() for text in ax.figure.findobj(Text)}
+    yield
+    for text in ax.figure.findobj(Text):
+        # Matplotlib's own formatters write numbers as mathematics.
+        if text.get_text() != before.get(text, "") and r"\mathdefault" not in text.get_text():
+            text.set(parse_math=False, usetex=False)
 
 
 def draw_diagonal(ax: Any, label: str) -> None:

@@ -12,6 +12,7 @@ from sklearn_llp._statistics.intervals import Estimate
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
 from sklearn_llp._validation.columns import comes_from, show, show_some
+from sklearn_llp.diagnostics._plotting import plain_text
 from sklearn_llp.ecological._errors import CellErrors
 
 
@@ -187,8 +188,10 @@ class InferredTable(Stored, PrintsAsTables):
         for (row, column), text in np.ndenumerate(self._cells("\n")):
             colour = "white" if rates[row, column] > 0.55 else "black"
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
-        ax.set_xticks(range(len(self.outcomes)), map(str, self.outcomes), rotation=30, ha="right")
-        ax.set_yticks(range(len(self.groups)), map(str, self.groups))
+        with plain_text(ax):
+            slant = {"rotation": 30, "ha": "right"}
+            ax.set_xticks(range(len(self.outcomes)), map(str, self.outcomes), **slant)
+            ax.set_yticks(range(len(self.groups)), map(str, self.groups))
         ax.set(xlabel="Outcome", ylabel="Group")
         ax.set_title(f"% of each group ({100 * self.confidence:g}% interval)", fontsize="medium")
         return ax
@@ -223,7 +226,8 @@ class InferredTable(Stored, PrintsAsTables):
         across, up = np.stack([value - lower, upper - value], axis=1)
         ax.errorbar(*value, up, across, "o", color="C3", capsize=3, label="Overall", zorder=3)
         first, second = (f"Rate of {self.outcomes[column]} in {each}" for each in self.groups)
-        ax.set(xlim=(0, 1), ylim=(0, 1), xlabel=first, ylabel=second, aspect="equal")
+        with plain_text(ax):
+            ax.set(xlim=(0, 1), ylim=(0, 1), xlabel=first, ylabel=second, aspect="equal")
         ax.legend(loc="best")
         return ax
 

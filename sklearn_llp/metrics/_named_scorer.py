@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
 from sklearn_llp._parameters import check_choice, check_flag
 from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp._storage import Stored
@@ -44,8 +46,8 @@ def bag_scorer(
     name : str
         Any number that :func:`estimate_metrics` gives, such as "accuracy", "roc_auc" or "f1", or
         one of "neg_log_loss", "neg_brier_score", "precision_macro", "recall_macro", "f1_macro"
-        and "roc_auc_ovr". On bags that do not look random, a metric of rows is its expected value
-        given the counts. The metrics of the likelihood take any targets.
+        and "roc_auc_ovr". On bags that do not look random, or that give no counts, a metric of
+        rows is its expected value given what was observed.
     noise_rates, assume_random_bags
         As in :func:`estimate_metrics`.
 
@@ -91,15 +93,12 @@ class _NamedScorer(AsksForWeights, Stored):
             return -bag_log_loss(y_true, proba, **options)
         (bags, classes, _), table = read_predictions(y_true, proba, needs_counts=None, **options)
         is_of_rows = metric in (*_OF_ROWS, *_ROW_LOSSES)
-        if is_of_rows or not (metric in OF_LIKELIHOOD or bags.observed.gives_counts):
+        is_covered = metric in OF_LIKELIHOOD or (is_of_rows and not bags.observed.has_annotators)
+        if not (is_covered or bags.observed.gives_counts):
             require_counts(bags, repr(self))
         matrix = None if self.noise_rates is None else noise_matrix(self.noise_rates, classes)
         if is_of_rows:
-            is_random = self.assume_random_bags or (
-                bags.total_bags >= 2 and not departure_from_random(table, bags).is_probable
-            )
-            is_exact = bags.n_rows == bags.n_bags
-            means = (RowMeans if is_random or is_exact else expected_means)(table, bags, matrix)
+            means = self._row_means(table, bags, matrix)
             estimates = row_metrics(means, 0.95, macro=self.name.endswith("_macro"))
         else:
             estimates = count_metrics(table if matrix is None else table @ matrix, bags, 0.95)
@@ -113,6 +112,15 @@ class _NamedScorer(AsksForWeights, Stored):
                 UninformativeBagsWarning,
             )
         return float(-np.abs(value - _IDEALS[metric]).sum() if metric in _IDEALS else value)
+
+    def _row_means(self, proba: Array, bags: Bags, matrix: Array | None) -> RowMeans:
+        """Use the unbiased estimates where they hold, and otherwise those of a model."""
+        is_unbiased = bags.has_disjoint_counts and (
+            self.assume_random_bags
+            or bags.n_rows == bags.n_bags
+            or (bags.total_bags >= 2 and not departure_from_random(proba, bags).is_probable)
+        )
+        return RowMeans(proba, bags, matrix) if is_unbiased else expected_means(proba, bags, matrix)
 
     def __repr__(self) -> str:
         rates = "" if self.noise_rates is None else f", noise_rates={self.noise_rates!r}"

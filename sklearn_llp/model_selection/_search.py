@@ -4,18 +4,23 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any, Self
 
+from sklearn import get_config
 from sklearn.model_selection import (
     GridSearchCV,
     ParameterGrid,
     ParameterSampler,
     RandomizedSearchCV,
 )
+from sklearn.utils.metadata_routing import MetadataRouter
+from sklearn.utils.validation import check_is_fitted
 
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.counts import bag_targets
 from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp._targets.supervision import check_arguments, refuse_extras
-from sklearn_llp.model_selection._search_scoring import SearchScoring
+from sklearn_llp._warn import silencing
+from sklearn_llp.exceptions import NoiseRatesWarning
+from sklearn_llp.model_selection._search_scoring import SearchScoring, stand_in
 from sklearn_llp.model_selection._split import BagKFold
 
 
@@ -25,6 +30,9 @@ class _BagSearch(Stored):
     estimator: Any
     cv: Any
     scoring: Any
+    refit: Any
+    scorer_: Any
+    best_estimator_: Any
 
     def fit(
         self, X: Any, y: Any = None, proportions: Any = None, *, bag_ids: Any = None, **params: Any
@@ -44,20 +52,16 @@ class _BagSearch(Stored):
         Returns
         -------
         self
-            The fitted search.
+            The fitted search. After an error, it is as it was before.
         """
         y = _as_targets(y, proportions, bag_ids, params)
-        given = cv, scoring = self.cv, self.scoring
         keeps_groups = is_bag_targets(y) or params.get("groups") is not None
-        if keeps_groups and (cv is None or isinstance(cv, Integral)):
-            cv = BagKFold(5 if cv is None else int(cv))
         context = self.estimator, list(self._candidates()), X, y, params.get("sample_weight")
-        # scikit-learn reads both from the parameters, which must end as they were given.
-        self.cv, self.scoring = cv, SearchScoring(*context).resolve(scoring)
-        try:
-            return super().fit(X, y, **params)  # type: ignore[misc]
-        finally:
-            self.cv, self.scoring = given
+        search = self._copy_with(SearchScoring(*context).resolve(self.scoring), keeps_groups)
+        super(_BagSearch, search).fit(X, y, **params)  # type: ignore[misc]
+        # Only now does this search change, so an error or an interruption leaves it as it was.
+        self.__dict__ = vars(search) | {"cv": self.cv, "scoring": self.scoring}
+        return self
 
     def score(
         self, X: Any, y: Any = None, proportions: Any = None, *, bag_ids: Any = None, **params: Any
@@ -76,7 +80,39 @@ class _BagSearch(Stored):
             ``best_estimator_.score``.
         """
         y = _as_targets(y, proportions, bag_ids, params)
-        return super().score(X, y, **params)  # type: ignore[misc]
+        if "sample_weight" not in params or get_config()["enable_metadata_routing"]:
+            return super().score(X, y, **params)  # type: ignore[misc]
+        # Without routing, scikit-learn passes the weights to the scorer only in `fit`.
+        check_is_fitted(self, "best_estimator_", msg="score needs a fit with refit on.")
+        scorer = self.scorer_[self.refit] if isinstance(self.scorer_, dict) else self.scorer_
+        score = scorer(self.best_estimator_, X, y, **params)
+        return score[self.refit] if isinstance(score, dict) else score
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Say what the search's estimator, scorer and splitter ask for.
+
+        Returns
+        -------
+        MetadataRouter
+            By default, the folds ask for ``groups``, and the score for ``sample_weight``.
+        """
+        search = self._copy_with(stand_in(self.scoring, self.estimator), keeps_groups=True)
+        return super(_BagSearch, search).get_metadata_routing()  # type: ignore[misc]
+
+    def _copy_with(self, scoring: Any, keeps_groups: bool) -> Self:
+        """Make an unfitted copy that has settled what scikit-learn reads from the parameters."""
+        search = object.__new__(type(self))
+        vars(search).update({k: v for k, v in vars(self).items() if not k.endswith("_")})
+        search.scoring = scoring
+        if keeps_groups and (self.cv is None or isinstance(self.cv, Integral)):
+            search.cv = BagKFold(5 if self.cv is None else int(self.cv))
+        return search
+
+    def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
+        options = {} if callback_ctx is None else {"callback_ctx": callback_ctx}  # new in 1.9
+        # Most candidates' noise rates are meant to be wrong. The best one warns at its refit.
+        with silencing(NoiseRatesWarning):
+            super()._run_search(evaluate_candidates, **options)  # type: ignore[misc]
 
     def _candidates(self) -> Iterable[Mapping[str, Any]]:
         raise NotImplementedError

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import clone
-from sklearn.metrics import get_scorer_names
+from sklearn.metrics import get_scorer, get_scorer_names
 
 from sklearn_llp._estimators.noisy_label import NoisyLabelClassifier
 from sklearn_llp._nested import final_step
@@ -45,6 +46,16 @@ class _PricedLikelihood(AsksForWeights, Stored):
         return f"noisy_likelihood_scorer, less {self.price:.2g} for each noise rate"
 
 
+def stand_in(scoring: Any, estimator: Any) -> Any:
+    """Give scorers that ask for the same metadata as those that `scoring` will resolve to."""
+    if isinstance(scoring, list | tuple | set):
+        scoring = {name: name for name in scoring}
+    if isinstance(scoring, Mapping):
+        return {name: stand_in(each, estimator) for name, each in scoring.items()}
+    is_ours = isinstance(scoring, str) or (scoring is None and hasattr(estimator, "predict_proba"))
+    return bag_likelihood_scorer if is_ours else scoring
+
+
 @dataclass(eq=False)
 class SearchScoring:
     """Turns the `scoring` of one search into scorers."""
@@ -75,7 +86,11 @@ class SearchScoring:
         if self._noisy:
             return bag_scorer(scoring, noise_rates=self._common_rates)
         is_stock = not is_bag_targets(self.y) and scoring in get_scorer_names()
-        return scoring if is_stock else bag_scorer(scoring)
+        if not is_stock:
+            return bag_scorer(scoring)
+        if get_config()["enable_metadata_routing"]:
+            return get_scorer(scoring).set_score_request(sample_weight=True)
+        return scoring
 
     def _default(self) -> Any:
         if not all(hasattr(each, "predict_proba") for each in self._configured):

@@ -25,6 +25,20 @@ from sklearn_llp.models._base import Fitted, Model
 _SUREST = float(np.log(999))
 #: A chance of a class that is not worth a copy of its row.
 _NEGLIGIBLE = 1e-4
+#: The parameters by which scikit-learn, LightGBM, XGBoost and CatBoost favour a class, and the
+#: value besides None at which each does not.
+_CLASS_WEIGHTS: dict[str, Any] = {
+    **dict.fromkeys(["class_weight", "class_weights", "class_prior", "priors"]),
+    **dict.fromkeys(["is_unbalance", "unbalance", "unbalanced_sets"], False),
+    **{
+        f"{side}_{name}": 1
+        for side in ("pos", "neg")
+        for name in ("bagging_fraction", "bagging", "sub_row", "subsample")
+    },
+    "scale_pos_weight": 1,
+    "auto_class_weights": "None",
+    "fit_prior": True,
+}
 
 
 @dataclass(eq=False)
@@ -82,7 +96,8 @@ class WrappedClassifier(Model):
 
     @classmethod
     def check(cls, classifier: Any) -> None:
-        if not (isinstance(classifier, BaseEstimator) and is_classifier(classifier)):
+        has_tags = hasattr(type(classifier), "__sklearn_tags__")
+        if not (has_tags and is_classifier(classifier)):
             raise ValueError(
                 "model must be an instance of a class in sklearn_llp.models, such as Linear(), or "
                 f"a scikit-learn classifier that takes sample_weight; got {classifier!r}."
@@ -94,12 +109,15 @@ class WrappedClassifier(Model):
                 "would learn from uncertain labels. Use a classifier that does, and put any "
                 "search around this estimator."
             )
-        if getattr(classifier, "class_weight", None) is not None:
-            raise ValueError(
-                "This estimator sets the labels' weights itself, and the model's "
-                "class_weight would undo or distort them. Leave it at None. To favour a class, "
-                "move the threshold on predict_proba, or give alpha in place of noise_rates."
-            )
+        for name, value in classifier.get_params().items():
+            if _favours_a_class(name.rpartition("__")[2], value):
+                raise ValueError(
+                    f"This estimator sets the labels' weights itself, and the model's {name}="
+                    f"{value!r} would distort them. Leave it at its default. To favour a class, "
+                    "move the threshold on predict_proba, or give alpha in place of noise_rates."
+                )
+        if classifier.get_params().get("class_names") is not None:
+            raise ValueError("The targets name the classes. Leave the model's class_names out.")
         if get_tags(classifier).input_tags.pairwise:
             raise ValueError("model cannot take a precomputed kernel. Give it the kernel itself.")
 
@@ -122,7 +140,7 @@ class WrappedClassifier(Model):
                     "negative weights. Use method='forward', and a classifier with predict_proba."
                 )
             weights = bags.by_weight(soft.sum(axis=1))
-            labels = self.classes[soft.argmax(axis=1)]
+            labels = self._labels(soft.argmax(axis=1))
             return FittedClassifier(self._trained(data.X, labels, weights, seed, verbose), _SUREST)
         if not hasattr(self.classifier, "predict_proba"):
             raise ValueError(
@@ -137,12 +155,16 @@ class WrappedClassifier(Model):
             is_shown[soft.argmax(axis=0), np.arange(bags.n_classes)] = True
         rows, codes = np.nonzero(is_shown)
         weights = soft[rows, codes].clip(min=_NEGLIGIBLE) * bags.bag_copies[rows]
-        # XGBoost takes nothing but 0, 1, ...; other classifiers get the classes themselves.
-        positions, numbers = np.unique(codes, return_inverse=True)
-        is_numbered = comes_from(_last_step(self.classifier)[1], "xgboost")
-        labels = numbers if is_numbered else self.classes[codes]
-        estimator = self._trained(take_rows(data.X, rows), labels, weights, seed, verbose)
-        return FittedSoftClassifier(estimator, positions, bags.n_classes)
+        estimator = self._trained(
+            take_rows(data.X, rows), self._labels(codes), weights, seed, verbose
+        )
+        return FittedSoftClassifier(estimator, np.unique(codes), bags.n_classes)
+
+    def _labels(self, codes: Array) -> Array:
+        """XGBoost takes nothing but 0, 1, ...; other classifiers get the classes themselves."""
+        if comes_from(_last_step(self.classifier)[1], "xgboost"):
+            return np.unique(codes, return_inverse=True)[1]
+        return self.classes[codes]
 
     def _trained(self, X: Any, labels: Array, weights: Array, seed: int, verbose: int) -> Any:
         estimator = clone(self.classifier)
@@ -203,6 +225,12 @@ def _last_step(classifier: Any) -> tuple[str, Any]:
         return "", classifier
     prefix, inner = _last_step(classifier[-1])
     return f"{classifier.steps[-1][0]}__{prefix}", inner
+
+
+def _favours_a_class(name: str, value: Any) -> bool:
+    if name not in _CLASS_WEIGHTS or value is None:
+        return False
+    return not (np.isscalar(value) and value == _CLASS_WEIGHTS[name])
 
 
 def _needs_labels(step: Any) -> bool:

@@ -1,12 +1,18 @@
 """A user's own classifier as the model."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from bag_helpers import linear_data
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    BaggingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.linear_model import LogisticRegression
@@ -58,9 +64,60 @@ def test_a_monotone_constraint_holds():
     assert fitted.score(X, LABELS) > 0.7
 
 
-def test_lightgbm():
-    model = pytest.importorskip("lightgbm").LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1)
-    assert BagLikelihoodClassifier(model).fit(X, *BAGS).score(X, LABELS) > 0.83
+def booster(library, **options):
+    module = pytest.importorskip(library)
+    if library == "lightgbm":
+        return module.LGBMClassifier(n_estimators=20, num_leaves=4, verbose=-1, n_jobs=1, **options)
+    if library == "xgboost":
+        return module.XGBClassifier(n_estimators=10, max_depth=2, n_jobs=1, **options)
+    quiet = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
+    return module.CatBoostClassifier(20, 0.3, 2, **quiet, **options)
+
+
+@pytest.mark.parametrize(
+    ("library", "names"),
+    [
+        ("lightgbm", ["spam", "ham"]),
+        ("xgboost", ["spam", "ham"]),
+        ("xgboost", [10, 9, -1]),
+        ("catboost", ["spam", "ham"]),
+        ("catboost", [10, 9, -1]),
+    ],
+    ids=str,
+)
+def test_boosters_learn_named_classes(library, names):
+    rows, codes = linear_data(600, n_classes=len(names), strength=4)
+    labels = np.array(names)[codes]
+    from_bags = BagLikelihoodClassifier(booster(library))
+    from_bags.fit(rows, *make_bags(labels, 3, random_state=0))
+    from_noise = NoisyLabelClassifier(booster(library), noise_rates=0.1)
+    from_noise.fit(rows, flip_labels(labels, 0.1, random_state=0))
+    for fitted in (from_bags, pickle.loads(pickle.dumps(from_noise))):
+        assert np.mean(fitted.predict(rows) == labels) > 0.75
+
+
+@pytest.mark.parametrize(
+    ("library", "name", "value"),
+    [
+        ("lightgbm", "scale_pos_weight", 9),
+        ("lightgbm", "is_unbalance", True),
+        ("lightgbm", "neg_bagging_fraction", 0.1),
+        ("xgboost", "scale_pos_weight", 9),
+        ("catboost", "class_weights", [1, 9]),
+        ("catboost", "auto_class_weights", "Balanced"),
+        ("catboost", "class_names", [1, 0]),
+    ],
+)
+def test_a_boosters_own_class_weights_are_refused(library, name, value):
+    model = booster(library, **{name: value})
+    for wrapped in (model, make_pipeline(PolynomialFeatures(), model)):
+        with pytest.raises(ValueError, match=name):
+            BagLikelihoodClassifier(wrapped).fit(X, *BAGS)
+
+
+def test_a_neutral_class_weight_keeps_the_rate():
+    fitted = BagLikelihoodClassifier(booster("xgboost", scale_pos_weight=1.0)).fit(X, LABELS)
+    assert fitted.predict_proba(X)[:, 1].mean() == pytest.approx(LABELS.mean(), abs=0.01)
 
 
 def test_a_pipeline_takes_texts():
@@ -118,6 +175,7 @@ def test_noisy_labels_of_three_classes(size, rates):
         (KNeighborsClassifier(), "does not take sample_weight"),
         (LinearSVC(), "has no predict_proba"),
         (LogisticRegression(class_weight="balanced"), "class_weight"),
+        (BaggingClassifier(LogisticRegression(class_weight={1: 9})), "estimator__class_weight"),
         (LogisticRegression, "must be an instance"),
     ],
 )

@@ -1,0 +1,117 @@
+"""Searches with metadata routing, interruptions, warnings, and scikit-learn's own defaults."""
+
+import warnings
+
+import numpy as np
+import pytest
+import sklearn
+from bag_helpers import linear_data, shares
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score, log_loss
+from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+from sklearn_llp import (
+    BagLikelihoodClassifier,
+    NoisyLabelClassifier,
+    bag_targets,
+    combine_targets,
+    pool_targets,
+)
+from sklearn_llp.exceptions import NoiseRatesWarning
+from sklearn_llp.metrics import bag_scorer
+from sklearn_llp.model_selection import BagGridSearchCV, BagKFold, BagRandomizedSearchCV
+from sklearn_llp.models import Linear
+
+X, LABELS = linear_data(1200, strength=3)
+IDS, WEIGHTS = np.arange(1200) // 4, 1.0 + np.arange(1200) % 3
+COUNTS = np.bincount(IDS, LABELS)
+GRID = {"model__l2": [1e7, 1]}
+
+
+@pytest.fixture(params=[False, True], ids=["plain", "routed"])
+def routing(request):
+    with sklearn.config_context(enable_metadata_routing=request.param):
+        yield request.param
+
+
+@pytest.mark.parametrize("cv", [None, 4])
+def test_routed_groups_reach_a_nested_search(cv):
+    groups = np.arange(120) // 10
+
+    def whole_groups(estimator, X, y):
+        return float(np.all(np.unique(X, return_counts=True)[1] == 10))
+
+    search = BagGridSearchCV(LogisticRegression(), {"C": [1]}, cv=cv, scoring=whole_groups)
+    options = {"cv": BagKFold(2), "params": {"groups": groups}, "return_estimator": True}
+    with sklearn.config_context(enable_metadata_routing=True):
+        result = cross_validate(search, groups[:, None], np.arange(120) % 2, **options)
+    assert [each.best_score_ for each in result["estimator"]] == [1, 1]
+
+
+def test_routed_proportions_reach_a_search_at_the_end_of_a_pipeline():
+    search = BagRandomizedSearchCV(BagLikelihoodClassifier(), GRID, n_iter=2, cv=2)
+    with sklearn.config_context(enable_metadata_routing=True):
+        make_pipeline(StandardScaler(), search).fit(X, IDS, proportions=shares(IDS, LABELS))
+    assert search.best_params_ == {"model__l2": 1}
+
+
+@pytest.mark.parametrize("scoring", [None, "accuracy", ["roc_auc", "accuracy"]], ids=str)
+def test_score_takes_weights(routing, scoring):
+    model = BagLikelihoodClassifier()
+    model = model.set_fit_request(sample_weight=True) if routing else model
+    refit = "accuracy" if isinstance(scoring, list) else True
+    search = BagGridSearchCV(model, {"model__l2": [1]}, cv=2, scoring=scoring, refit=refit)
+    search.fit(X, LABELS, sample_weight=WEIGHTS)
+    expected = accuracy_score(LABELS, search.predict(X), sample_weight=WEIGHTS)
+    if scoring is None:
+        expected = -log_loss(LABELS, search.predict_proba(X), sample_weight=WEIGHTS)
+    assert search.score(X, LABELS, sample_weight=WEIGHTS) == pytest.approx(expected)
+
+
+def test_an_interrupted_refit_leaves_the_search_as_it_was():
+    def look(rows):
+        assert (search.cv, search.scoring) == (2, None)
+        if len(rows) == len(X):
+            raise KeyboardInterrupt
+        return rows
+
+    pipeline = make_pipeline(FunctionTransformer(look), BagLikelihoodClassifier(Linear(1)))
+    search = BagGridSearchCV(pipeline, {}, cv=2)
+    search.fit(X[:400], IDS[:400], COUNTS[:100] / 4)
+    before = dict(vars(search))
+    with pytest.raises(KeyboardInterrupt):
+        search.fit(X, IDS, COUNTS / 4)
+    assert vars(search).keys() == before.keys()
+    assert all(getattr(search, name) is value for name, value in before.items())
+
+
+@pytest.mark.parametrize(("rates", "n_warnings"), [([0.0, {0: 0.8}], 0), ([{0: 0.8}], 1)])
+def test_only_the_best_noise_rates_may_warn(rates, n_warnings):
+    search = BagGridSearchCV(NoisyLabelClassifier(Linear(1)), {"noise_rates": rates}, cv=2)
+    with warnings.catch_warnings(record=True) as record:
+        warnings.simplefilter("always")
+        search.fit(X, LABELS)
+    assert [each.category for each in record] == [NoiseRatesWarning] * n_warnings
+
+
+OTHER_TARGETS = {
+    "pooled": lambda: pool_targets(IDS, COUNTS > 0),
+    "withheld": lambda: bag_targets(IDS, counts=np.where(COUNTS < 2, np.nan, COUNTS), max_counts=1),
+    "sampled": lambda: bag_targets(IDS, COUNTS / 4, population=8),
+    "nested": lambda: combine_targets(
+        bag_targets(IDS, counts=COUNTS), bag_targets(IDS // 5, shares(IDS // 5, LABELS))
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_TARGETS)
+def test_a_stock_search_scores_every_kind_of_target(kind):
+    y = OTHER_TARGETS[kind]()
+    search = GridSearchCV(BagLikelihoodClassifier(), GRID, cv=2).fit(X, y)
+    assert search.best_params_ == {"model__l2": 1}
+    if kind != "sampled":  # these counts are the rows' own, so they overstate a sample's signal
+        truth = search.score(X, LABELS)
+        assert search.score(X, y) == pytest.approx(truth, abs=0.06)
+        assert bag_scorer("accuracy")(search, X, y) == pytest.approx(truth, abs=0.06)
