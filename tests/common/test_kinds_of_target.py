@@ -139,8 +139,11 @@ TOOLS = {
     "intervals": (has_intervals, ONE_REPORT),
     "log loss": (prefers_the_truth, ALL),
     "residuals": (has_residuals, ALL),
-    "score": (lambda y, fitted: is_accuracy(fitted.score(X, y)), COUNTED),
-    "scorer": (lambda y, f: is_accuracy(metrics.bag_scorer("accuracy")(f, X, y)), COUNTED),
+    "score": (lambda y, fitted: is_accuracy(fitted.score(X, y)), ALL),
+    "scorer": (
+        lambda y, f: is_accuracy(metrics.bag_scorer("accuracy")(f, X, y)),
+        ALL - {"annotators"},
+    ),
     "report": (
         lambda y, _: is_accuracy(metrics.estimate_metrics(y, TRUTH)["accuracy"].value),
         COUNTED,
@@ -160,6 +163,7 @@ SHARED_OUT = {
     "likelihood, classifier": {"noisy counts", "withheld and labels", "combined"},
     "stream": {"sampled", "withheld and labels", "combined", "combined kinds"},
     "dask": ALL - {"withheld", "ranges"},
+    "scorer": {"noisy counts", "annotators", "sampled", "combined"},
     "search": {"sampled", "withheld", "combined"},
 }
 CASES = [

@@ -91,8 +91,6 @@ def test_only_useful_probabilities_gain(kind):
     assert f"From {len(X):,} rows" in repr(report)
     with pytest.raises(KeyError, match=r"need one report.*likelihood_gain"):
         report["accuracy"]
-    with pytest.raises(ValueError, match="bag_log_loss"):
-        bag_scorer("accuracy")(model, X, y)
 
 
 def test_no_constant_gains_on_withheld_counts_of_natural_bags():
