@@ -17,8 +17,9 @@ _PARTS = {
         Whether to run a method that needs random bags on bags that clearly are not, where its
         result is biased. By default they are refused.""",
     "common": """random_state : int, RandomState or Generator, default=None
-        Seeds whatever the model draws, such as held-out bags. None acts as 0, so that a fit is
-        always repeatable. A generator is not advanced.
+        Seeds whatever the model draws, such as held-out bags. None acts as 0, so that a fit
+        repeats. On a GPU that takes a further setting, which :doc:`/networks` gives. A generator
+        is not advanced.
     verbose : int, default=0
         Whether to show progress bars, on standard error.""",
     "attributes": """Attributes

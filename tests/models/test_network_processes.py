@@ -26,11 +26,7 @@ y = bag_targets(*make_bags(X[:, 0] > 0, range(2, 9), random_state=0))
 
 
 def run(script, folder, **variables):
-    environment = {name: value for name, value in os.environ.items() if "TF_CPP" not in name}
-    # TensorFlow announces oneDNN whatever the log level, which makes silence harder.
-    environment.update(
-        PYTHONPATH=str(Path(__file__).parents[2]), TF_ENABLE_ONEDNN_OPTS="1", **variables
-    )
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])} | variables
     command = [sys.executable, "-c", PRELUDE + script]
     result = subprocess.run(
         command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600
@@ -93,8 +89,15 @@ np.testing.assert_allclose(estimator.decision_function(X), expected)
 
 
 @needs_tensorflow
-def test_repeated_parallel_searches_are_quiet_and_agree(tmp_path):
+def test_repeated_parallel_searches_agree_and_leave_the_hosts_output_alone(tmp_path):
     script = """
+import os
+
+def write_during_import(event, arguments):
+    if event == "import" and arguments[0] == "tensorflow":
+        os.write(2, b"from the host")
+
+sys.addaudithook(write_during_import)
 from sklearn.model_selection import GridSearchCV
 from sklearn_llp.model_selection import BagKFold
 
@@ -103,9 +106,11 @@ grid = {"model__learning_rate": [1e-4, 0.05]}
 search = GridSearchCV(estimator, grid, cv=BagKFold(2), n_jobs=2, refit=False, error_score="raise")
 first, second = (search.fit(X, y).cv_results_["mean_test_score"] for _ in range(2))
 assert np.array_equal(first, second) and search.best_index_ == 1
+estimator.set_params(model__epochs=1).fit(X, y)
 """
     result = run(script, tmp_path)
-    assert result.stdout + result.stderr == ""
+    assert result.stdout == "" and "from the host" in result.stderr
+    assert "Warning" not in result.stderr and "retracing" not in result.stderr
 
 
 @needs_tensorflow
@@ -147,10 +152,33 @@ with jax.enable_x64(True):
         expected = objective(logits, bags)[1]
         np.testing.assert_allclose(traced(logits, bags.arrays()), expected, atol=1e-6)
 
+def pad_and_crop():
+    return keras.Sequential([layers.ZeroPadding2D(1), layers.RandomCrop(2, 2)])
+
+model = Network(hidden=2, augment=pad_and_crop, epochs=1, validation_fraction=0, centring=False)
+EasyLLPClassifier(model).fit(X[:16].reshape(4, 2, 2, 3), [0, 1, 0, 1])
+
 keras.config.set_dtype_policy("mixed_float16")
 model = Network(hidden=8, epochs=10, batch_size=50, learning_rate=0.05, validation_fraction=0)
 assert EasyLLPClassifier(model).fit(X, y).score(X, X[:, 0] > 0) > 0.8
 """
-    run(script + on_jax, tmp_path, KERAS_BACKEND="jax")
+    # JAX reads the variable when it first opens a device, so the test notes it at that moment.
+    spy = """
+import jax.extend, os
+from jaxlib import xla_client
+
+seen = []
+def make_client():
+    seen.append(os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE"))
+    return xla_client.make_cpu_client()
+jax.extend.backend.register_backend_factory("cpu", make_client)
+"""
+    result = run(
+        spy + script + on_jax + "assert seen == ['false']",
+        tmp_path,
+        KERAS_BACKEND="jax",
+        JAX_CAPTURED_CONSTANTS_WARN_BYTES=str(300 * 3 * 4),  # the size of X
+    )
+    assert "constants were captured" not in result.stderr
     run_here(script, tmp_path)
     assert len(list(tmp_path.glob("*.pickle"))) == 2

@@ -20,7 +20,7 @@ _CPU_BYTES = 2**30
 class Batch(NamedTuple):
     """A batch on the device."""
 
-    #: The rows in chunks: their positions if X is resident, or else their values.
+    #: The flat rows, in chunks.
     chunks: list[Array]
     #: The bags' arrays, and whatever else the step needs, by name.
     table: dict[str, Array]
@@ -40,10 +40,6 @@ class Feed:
                 [dense_rows(X, slice(None), kept).astype(kept, copy=False)]
             )
 
-    def values(self, chunk: Array) -> Array:
-        """Give a chunk's flat rows, within a step."""
-        return chunk if self._resident is None else self._backend.xp.take(self._resident, chunk)
-
     def batches(self, rows: Sequence[Array], tables: Sequence[dict[str, Array]]) -> Iterator[Batch]:
         """Upload an epoch, with one copy for each name in the tables."""
         upload = self._backend.upload
@@ -54,7 +50,8 @@ class Feed:
         if self._resident is None:
             pieces = (upload([dense_rows(self._X, each, self._type)])[0] for each in positions)
         else:
-            pieces = (each for each in upload(positions))
+            # Outside the step, since JAX would copy all of X into each program that it compiles.
+            pieces = (self._backend.xp.take(self._resident, each) for each in upload(positions))
         for number, own in enumerate(chunks):
             table = {name: column[number] for name, column in columns.items()}
             yield Batch(list(islice(pieces, len(own))), table)

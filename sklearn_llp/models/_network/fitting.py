@@ -209,7 +209,8 @@ class Fitting:
             self._plan(self.part, self.task),
         )
         if backend.needs_fixed_shapes:
-            return "xla" if wanted else "eager"
+            compiles = can_use_xla(*layers) if wanted == "auto" else wanted
+            return "xla" if compiles else "eager"
         if self.model.strategy is not None:
             return "graph"
         if wanted != "auto":

@@ -37,7 +37,7 @@ class Jax:
 
     @staticmethod
     def take(values: Array, index: Array) -> Array:
-        return values[index]
+        return jnp.take(values, index, axis=0)
 
     @staticmethod
     def largest_columns(values: Array, width: int) -> Array:

@@ -96,8 +96,8 @@ class Network(Model):
         large bags. "auto" does so for :class:`~sklearn_llp.BagLikelihoodClassifier`, unless
         held-out bags speak against it.
     jit_compile : bool or "auto", default="auto"
-        Whether XLA compiles the step. "auto" follows Keras on an accelerator. On TensorFlow's CPU
-        it compiles all but the network, in long fits.
+        Whether XLA compiles the step. "auto" follows Keras on JAX and on an accelerator. On
+        TensorFlow's CPU it compiles all but the network, in long fits.
 
     Examples
     --------

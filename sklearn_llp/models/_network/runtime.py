@@ -1,11 +1,9 @@
-"""Starting Keras quietly, choosing its backend's device, and borrowing Keras's global state."""
+"""Starting Keras, choosing its backend's device, and borrowing Keras's global state."""
 
 import contextlib
 import os
 import random
 import re
-import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from functools import cache
@@ -17,19 +15,17 @@ import numpy as np
 from sklearn_llp._optional import require
 from sklearn_llp.models._network.backend import Backend
 
-_LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 _GLOBAL_STATE = threading.RLock()
 
 
 @cache
 def load_keras() -> ModuleType:
-    """Import Keras, without TensorFlow's notices unless the user has set a log level."""
-    wants_notices = _LOG_LEVEL in os.environ or "tensorflow" in sys.modules
+    """Import Keras, on a backend that `Network` can use."""
     extra = "jax" if os.environ.get("KERAS_BACKEND") == "jax" else "tensorflow"
-    with contextlib.nullcontext() if wants_notices else _quietly():
-        keras, _ = (
-            require(name, extra=extra, purpose="Network") for name in ("keras", "cloudpickle")
-        )
+    keras, _ = (require(name, extra=extra, purpose="Network") for name in ("keras", "cloudpickle"))
+    if keras.backend.backend() == "jax":
+        # At its first operation JAX would take 75% of a GPU, leaving none for parallel workers.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if keras.backend.backend() not in ("tensorflow", "jax"):
         raise RuntimeError(
             f"Network runs on TensorFlow or JAX, but Keras is set to {keras.backend.backend()!r}. "
@@ -51,25 +47,6 @@ def open_backend(device: str, strategy: Any = None, *, or_any: bool = False) -> 
     from sklearn_llp.models._network.jax_backend import JaxBackend
 
     return JaxBackend(device, or_any=or_any)
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """Silence TensorFlow's log, and hold back what it prints before it has read the log level."""
-    with _GLOBAL_STATE, tempfile.TemporaryFile() as notices:
-        stderr = os.dup(2)
-        try:
-            os.environ[_LOG_LEVEL] = "3"
-            os.dup2(notices.fileno(), 2)
-            yield
-        except BaseException:
-            notices.seek(0)
-            os.write(stderr, notices.read())  # they may explain the failure
-            raise
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
-            del os.environ[_LOG_LEVEL]
 
 
 def check_device(device: object) -> None:

@@ -211,7 +211,7 @@ class Stepper:
 
     def _pass(self, rows: Array, gradient_of: GradientOf, *, augments: bool) -> tuple[Any, Any]:
         def forward(rows: Array) -> Array:
-            values = ops.cast(self.feed.values(rows), self._input_type)
+            values = ops.cast(rows, self._input_type)
             values = ops.reshape(values, (-1, *self.blueprint.input_shape))
             if augments:
                 values = self.augmentation(values, training=True)
@@ -264,7 +264,7 @@ class Stepper:
 
 
 def can_use_xla(*layers: Any) -> bool:
-    """Ask Keras whether it would use XLA for these layers on an accelerator."""
+    """Ask Keras whether it would use XLA for these layers. On TensorFlow's CPU it never does."""
     model = keras.Model()
     model.parts = list(layers)
     model.compile(jit_compile="auto")
