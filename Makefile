@@ -7,7 +7,7 @@ ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 M
 # Packages are installed uncompiled, so without a cache each process would compile them anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint doc
+.PHONY: demo test lint doc torch
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py
@@ -21,7 +21,11 @@ lint: $(VENV)/.everything
 	$(BIN)/mypy
 
 doc: $(VENV)/.everything
-	$(BIN)/python -m sphinx -W --keep-going -q -b html doc doc/_build/html
+	$(ONE_THREAD) $(BIN)/python -m sphinx -W --keep-going -q -b html doc doc/_build/html
+
+# PyTorch can take gigabytes, so `make test` skips its tests until this has been made.
+torch: $(VENV)/.core
+	$(INSTALL) torch==2.13.0
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

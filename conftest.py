@@ -6,6 +6,7 @@ _WITH_FRAMES = ["ecological", "getting_started", "noisy_labels", "reports", "smo
 NEEDS = {
     "tensorflow": ["sklearn_llp/models/_network/*", "doc/networks.rst"],
     "jax": ["sklearn_llp/models/_network/jax_*"],
+    "torch": ["sklearn_llp/torch/*", "doc/pytorch.rst"],
     "lightgbm": ["sklearn_llp/models/_trees/*", "doc/trees.rst"],
     "dask": ["sklearn_llp/_dask/*", "doc/dask.rst"],
     "matplotlib": ["sklearn_llp/diagnostics/*", "doc/getting_started.rst"],

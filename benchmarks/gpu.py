@@ -1,7 +1,8 @@
-"""Check `Network` on this machine's default device, and time it. It needs no data.
+"""Check `Network` and `BagLoss` on this machine's default device, and time them. It needs no data.
 
-Each objective's fit is compared with one on the CPU. Then an epoch on bags is timed beside one of
-supervised Keras. Please send the output in if it shows a fault, or a device that the manual lacks.
+Each objective's Keras fit is compared with one on the CPU, and an epoch on bags is timed beside one
+of supervised Keras. Each objective's PyTorch loss is compared with NumPy's, and timed beside the
+cross-entropy. Please send the output in if it shows a fault, or a device that the manual lacks.
 """
 
 import argparse
@@ -9,12 +10,13 @@ import time
 import warnings
 from collections.abc import Callable
 from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from benchmarks.common import print_table
+from benchmarks.common import median_seconds, print_table
 from sklearn_llp import (
     BagLikelihoodClassifier,
     DAClassifier,
@@ -30,6 +32,8 @@ from sklearn_llp.models._network.runtime import load_keras, open_backend
 
 #: The most that a probability may differ. A GPU multiplies in TF32, which has three digits.
 TOLERANCE = 0.01
+#: The most that a loss's gradient may differ. It is rounded to float32.
+GRADIENT_TOLERANCE = 1e-5
 #: The papers' networks, the shape of a row, and the rows and the batch size on an accelerator.
 NETWORKS = [
     ("mlp", (28, 28), 60_000, 400),
@@ -120,17 +124,66 @@ def timing(is_small: bool, now: Callable[[], float]) -> None:
     print_table(["Network", "augment", "Rows", "Keras's epoch, s", "Ours over it"], rows)
 
 
-def main() -> None:
-    command = argparse.ArgumentParser(description=__doc__)
-    command.add_argument("--small", action="store_true", help="one objective and one network")
-    command.add_argument("--cpu-time", action="store_true", help="for a busy machine, one thread")
-    options, keras = command.parse_args(), load_keras()
-    warnings.simplefilter("ignore")
+def on_keras(is_small: bool, now: Callable[[], float]) -> bool:
+    keras = load_keras()
     backend, devices = keras.backend.backend(), keras.distribution.list_devices()
     print(f"Keras {keras.__version__} on {backend} {version(backend)}, with {devices}\n")
-    agrees = agreement(1 if options.small else None)
-    timing(options.small, time.process_time if options.cpu_time else time.perf_counter)
-    raise SystemExit(not agrees)
+    agrees = agreement(1 if is_small else None)
+    timing(is_small, now)
+    return agrees
+
+
+def on_torch(is_small: bool, now: Callable[[], float]) -> bool:
+    """Compare gradients under autocast with NumPy's, and time a batch of 400 rows."""
+    import torch
+
+    from sklearn_llp.torch import BagLoss
+
+    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    print(f"PyTorch {torch.__version__} on {device}\n")
+    rng, rows, table = np.random.default_rng(0), np.arange(400), []
+    labels = torch.zeros(400, dtype=torch.long, device=device)
+
+    def check(estimator: Any, y: Any) -> list[str]:
+        loss, (task, (bags, _, _)) = (
+            BagLoss(y, estimator, reduction="sum"),
+            estimator._fixed_task(y),
+        )
+        values = rng.normal(size=(400, loss.n_outputs)).astype(np.float32)
+        expected = task.objective.prepare(bags, minibatch=True)(values.astype(float), bags)[1]
+        logits = torch.tensor(values, device=device, requires_grad=True)
+
+        def gradient(function: Callable[..., Any], targets: Any) -> np.ndarray:
+            with torch.autocast(device.type):
+                value = function(logits, targets)
+            return torch.autograd.grad(value, logits)[0].cpu().numpy()
+
+        gap = np.abs(gradient(loss, rows) - expected).max()
+        plain = torch.nn.functional.cross_entropy
+        seconds = median_seconds(
+            lambda: gradient(loss, rows), lambda: gradient(plain, labels), clock=now
+        )
+        times = (f"{1000 * each:.1f}" for each in seconds)
+        return [f"{gap:.1e}", *times, "ok" if gap < GRADIENT_TOLERANCE else "FAULT"]
+
+    for name, case in list(cases(rng.normal(size=(400, 4))).items())[: 1 if is_small else None]:
+        table.append([name, *check(*case)])
+    print_table(["Objective", "Difference from NumPy", "ms", "Cross-entropy, ms", ""], table)
+    return all(row[-1] == "ok" for row in table)
+
+
+def main() -> None:
+    parts = {"keras": on_keras, "torch": on_torch}
+    installed = [name for name in parts if find_spec(name)]
+    command = argparse.ArgumentParser(description=__doc__)
+    command.add_argument("--only", nargs="+", choices=parts, default=installed or list(parts))
+    command.add_argument("--small", action="store_true", help="one objective and one network")
+    command.add_argument("--cpu-time", action="store_true", help="for a busy machine, one thread")
+    options = command.parse_args()
+    warnings.simplefilter("ignore")
+    now = time.process_time if options.cpu_time else time.perf_counter
+    verdicts = [parts[name](options.small, now) for name in options.only]
+    raise SystemExit(not all(verdicts))
 
 
 if __name__ == "__main__":

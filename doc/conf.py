@@ -19,12 +19,13 @@ default_role = "literal"
 
 smartquotes = False  # it would curl those in default="auto"
 toc_object_entries_show_parents = "hide"
+autodoc_mock_imports = ["torch"]
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "auto_examples",
-    "filename_pattern": r"\.py$",
+    "filename_pattern": r"(plot_\w+|demo)\.py$",  # the others download a model
     "download_all_examples": False,
     "within_subsection_order": "FileNameSortKey",
     "write_computation_times": False,

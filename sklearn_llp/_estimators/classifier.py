@@ -15,14 +15,16 @@ from sklearn_llp._estimators.inference import InferenceMixin
 from sklearn_llp._fitting.recipe import Trained
 from sklearn_llp._memory import check_coefficients, check_memory
 from sklearn_llp._objectives import link
+from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._parameters import check_flag
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._statistics.fit_warnings import warn_if_rate_is_missed, warn_if_uninformative
 from sklearn_llp._statistics.random_bags import require_random_bags
 from sklearn_llp._targets.class_order import check_class_order, stated_classes
-from sklearn_llp._targets.supervision import read_supervision, require_counts
+from sklearn_llp._targets.supervision import Supervision, read_supervision, require_counts
 from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.overlapping import rows_in_bags
+from sklearn_llp._training.task import Task
 from sklearn_llp._validation.classes import unless_sorted
 from sklearn_llp._validation.columns import show
 from sklearn_llp.models._base import Model
@@ -254,6 +256,23 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
 
     def _check_fit(self, trained: Trained, data: Data) -> None:
         warn_if_rate_is_missed(trained.task, data, trained.fitted.logits)
+
+    def _fixed_task(self, y: Any) -> tuple[Task, Supervision]:
+        """Read targets without features. Give their task, under the fitted or given parameters."""
+        known = self._learnt.get("classes_")
+        read = read_supervision(y, n_rows=len(y), classes=known, needs_counts=None)
+        check_class_order(self._stated_classes, y, None, None)
+        bags, learnt = read.bags, self._learnt | {"classes_": read.classes}
+        self._check_data(InMemoryData(np.zeros((bags.n_rows, 1)), bags), learnt)
+        if not self.__sklearn_is_fitted__():
+            learnt |= self._given_parameters(bags, read.classes)
+        effect = self._effect if self.__sklearn_is_fitted__() else self._given_effect(bags) or 0.0
+        likelihood = with_effect(self._plain_likelihood(bags, learnt), effect)
+        return self._task(bags, likelihood, learnt), read
+
+    def _given_parameters(self, bags: Bags, classes: Array) -> Learnt:
+        """Give the attributes that `_plain_likelihood` needs, as far as they take no fit."""
+        return {}
 
     def _takes(self, bags: Bags) -> bool:
         """Tell whether the estimator's formula covers what was observed of the bags."""

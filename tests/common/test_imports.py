@@ -12,11 +12,17 @@ X, y = [[0.0], [1.0]], [0, 1]
 BagLikelihoodClassifier().fit(X, y).score(X, y)
 with_network = BagLikelihoodClassifier(models.Network())
 pickle.dumps(with_network)
-print({"tensorflow", "keras", "lightgbm", "dask", "matplotlib"} & set(sys.modules))
+print({"tensorflow", "keras", "torch", "lightgbm", "dask", "matplotlib"} & set(sys.modules))
 
 sys.modules["tensorflow"] = None
 try:
     with_network.fit(X, y)
+except ImportError as error:
+    print(error)
+
+sys.modules["torch"] = None
+try:
+    import sklearn_llp.torch
 except ImportError as error:
     print(error)
 """
@@ -26,4 +32,4 @@ def test_a_linear_fit_loads_no_optional_package_and_a_missing_one_is_explained()
     output = subprocess.check_output([sys.executable, "-c", SCRIPT], text=True)
     loaded, error = output.split("\n", 1)
     assert loaded == "set()"
-    assert "sklearn_llp[tensorflow]" in error
+    assert "sklearn_llp[tensorflow]" in error and "sklearn_llp[torch]" in error

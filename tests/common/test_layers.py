@@ -34,6 +34,7 @@ LAYERS = [
     "diagnostics",
     "ecological",
     "datasets",
+    "torch",
     "_storage_v1",
 ]
 

@@ -3,17 +3,20 @@
 import importlib
 import inspect
 import pkgutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import sklearn_llp
 
 PINNED = Path(__file__).with_name("signatures.json")
+#: The public modules that cannot be imported here.
+ABSENT = () if find_spec("torch") else ("sklearn_llp.torch",)
 
 
 def public_modules():
     found = (module.name for module in pkgutil.iter_modules(sklearn_llp.__path__))
     names = [f"sklearn_llp.{name}" for name in found if not name.startswith("_")]
-    return [sklearn_llp, *map(importlib.import_module, names)]
+    return [sklearn_llp, *(importlib.import_module(name) for name in names if name not in ABSENT)]
 
 
 def current():
@@ -52,7 +55,8 @@ def parameters(function):
 
 
 def all_breaks(pinned, now):
-    problems = [f"{name} is gone" for name in pinned if name not in now]
+    gone = (name for name in pinned if name not in now and not name.startswith(ABSENT))
+    problems = [f"{name} is gone" for name in gone]
     for name, old in pinned.items():
         if old is not None and name in now:
             found = ["it is no longer a function"] if now[name] is None else breaks(old, now[name])

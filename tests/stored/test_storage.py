@@ -147,7 +147,8 @@ def test_a_pickle_names_no_private_module_but_that_of_restore(case):
 
 
 def test_every_public_class_is_storable():
-    modules = signatures.public_modules()
+    # A loss or a sampler is made anew from its targets, which are storable.
+    modules = [each for each in signatures.public_modules() if each.__name__ != "sklearn_llp.torch"]
     values = [getattr(module, name) for module in modules for name in module.__all__]
     classes = [value for value in values if isinstance(value, type)]
     assert [cls for cls in classes if not issubclass(cls, Stored | Exception)] == []
