@@ -19,13 +19,16 @@ from sklearn.base import clone
 from benchmarks.common import median_seconds, print_table
 from sklearn_llp import (
     BagLikelihoodClassifier,
+    BagLikelihoodRegressor,
     DAClassifier,
     EasyLLPClassifier,
     NoisyLabelClassifier,
     PropMatchClassifier,
     bag_targets,
     pool_targets,
+    total_targets,
 )
+from sklearn_llp._estimators.regressor import FAMILIES
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.models import Network
 from sklearn_llp.models._network.runtime import load_keras, open_backend
@@ -166,7 +169,10 @@ def on_torch(is_small: bool, now: Callable[[], float]) -> bool:
         times = (f"{1000 * each:.1f}" for each in seconds)
         return [f"{gap:.1e}", *times, "ok" if gap < GRADIENT_TOLERANCE else "FAULT"]
 
-    for name, case in list(cases(rng.normal(size=(400, 4))).items())[: 1 if is_small else None]:
+    X = rng.normal(size=(400, 4))
+    totals = total_targets(rows // 4, rng.poisson(4, size=100))
+    regressors = {name: (BagLikelihoodRegressor(family=name), totals) for name in FAMILIES}
+    for name, case in list((cases(X) | regressors).items())[: 1 if is_small else None]:
         table.append([name, *check(*case)])
     print_table(["Objective", "Difference from NumPy", "ms", "Cross-entropy, ms", ""], table)
     return all(row[-1] == "ok" for row in table)

@@ -336,6 +336,17 @@ class BagLikelihoodRegressor(HasBagEffect, RegressorMixin, BagEstimator):
         options: Any = {"seed": self._seed(), "verbose": self.verbose}
         return _in_given_units(train_further(model, task, data, earlier, n_seen, **options), scale)
 
+    def _fixed_task(self, y: Any) -> tuple[Task, Supervision]:
+        """Read targets without features. Give their task, under the fitted or given variances."""
+        read = read_totals(y, n_rows=len(y))
+        if self.__sklearn_is_fitted__():
+            likelihood = self._likelihood(read.bags)
+        else:
+            check_choice("family", self.family, tuple(FAMILIES))
+            likelihood = FAMILIES[self.family](deviation=self._given_effect(read.bags) or 0.0)
+        likelihood.check(read.bags)
+        return self._task(read.bags, likelihood, self._learnt), read
+
     def _free_likelihood(self, bags: Bags, learnt: Learnt) -> TotalLikelihood:
         """Give the likelihood in standard units, with its variances still to be fitted."""
         scale, effect = learnt["_scale"], self._given_effect(bags)

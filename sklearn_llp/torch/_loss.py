@@ -10,8 +10,10 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._estimators.bag_likelihood import BagLikelihoodClassifier
 from sklearn_llp._estimators.classifier import BagClassifier
+from sklearn_llp._estimators.regressor import BagLikelihoodRegressor
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_choice
+from sklearn_llp._targets.entries import is_bag_targets, read_targets
 from sklearn_llp._targets.supervision import require_one_report
 from sklearn_llp._training.batches import pick_one
 from sklearn_llp.torch._namespace import on_device, on_host
@@ -29,18 +31,20 @@ class BagLoss(torch.nn.Module):
         The targets of all training rows, as an estimator's ``fit(X, y)`` takes them. No row may
         be in two bags.
     estimator : estimator of this package, default=None
-        Whose objective to compute. None means ``BagLikelihoodClassifier()``. A fitted one lends
-        what it has learnt of the noise matrices and the bags' random intercept. Without a fit,
-        ``bag_effect="auto"`` acts as 0. Its ``model`` is not trained or evaluated.
+        Whose objective to compute. None means ``BagLikelihoodClassifier()``, or for
+        :func:`~sklearn_llp.total_targets` ``BagLikelihoodRegressor()``. A fitted one lends its
+        noise matrices, its random intercept and its dispersion. Without a fit,
+        ``bag_effect="auto"`` acts as 0, and the dispersion is 1. Its ``model`` is not used.
     reduction : {"mean", "sum"}, default="mean"
-        "mean" divides by the number of rows in the batch, counting their multiplicity.
+        "mean" divides by the number of rows in the batch, counting multiplicity and exposure.
 
     Attributes
     ----------
-    classes : ndarray of shape (n_classes,)
-        The class of each column of the logits.
+    classes : ndarray of shape (n_classes,) or None
+        The class of each column of the logits. None for a regressor.
     n_outputs : int
-        The number of outputs that a network needs: one for two classes, or else one a class.
+        The number of outputs that a network needs: one for two classes or for a regressor, and
+        otherwise one a class.
 
     Examples
     --------
@@ -59,8 +63,10 @@ class BagLoss(torch.nn.Module):
     ) -> None:
         super().__init__()
         check_choice("reduction", reduction, ("mean", "sum"))
-        estimator = BagLikelihoodClassifier() if estimator is None else estimator
-        if not isinstance(estimator, BagClassifier):
+        if estimator is None:
+            gives_totals = is_bag_targets(y) and read_targets(y).report.observed.gives_totals
+            estimator = BagLikelihoodRegressor() if gives_totals else BagLikelihoodClassifier()
+        if not isinstance(estimator, BagClassifier | BagLikelihoodRegressor):
             raise TypeError(
                 "estimator must be an estimator of sklearn_llp, such as EasyLLPClassifier(); got "
                 f"{estimator!r}. Of a pipeline pass the last step, and of a search its "
@@ -68,7 +74,8 @@ class BagLoss(torch.nn.Module):
             )
         task, (bags, classes, rows) = estimator._fixed_task(on_host(y))
         require_one_report(bags, "BagLoss")
-        self.reduction, self.classes = reduction, classes
+        self.reduction = reduction
+        self.classes = None if bags.observed.gives_totals else classes
         self.n_outputs = task.likelihood.n_outputs(bags)
         self._objective = task.objective.prepare(bags, minibatch=True)
         self._one_row_a_bag = task.one_row_a_bag

@@ -10,8 +10,9 @@ from torch import distributed
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._parameters import check_flag, check_number
-from sklearn_llp._targets.entries import is_bag_targets
-from sklearn_llp._targets.supervision import read_supervision, require_one_report
+from sklearn_llp._targets.cut_bags import whole_bags
+from sklearn_llp._targets.entries import is_bag_targets, read_targets
+from sklearn_llp._targets.supervision import from_rows, require_one_report
 
 
 class BagBatchSampler(torch.utils.data.Sampler[list[int]]):
@@ -108,7 +109,8 @@ def _rows_by_bag(y: Any) -> tuple[Array, Array]:
     """Give the rows' positions, bag by bag, and the places where bags start and end."""
     if not is_bag_targets(y):
         return np.arange(len(y)), np.arange(len(y) + 1)
-    bags, _, rows = read_supervision(y, n_rows=len(y), needs_counts=None)
+    entries = read_targets(y)
+    bags, _, rows = from_rows(entries, whole_bags(entries), None, "fit")
     require_one_report(bags, "BagBatchSampler")
     members, edges = bags.members
     return members if rows is None else rows[members], edges

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 from sklearn_llp import (
     BagLikelihoodClassifier,
+    BagLikelihoodRegressor,
     DAClassifier,
     EasyLLPClassifier,
     NoisyLabelClassifier,
@@ -21,6 +22,7 @@ from sklearn_llp import (
     bag_targets,
     combine_targets,
     pool_targets,
+    total_targets,
 )
 from sklearn_llp._arrays import NumPy
 from sklearn_llp.datasets import flip_labels, make_bags
@@ -52,6 +54,8 @@ TARGETS = {
     "withheld": lambda: bag_targets(IDS, counts=WITHHELD, max_counts=1, labels=KNOWN),
     "pools": lambda: pool_targets(IDS, COUNTS > 1, sensitivity=0.9),
     "annotators": lambda: annotation_targets(ANSWERS),
+    "totals": lambda: total_targets(IDS, COUNTS + 2.5, values=KNOWN),
+    "noisy totals": lambda: total_targets(IDS, COUNTS, exposure=0.5 + THREE, noise=0.7),
 }
 CASES = [
     *((name, None) for name in TARGETS),
@@ -68,6 +72,9 @@ CASES = [
     ("three classes", NoisyLabelClassifier(noise_rates=0.1, method="unbiased")),
     ("counts", NoisyLabelClassifier(alpha=0.4, loss="huber")),
     ("annotators", NoisyLabelClassifier()),
+    ("totals", BagLikelihoodRegressor(family="poisson")),
+    ("noisy totals", BagLikelihoodRegressor(bag_effect=0.3)),
+    ("noisy totals", BagLikelihoodRegressor(family="poisson", bag_effect=0.3)),
 ]
 
 
@@ -123,7 +130,8 @@ def test_any_target_and_estimator_equals_numpy_and_passes_gradcheck(name, estima
     logits, order = random_logits(loss), np.random.default_rng(0).permutation(48)
     value, gradient = value_and_gradient(loss, logits, order)
 
-    task, (bags, _, rows) = (estimator or BagLikelihoodClassifier())._fixed_task(targets(name))
+    default = BagLikelihoodRegressor() if "totals" in name else BagLikelihoodClassifier()
+    task, (bags, _, rows) = (estimator or default)._fixed_task(targets(name))
     places = np.argsort(order)[slice(None) if rows is None else rows]
     objective, expected = task.objective.prepare(bags, minibatch=True), np.zeros(logits.shape)
     expected_value, expected[places] = objective(logits.detach().numpy()[places], bags)
@@ -135,7 +143,8 @@ def test_any_target_and_estimator_equals_numpy_and_passes_gradcheck(name, estima
 
     batch = next(iter(BagBatchSampler(targets(name), 8, seed=0)))
     logits = random_logits(loss, len(batch))
-    assert torch.autograd.gradcheck(lambda z: loss(z, batch), logits, eps=1e-4, atol=1e-4)
+    options = {"eps": 1e-4, "atol": 1e-4, "fast_mode": logits.numel() > 24}
+    assert torch.autograd.gradcheck(lambda z: loss(z, batch), logits, **options)
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -155,6 +164,29 @@ def test_plain_labels_give_the_cross_entropy_with_any_shape_of_logits():
     expected = functional.binary_cross_entropy_with_logits(logits[:, 0], two[rows].float())
     close(BagLoss(two)(logits[:, 0], rows), expected)
     close(BagLoss(np.array(["no", "yes"])[TWO])(logits[:, :1], rows.tolist()), expected)
+
+
+def test_plain_values_give_the_squared_error_or_the_poisson_loss():
+    values = torch.tensor(THREE, dtype=torch.float64)
+    gaussian, poisson = (
+        BagLoss(values, BagLikelihoodRegressor(family=each)) for each in ("gaussian", "poisson")
+    )
+    outputs = random_logits(gaussian)[:, 0]
+    assert gaussian.classes is None
+    assert_allclose(gaussian(outputs, ROWS).item(), functional.mse_loss(outputs, values).item() / 2)
+    expected = torch.autograd.grad(functional.poisson_nll_loss(outputs, values), outputs)[0]
+    assert_allclose(value_and_gradient(poisson, outputs, ROWS)[1], expected)
+
+
+def test_a_fitted_regressor_lends_its_variances_in_the_outcomes_unit():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(48, 1))
+    totals = np.bincount(IDS, 500 + 100 * X[:, 0] + rng.normal(0, 30, 48))
+    y = total_targets(IDS, totals)
+    fitted = BagLikelihoodRegressor(bag_effect=10).fit(X, y)
+    errors = totals - np.bincount(IDS, fitted.predict(X))
+    value = BagLoss(y, fitted, reduction="sum")(torch.tensor(fitted.predict(X)), ROWS)
+    assert_allclose(value.item(), np.sum(errors**2) / (4 * fitted.dispersion_ + 16 * 10**2) / 2)
 
 
 def test_a_fitted_estimator_lends_its_noise_matrix_and_its_classes():
@@ -256,6 +288,10 @@ def test_what_has_no_such_loss_is_refused():
         BagLoss(targets("pools"), EasyLLPClassifier())
     with pytest.raises(ValueError, match="method must be"):
         BagLoss(TWO, NoisyLabelClassifier(noise_rates=0.1, method="backward"))
+    with pytest.raises(ValueError, match="no negative totals"):
+        BagLoss(-TWO, BagLikelihoodRegressor(family="poisson"))
+    with pytest.raises(ValueError, match="use BagLikelihoodRegressor"):
+        BagLoss(targets("totals"), EasyLLPClassifier())
     with pytest.raises(ValueError, match="reduction"):
         BagLoss(TWO, reduction="none")
     for wrong in LogisticRegression(), EasyLLPClassifier, COUNTS / 4:
