@@ -2,18 +2,27 @@
 
 import math
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+#: The limits that doc/limits.rst states.
+MOST_CLASSES, MOST_CLASSES_IN_BAG = 10_000, 1_000
+
+
+def check_at_most(count: int, limit: int, what: str, remedy: str) -> None:
+    """Raise if there are more of something than a stated limit allows."""
+    if count > limit:
+        raise ValueError(f"There are {count:,} {what}, but the limit is {limit:,}. {remedy}")
 
 
 def check_memory(n_floats: float, task: str, remedy: str) -> None:
-    """Raise if that many float64 numbers are more than this machine can hold."""
+    """Raise if that many float64 numbers are more than this process may hold."""
     needed = 8 * n_floats
     if needed > 2**28 and needed > (limit := _memory_limit()):
         raise ValueError(
-            f"{task} would need about {needed / 2**30:,.1f} GiB, but this machine has "
+            f"{task} would need about {needed / 2**30:,.1f} GiB, but this process may use "
             f"{limit / 2**30:,.1f} GiB of memory. {remedy}"
         )
 
@@ -34,4 +43,16 @@ def _memory_limit() -> float:
     for path in _CONTAINER_LIMITS:
         with suppress(ValueError, OSError):  # absent, or "max"
             limit = min(limit, int(Path(path).read_text()))
-    return limit
+    return min(limit, _address_space_left())
+
+
+def _address_space_left() -> float:
+    """Give what is left under a cap from ``ulimit -v``, as batch schedulers set."""
+    if sys.platform != "linux":
+        return math.inf
+    import resource
+
+    cap, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if cap == resource.RLIM_INFINITY:
+        return math.inf
+    return cap - int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()

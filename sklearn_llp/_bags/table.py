@@ -58,7 +58,10 @@ class Bags:
         """Make bags of one from class numbers."""
         n_rows = len(codes)
         task = f"A table of {n_rows:,} labels in {n_classes:,} classes"
-        check_memory(n_rows * n_classes, task, "Merge rare classes, or take the rows in batches.")
+        # Whatever uses the table makes a few more arrays of its size.
+        check_memory(
+            4 * n_rows * n_classes, task, "Merge rare classes, or take the rows in batches."
+        )
         counts = np.zeros((n_rows, n_classes), order="F")
         counts[np.arange(n_rows), codes] = 1.0
         return cls.from_soft_labels(counts, weights)

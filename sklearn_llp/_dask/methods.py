@@ -17,7 +17,6 @@ from sklearn_llp._glm.solver import SOLVER_COPIES
 from sklearn_llp._memory import check_coefficients
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._targets.class_order import check_class_order
-from sklearn_llp._warn import warn
 from sklearn_llp.models._base import Model
 
 
@@ -52,11 +51,10 @@ def _predict_lazily(estimator: Any, X: Any, method: str) -> Any:
     with as_partitioned():
         answers = X.map_partitions(predict, meta=predict.empty, enforce_metadata=False)
     if shuffles(answers):
-        warn(
+        raise ValueError(
             "X comes from a Dask shuffle, sort or join, whose row order can change each time it "
-            "runs, so these predictions may not line up with its rows. Call df = df.persist() "
-            "first, or predict on each partition inside df.map_partitions.",
-            UserWarning,
+            "runs, so predictions might not line up with its rows. Call df = df.persist() "
+            "first, or predict on each partition inside df.map_partitions."
         )
     return answers
 

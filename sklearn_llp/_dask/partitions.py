@@ -19,13 +19,11 @@ from dask.utils import key_split
 from sklearn_llp._dask import is_dask
 from sklearn_llp._validation.columns import check_length
 from sklearn_llp._validation.frames import as_array
-from sklearn_llp._warn import warn
-from sklearn_llp.exceptions import BagWarning
 
 _NO_FIXED_ORDER = (
     "X is matched by position with its ids, labels or weights, but they do not come from the same "
-    "run of a Dask shuffle, sort or join, whose row order can change each time. The result may be "
-    "badly wrong. Pass them all as columns of one Dask DataFrame, or call df = df.persist() before "
+    "run of a Dask shuffle, sort or join, whose row order can change each time. "
+    "Pass them all as columns of one Dask DataFrame, or call df = df.persist() before "
     "you take them from it."
 )
 
@@ -81,7 +79,7 @@ def side_by_side(X: Any, columns: dict[str, Any]) -> list[Delayed]:
     if alike and not any(isinstance(each, da.Array) for each in collections):
         return _as_one_query(pair, given)
     if len(set(map(shuffles, collections))) > 1:
-        warn(_NO_FIXED_ORDER, BagWarning)
+        raise ValueError(_NO_FIXED_ORDER)
     if alike:
         parts = list(map(_parts, collections))
     else:
@@ -174,7 +172,7 @@ def _as_one_query(pair: _Pairing, given: dict[str, Any]) -> list[Delayed]:
         return parts
     n_written = len(shuffles(query))
     if n_written > max(len(shuffles(each)) for each in given.values()):
-        warn(_NO_FIXED_ORDER, BagWarning)
+        raise ValueError(_NO_FIXED_ORDER)
     # Dask's optimiser gives a frame's index a shuffle of its own, and so another order.
     return query.to_delayed(optimize_graph=False) if n_planned > n_written else parts
 

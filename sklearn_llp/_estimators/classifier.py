@@ -13,7 +13,7 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import BagEstimator, Learnt, learns_in_batches
 from sklearn_llp._estimators.inference import InferenceMixin
 from sklearn_llp._fitting.recipe import Trained
-from sklearn_llp._memory import check_coefficients, check_memory
+from sklearn_llp._memory import MOST_CLASSES, check_at_most, check_coefficients, check_memory
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._parameters import check_flag
@@ -239,6 +239,7 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
         )
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {show(classes[0])}, but two are needed.")
+        check_at_most(len(classes), MOST_CLASSES, "classes", "Merge rare classes.")
         # The least that any model needs, checked before the diagnostics go through the features.
         check_coefficients(max(X.shape[1:], default=1), bags.n_classes, copies=10)
         return rows_in_bags(X, bags, rows)[0], classes

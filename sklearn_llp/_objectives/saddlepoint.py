@@ -11,7 +11,7 @@ import numpy as np
 
 from sklearn_llp._arrays import Array, NumPy, State
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._memory import check_memory
+from sklearn_llp._memory import MOST_CLASSES_IN_BAG, check_at_most, check_memory
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.count_noise import count_noise
 
@@ -108,8 +108,10 @@ def tilt_multiclass(logits: Array, bags: Bags, pull: Pull) -> tuple[Tilt, Array]
     """Minimise by Newton's method, damped to a trust radius. Also give the minima, (B,)."""
     xp = bags.xp
     if xp is NumPy:
+        remedy = "Merge rare classes, or use PropMatchClassifier."
+        check_at_most(bags.n_classes, MOST_CLASSES_IN_BAG, "classes that a bag may hold", remedy)
         task = f"Matching the counts of bags that may hold {bags.n_classes:,} classes"
-        check_memory(10 * bags.n_bags * bags.n_classes**2, task, "Merge rare classes.")
+        check_memory(10 * bags.n_bags * bags.n_classes**2, task, remedy)
     identity = xp.cast(np.eye(bags.n_classes), logits)
     logits = logits + bags.spread(RULED_OUT * (1 - possible_classes(bags)))
     tolerance = _tolerance(bags, bags.sizes)

@@ -56,7 +56,7 @@ def _expected_right(logits: Array, bags: Bags, recalibration: Recalibration) -> 
 
 
 def _predicted_counts(logits: Array, bags: Bags) -> Array:
-    return bags.total(Bags.from_labels(link.likeliest(logits), bags.n_classes).observed.counts)
+    return bags.total((link.likeliest(logits)[:, None] == np.arange(bags.n_classes)).astype(float))
 
 
 def _is_one_row(_: Array, bags: Bags) -> Array:

@@ -134,11 +134,15 @@ def wilson(statistic: Linearised, bags: Bags, confidence: float, n_trials: Array
     binomial = value * (1 - value)
     varies = (variance > 1e-24) & (binomial > 1e-12)
     trials = np.where(varies, binomial / np.where(varies, variance, 1), n_trials)
+    return as_estimate(value, *wilson_ends(value, trials, confidence), np.sqrt(variance))
+
+
+def wilson_ends(share: Array, trials: Array, confidence: float) -> tuple[Array, Array]:
+    """Give the ends of Wilson's interval for a binomial share."""
     imagined = special.ndtri((1 + confidence) / 2) ** 2
-    centre = (value * trials + imagined / 2) / (trials + imagined)
-    reach = np.sqrt(imagined * (trials * binomial + imagined / 4)) / (trials + imagined)
-    low, high = np.fmin(centre - reach, value), np.fmax(centre + reach, value)
-    return as_estimate(value, np.fmax(low, 0), np.fmin(high, 1), np.sqrt(variance))
+    centre = (share * trials + imagined / 2) / (trials + imagined)
+    reach = np.sqrt(imagined * (trials * share * (1 - share) + imagined / 4)) / (trials + imagined)
+    return np.fmax(np.fmin(centre - reach, share), 0), np.fmin(np.fmax(centre + reach, share), 1)
 
 
 def kept_open(

@@ -14,7 +14,11 @@ from sklearn_llp._parameters import check_flag, check_number
 from sklearn_llp._storage import Stored
 from sklearn_llp._validation.columns import show, show_some
 from sklearn_llp._validation.noise_matrix import noise_matrix
-from sklearn_llp.metrics._estimate import departure_from_random, warn_if_little_data
+from sklearn_llp.metrics._estimate import (
+    at_effective_size,
+    departure_from_random,
+    warn_if_little_data,
+)
 from sklearn_llp.metrics._predictions import read_predictions
 
 
@@ -186,7 +190,7 @@ def read_shown(
     )
     column = class_column(names, pos_label)
     matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
-    return Shown(bags, table, matrix, column, names[column])
+    return Shown(at_effective_size(bags)[0], table, matrix, column, names[column])
 
 
 def check_bags_of_curve(shown: Shown, assume_random_bags: bool) -> bool:

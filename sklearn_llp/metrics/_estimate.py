@@ -1,6 +1,6 @@
 """Any model's metrics, with intervals, from bags or noisy labels."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarnin
 from sklearn_llp.metrics._count_metrics import count_metrics
 from sklearn_llp.metrics._predictions import as_logits, read_predictions
 from sklearn_llp.metrics._report import MetricsReport
-from sklearn_llp.metrics._row_metrics import row_metrics
+from sklearn_llp.metrics._row_metrics import confusion_matrix, row_metrics
 
 _FEW_ROWS = 10
 
@@ -76,7 +76,8 @@ def estimate_metrics(
     classes : array-like of shape (n_classes,), default=None
         The classes of `proba`'s columns, for when labels in `y` lack one of them.
     sample_weight : array-like of shape (n_rows,), default=None
-        How many labelled rows each row stands for. Bag targets carry their own multiplicity.
+        How many labelled rows each row stands for. Fractional weights are sampling weights, whose
+        scale does not matter to the intervals. Bag targets carry their own multiplicity.
     assume_random_bags : bool, default=False
         Whether to use the formulas for random bags on any bags. On natural ones they are biased.
 
@@ -116,6 +117,7 @@ def estimate_metrics(
         y, proba, classes=classes, sample_weight=sample_weight, needs_counts=None
     )
     matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
+    bags, weight_of_row = at_effective_size(bags)
     of_counts = count_metrics(table if matrix is None else table @ matrix, bags, confidence)
     if not bags.has_disjoint_counts:
         warn_if_few(bags.total_bags, "The metrics rest")
@@ -124,14 +126,25 @@ def estimate_metrics(
             n_rows, n_bags = float(copies_of_rows(bags, rows).sum()), float(bags.n_bags)
         return MetricsReport({}, of_counts, names, n_rows, n_bags, confidence, None)
     finding = Finding() if assume_random_bags else departure_from_random(table, bags)
-    if finding.is_clear:
-        of_rows, not_random = _of_natural_bags(table, bags, matrix, finding.words), finding.words
-    else:
-        of_rows, not_random = row_metrics(RowMeans(table, bags, matrix), confidence), None
+    not_random = finding.words if finding.is_clear else None
+    means = expected_means(table, bags, matrix) if not_random else RowMeans(table, bags, matrix)
+    cells = astuple(confusion_matrix(means, confidence))
+    of_rows = row_metrics(means, confidence)
+    of_rows["confusion_matrix"] = Estimate(*(weight_of_row * each for each in cells))
+    if not_random:
+        of_rows = _without_intervals(of_rows, bags, not_random)
     warn_if_little_data(bags, "The metrics")
     return MetricsReport(
         of_rows, of_counts, names, bags.total_size, bags.total_bags, confidence, not_random
     )
+
+
+def at_effective_size(bags: Bags) -> tuple[Bags, float]:
+    """Scale labels' sampling weights to sum to Kish's effective size. Also give the divisor."""
+    if not bags.are_labels or bags.weights is None or not (bags.weights % 1).any():
+        return bags, 1.0
+    divisor = float(bags.weights @ bags.weights / bags.weights.sum())
+    return replace(bags, weights=bags.weights / divisor), divisor
 
 
 def warn_if_little_data(bags: Bags, what: str) -> None:
@@ -162,8 +175,8 @@ def expected_means(proba: Array, bags: Bags, matrix: Array | None) -> RowMeans:
     return RowMeans(proba, likely_labels(as_logits(proba), bags, matrix))
 
 
-def _of_natural_bags(
-    proba: Array, bags: Bags, matrix: Array | None, evidence: str
+def _without_intervals(
+    estimates: dict[str, Estimate], bags: Bags, evidence: str
 ) -> dict[str, Estimate]:
     warn(
         f"The bags were not formed at random: {evidence}. So the metrics of rows have no "
@@ -173,7 +186,6 @@ def _of_natural_bags(
     )
     highest = {"log_loss": np.inf, "confusion_matrix": bags.total_size}
     highest["brier_score"] = 1.0 if bags.n_classes == 2 else 2.0
-    estimates = row_metrics(expected_means(proba, bags, matrix), 0.95)
     return {name: _unknown(each, highest.get(name, 1.0)) for name, each in estimates.items()}
 
 

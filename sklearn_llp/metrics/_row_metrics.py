@@ -3,9 +3,18 @@
 from dataclasses import astuple, replace
 
 import numpy as np
+from scipy import sparse
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._statistics.intervals import Estimate, Linearised, interval, kept_open, wilson
+from sklearn_llp._memory import MOST_CLASSES_IN_BAG, check_at_most
+from sklearn_llp._statistics.intervals import (
+    Estimate,
+    Linearised,
+    interval,
+    kept_open,
+    wilson,
+    wilson_ends,
+)
 from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp.metrics._predictions import log_of
 
@@ -14,7 +23,7 @@ def row_metrics(means: RowMeans, confidence: float, *, macro: bool = False) -> d
     """Estimate each metric as scikit-learn defines it, with macro averages over many classes."""
     proba, bags, n_rows = means.proba, means.bags, means.n_rows
     is_binary = bags.n_classes == 2
-    predicted = (proba.argmax(axis=1)[:, None] == np.arange(bags.n_classes)).astype(float)
+    predicted = _predicted(proba)
     hits, actual, called = means.of(predicted), means.shares(), means.known(predicted)
     present = actual.value > 1e-12
     averaged = np.array([False, True]) if is_binary and not macro else present | (called.value > 0)
@@ -46,7 +55,6 @@ def row_metrics(means: RowMeans, confidence: float, *, macro: bool = False) -> d
         "brier_score": interval(
             means.of(squared_errors).sum(), bags, confidence, 0, 2 * brier_scale
         ),
-        "confusion_matrix": _confusion_matrix(means, predicted, confidence),
     }
 
 
@@ -81,11 +89,30 @@ def _mass_below(levels: Array, masses: Array) -> Array:
     return (np.cumsum(at_level) - at_level / 2)[levels]
 
 
-def _confusion_matrix(means: RowMeans, predicted: Array, confidence: float) -> Estimate:
-    columns = []
-    for is_called in predicted.T:
-        column = bounded(means, means.of(is_called[:, None]), confidence, means.n_rows)
-        columns.append(astuple(column))
-    fields = np.transpose(columns, (1, 2, 0)) * means.n_rows
+def confusion_matrix(means: RowMeans, confidence: float) -> Estimate:
+    """Estimate the number of rows of each true class (row) and predicted class (column)."""
+    predicted = _predicted(means.proba)
+    if means.sees_labels:
+        fields = np.array(astuple(_shares_of_cells(means, predicted, confidence)))
+    else:
+        remedy = "Merge rare classes, or ask bag_scorer for one metric."
+        check_at_most(predicted.shape[1], MOST_CLASSES_IN_BAG, "classes to estimate for", remedy)
+        shares = (means.of(is_called[:, None]) for is_called in predicted.T)
+        columns = [astuple(bounded(means, each, confidence, means.n_rows)) for each in shares]
+        fields = np.transpose(columns, (1, 2, 0))
+    fields = fields * means.n_rows
     whole = np.rint(fields)
     return Estimate(*np.where(np.isclose(fields, whole, rtol=1e-9, atol=1e-12), whole, fields))
+
+
+def _shares_of_cells(means: RowMeans, predicted: Array, confidence: float) -> Estimate:
+    """Count labels in each cell, whose share is then binomial."""
+    bags, n_rows = means.bags, means.n_rows
+    by_cell = sparse.csr_array(bags.by_weight(predicted)).T @ bags.observed.counts
+    shares = np.clip(by_cell.T / n_rows, 0, 1)
+    low, high = wilson_ends(shares, n_rows, confidence)
+    return Estimate(shares, low, high, np.sqrt(shares * (1 - shares) / n_rows))
+
+
+def _predicted(proba: Array) -> Array:
+    return (proba.argmax(axis=1)[:, None] == np.arange(proba.shape[1])).astype(float)

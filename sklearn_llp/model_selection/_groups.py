@@ -11,8 +11,6 @@ from sklearn_llp._targets.report import ReportRows
 from sklearn_llp._validation.columns import check_length, factorize
 from sklearn_llp._validation.ids import refuse_missing_ids
 from sklearn_llp._validation.labels import USE_SEARCHES, read_labels
-from sklearn_llp._warn import warn
-from sklearn_llp.exceptions import BagWarning
 
 # Ids taken for labels get their bags cut, which a direct call to `fit` cannot detect afterwards.
 _MAX_PLAIN_CLASSES = 10
@@ -43,12 +41,10 @@ def bag_numbers(y: Any, groups: Any = None) -> tuple[np.ndarray, np.ndarray]:
                 f"y = bag_targets(bag_ids, proportions), or groups=bag_ids. {USE_SEARCHES}"
             ) from error
         if len(classes) > _MAX_PLAIN_CLASSES:
-            warn(
-                f"y has {len(classes)} distinct values, so it looks like bag ids, but it was read "
-                "as labels and split row by row. To keep bags whole, pass groups=bag_ids or "
-                "y = bag_targets(bag_ids, proportions). For labels, use scikit-learn's splitters. "
-                + USE_SEARCHES,
-                BagWarning,
+            raise ValueError(
+                f"y has {len(classes)} distinct values, so it looks like bag ids. To keep bags "
+                "whole, pass groups=bag_ids or y = bag_targets(bag_ids, proportions). For labels "
+                f"of so many classes, use scikit-learn's splitters. {USE_SEARCHES}"
             )
         index, weights = np.arange(len(codes)), None
     return index, np.bincount(index, weights)

@@ -16,7 +16,6 @@ from sklearn_llp import (
     EasyLLPClassifier,
     bag_targets,
 )
-from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.model_selection import BagKFold
 from sklearn_llp.models import Linear
 
@@ -103,8 +102,10 @@ def test_merged_frame(client, df, broadcast):
     by_bag = dd.from_pandas(pd.DataFrame({"bag": range(500), "share": SHARES}), npartitions=2)
     df = df.merge(by_bag, on="bag", broadcast=broadcast)
     assert_fits_as_in_memory(BagLikelihoodClassifier(Linear(l2=10.0)), df)
-    with pytest.warns(BagWarning, match="persist"):
+    with pytest.raises(ValueError, match="persist"):
         BagLikelihoodClassifier(Linear(l2=1e5)).fit(df[FEATURES], IDS, SHARES)
+    with pytest.raises(ValueError, match="persist"):
+        BagLikelihoodClassifier(Linear(l2=1e5)).fit(X, IDS, SHARES).predict(df[FEATURES])
 
 
 def test_large_fit_starts_on_some_bags(client, df, monkeypatch):

@@ -16,7 +16,7 @@ from sklearn_llp import bag_targets
 from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp.datasets import flip_labels, make_bags
-from sklearn_llp.exceptions import BagWarning, NonRandomBagsWarning, UninformativeBagsWarning
+from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
 from sklearn_llp.metrics import bag_log_loss, estimate_metrics
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -66,12 +66,23 @@ def test_plain_labels_give_scikit_learns_values(n_classes, kind):
         "constant": np.full_like(proba, 1 / n_classes),
     }.get(kind, proba)
     weights = 3 * rng.random(300) * (rng.random(300) > 0.1) if kind == "weighted" else None
-    with nullcontext() if weights is None else pytest.warns(BagWarning, match="survey weights"):
-        report = estimate_metrics(np.array(list("abcd"))[labels], proba, sample_weight=weights)
+    report = estimate_metrics(np.array(list("abcd"))[labels], proba, sample_weight=weights)
     for name, expected in reference(labels, proba, weights).items():
         assert_allclose(report[name].value, expected, atol=1e-10, err_msg=name)
         assert np.all(report[name].low <= report[name].value)
         assert np.all(report[name].value <= report[name].high)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 500])
+def test_sampling_weights_give_the_error_of_the_sample(scale):
+    def accuracy(seed):
+        rng = np.random.default_rng(seed)
+        proba, labels = rows(rng, 400)
+        return estimate_metrics(labels, proba, sample_weight=scale * rng.random(400))["accuracy"]
+
+    estimates = [accuracy(seed) for seed in range(30)]
+    deviation = np.std([each.value for each in estimates], ddof=1)
+    assert estimates[0].standard_error == pytest.approx(deviation, rel=0.3)
 
 
 def test_a_perfect_score_on_labels_keeps_an_open_interval():

@@ -184,7 +184,7 @@ def test_within_scikit_learn(splitter, routing):
 
 def test_a_few_large_bags_passed_as_labels_warn():
     ids = np.arange(2400) % 12
-    with pytest.warns(UserWarning, match="groups=bag_ids"):
+    with pytest.raises(ValueError, match="groups=bag_ids"):
         bag_train_test_split(ids[:, None], ids)
-    with pytest.warns(UserWarning, match="groups=bag_ids"):
+    with pytest.raises(ValueError, match="groups=bag_ids"):
         next(BagKFold().split(ids, ids))

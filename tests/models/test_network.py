@@ -226,7 +226,7 @@ def test_divergence_names_its_cause():
 
 
 def test_a_feature_lost_to_rounding_gets_a_warning():
-    with pytest.warns(UserWarning, match="rounds"):
+    with pytest.raises(ValueError, match="rounds"):
         quick().fit(X + 1e8, *BAGS)
 
 

@@ -16,7 +16,6 @@ from sklearn_llp._parameters import check_choice, check_flag, check_number
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.images import count_values
-from sklearn_llp._warn import warn
 from sklearn_llp.models._base import Model
 from sklearn_llp.models._linear.clipping import Clipping
 from sklearn_llp.models._network.blueprint import Blueprint
@@ -258,10 +257,9 @@ class Network(Model):
         else:
             mean, spread = location_and_spread(X, weights, shape)
         if np.any(np.abs(mean) * np.finfo(dtype).eps > 0.1 * spread):
-            warn(
+            raise ValueError(
                 f"A feature varies so little beside its mean that {dtype} rounds much of it away. "
-                "Subtract the mean first, as StandardScaler does.",
-                UserWarning,
+                "Subtract the mean first, as StandardScaler does."
             )
         return mean, spread
 

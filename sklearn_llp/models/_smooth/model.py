@@ -113,6 +113,9 @@ class Smooth(MixedModel):
         return data.transformed(lambda X: prepare(X, weights, self._terms(), seed))
 
     def _fit_mixed(self, data: Data, task: Task, *, seed: int, verbose: int) -> MixedFit:
+        n_rows, n_outputs = data.X.shape[0], data.bags.n_outputs
+        work = f"Fitting {n_rows:,} rows with {n_outputs:,} logits each"
+        check_memory(6 * n_rows * n_outputs, work, "Merge rare classes, or use OnlineLinear.")
         data = self._prepare(data, seed=seed)
         rows, weights = data.X, data.once.bags.row_copies
         terms = data.transformed(attrgetter("features"))
