@@ -14,6 +14,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._glm.fit import fit_glm
 from sklearn_llp._glm.posterior import Posterior
 from sklearn_llp._glm.prior import Prior
+from sklearn_llp._memory import check_memory
 from sklearn_llp._training import products
 from sklearn_llp._training.data import Data, PreparedRows, given_rows
 from sklearn_llp._training.task import Task
