@@ -16,12 +16,11 @@ from sklearn_llp._dask.reading import read_rows
 from sklearn_llp._glm.solver import SOLVER_COPIES
 from sklearn_llp._memory import check_coefficients
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
-from sklearn_llp._targets.class_order import check_class_order
 from sklearn_llp.models._base import Model
 
 
 def read(
-    estimator: Any, X: Any, *supervision: Any, reset: bool, classes: Array | None = None
+    estimator: Any, X: Any, *supervision: Any, reset: bool, **_: Any
 ) -> tuple[DaskData, Array]:
     """Check the input and record its features. Give blocks of whole bags, and the classes."""
     model = estimator._model({})
@@ -76,9 +75,9 @@ def score(
     """Score as in memory. Only the logits are shuffled, not the features."""
     check_is_fitted(estimator)
     X = _check_columns(estimator, X, reset=False)
-    prepare, classes = estimator._log_odds, estimator.classes_
-    rows, _ = read_rows(X, y, proportions, bag_ids, sample_weight, prepare=prepare, classes=classes)
-    check_class_order(estimator._stated_classes, y, proportions, bag_ids)
+    known = {"classes": estimator.classes_, "stated": estimator._stated_classes}
+    supervision = y, proportions, bag_ids, sample_weight
+    rows, _ = read_rows(X, *supervision, prepare=estimator._log_odds, **known)
     return accuracy_from_counts(rows)
 
 

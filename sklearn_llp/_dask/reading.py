@@ -25,6 +25,7 @@ from sklearn_llp._dask.partitions import in_whole_rows, lengths, meta, side_by_s
 from sklearn_llp._dask.shuffle import join_ids, shuffle
 from sklearn_llp._dask.store import Store
 from sklearn_llp._targets.supervision import (
+    are_normalised,
     check_arguments,
     number_classes,
     read_supervision,
@@ -38,18 +39,19 @@ from sklearn_llp._validation.labels import read_labels
 
 
 def read_rows(
-    X: Any, *supervision: Any, prepare: Prepare, classes: Array | None = None
+    X: Any, *supervision: Any, prepare: Prepare, classes: Any = None, stated: Any = None
 ) -> tuple[DaskData, Array]:
     """Give blocks of prepared rows, and the classes. To score, pass the known classes."""
     y, proportions, bag_ids, sample_weight = supervision
     given = y if bag_ids is None else bag_ids
     check_arguments(y, proportions, bag_ids)
+    known = {"classes": classes, "stated": stated, "purpose": _purpose(classes)}
     if not is_dask(given):
-        return _from_memory(X, supervision, prepare, classes)
+        return _from_memory(X, supervision, prepare, known)
     if proportions is None:
         return _from_labels(X, y, sample_weight, prepare, classes)
     ids = in_whole_rows(given, "bag_ids")
-    return _from_ids(X, ids, proportions, sample_weight, prepare, classes)
+    return _from_ids(X, ids, proportions, sample_weight, prepare, known)
 
 
 class _Blocks(NamedTuple):
@@ -132,14 +134,12 @@ def _purpose(classes: Array | None) -> Literal["fit", "score"]:
 
 
 def _from_memory(
-    X: Any, supervision: tuple[Any, ...], prepare: Prepare, classes: Array | None
+    X: Any, supervision: tuple[Any, ...], prepare: Prepare, known: dict[str, Any]
 ) -> tuple[DaskData, Array]:
     """Read supervision that is on the client already, such as bag targets."""
     n_rows = sum(lengths(X)[0])
     given = (each.compute() if is_dask(each) else each for each in supervision)
-    bags, found, rows = read_supervision(
-        *given, n_rows=n_rows, classes=classes, purpose=_purpose(classes), needs_counts=None
-    )
+    bags, found, rows = read_supervision(*given, n_rows=n_rows, needs_counts=None, **known)
     require_one_report(bags, "A fit on Dask")
     # Rows that were left out get a weight of zero.
     kept = slice(None) if rows is None else rows
@@ -157,6 +157,13 @@ def _from_labels(
     X: Any, y: Any, sample_weight: Any, prepare: Prepare, classes: Array | None
 ) -> tuple[DaskData, Array]:
     labelled = _labelled(X, y, sample_weight, prepare)
+    if classes is None and are_normalised(
+        labelled.totals.sizes.sum(), labelled.totals.n_counted.sum()
+    ):
+        raise ValueError(
+            "sample_weight sums to 1 or less, but a weight is the number of rows that a row stands "
+            "for. Divide the weights by their mean."
+        )
     values, codes = read_labels(labelled.totals.ids)
     rows_in_class = np.bincount(codes, labelled.totals.n_counted).astype(np.intp)
     numbers, classes = number_classes(values, rows_in_class, classes, _purpose(classes))
@@ -164,7 +171,7 @@ def _from_labels(
 
 
 def _from_ids(
-    X: Any, ids: Any, proportions: Any, sample_weight: Any, prepare: Prepare, classes: Array | None
+    X: Any, ids: Any, proportions: Any, sample_weight: Any, prepare: Prepare, known: dict[str, Any]
 ) -> tuple[DaskData, Array]:
     by_row = _if_by_row(proportions, ids)
     shuffled = _shuffled(X, ids, by_row, sample_weight, prepare)
@@ -192,7 +199,13 @@ def _from_ids(
 
     # A bag reads as one row that stands for as many as its size.
     bags, found, _ = read_supervision(
-        distinct, by_bag, None, sizes, n_rows=len(sizes), classes=classes, purpose=_purpose(classes)
+        distinct,
+        by_bag,
+        None,
+        sizes,
+        n_rows=len(sizes),
+        merged_rows=totals.n_counted[order],
+        **known,
     )
     are_labels = bags.are_labels and totals.n_counted.max() == 1
     numbers = (np.cumsum(sizes > 0) - 1)[codes]
@@ -215,8 +228,9 @@ def _if_by_row(proportions: Any, ids: Any) -> Any:
     return proportions
 
 
-def _with_names(table: Array, names: Array | None, names_are_classes: bool) -> Any:
+def _with_names(table: Array, names: Array | None, names_are_classes: bool, kind: str) -> Any:
     """Pack what `align` found, so that it reads the same again."""
+    table = table if kind not in "biu" else table.astype(bool if kind == "b" else int)
     if names is None or names_are_classes:
         return name_proportions(table, names)
     return pd.DataFrame(table, columns=names)

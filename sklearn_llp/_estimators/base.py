@@ -22,7 +22,7 @@ from sklearn_llp._targets.supervision import require_one_report
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.effect_size import with_free_effect
 from sklearn_llp._training.task import Task
-from sklearn_llp._validation.layout import explaining_lists_of_bags
+from sklearn_llp._validation.ids import explaining_lists_of_bags
 from sklearn_llp.models import Linear
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._linear.terms import Terms

@@ -19,8 +19,9 @@ from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._parameters import check_flag
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._statistics.fit_warnings import warn_if_rate_is_missed, warn_if_uninformative
+from sklearn_llp._statistics.leaked_shares import refuse_shares_among_features
 from sklearn_llp._statistics.random_bags import require_random_bags
-from sklearn_llp._targets.class_order import check_class_order, stated_classes
+from sklearn_llp._targets.class_order import stated_classes
 from sklearn_llp._targets.supervision import Supervision, read_supervision, require_counts
 from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.overlapping import rows_in_bags
@@ -218,25 +219,30 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
                     f"{earlier['classes_'].tolist()}. Call fit to start again."
                 )
             known = earlier["classes_"]
-        data, known = self._read(X, *supervision, reset=not earlier, classes=known)
-
-        y, proportions, bag_ids, _ = supervision
-        stated_now, stated = unless_sorted(classes), earlier.get("_stated_classes")
-        check_class_order(stated_now, y, proportions, bag_ids, refuse=True)
-        check_class_order(stated, y, proportions, bag_ids)
+        stated = earlier.get("_stated_classes")
+        # Unsorted `classes` may state an order, or only be as `unique` found them.
+        needs_names = stated is None and unless_sorted(classes) is not None
+        data, known = self._read(
+            X,
+            *supervision,
+            reset=not earlier,
+            classes=known,
+            stated=stated,
+            needs_names=needs_names,
+        )
         if stated is None:
-            stated = stated_classes(y, bag_ids) if stated_now is None else stated_now
-        return data, {"classes_": known, "_stated_classes": stated}
+            stated = stated_classes(supervision[0], supervision[2])
+        is_complete = stated is not None and len(stated) == len(known)
+        return data, {"classes_": known, "_stated_classes": stated if is_complete else None}
 
     @_dask.dispatch
-    def _read(
-        self, X: Any, *supervision: Any, reset: bool, classes: Array | None = None
-    ) -> tuple[Data, Array]:
-        """Validate the arguments of `fit`. Give the data, and the classes."""
-        X = self._check_X(X, reset=reset)
+    def _read(self, X: Any, *supervision: Any, reset: bool, **known: Any) -> tuple[Data, Array]:
+        """Validate the arguments of `fit`, given what is `known` of the classes. Give those too."""
+        given, X = X, self._check_X(X, reset=reset)
         bags, classes, rows = read_supervision(
-            *supervision, n_rows=X.shape[0], classes=classes, needs_counts=None
+            *supervision, n_rows=X.shape[0], needs_counts=None, **known
         )
+        refuse_shares_among_features(given, bags, rows)
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {show(classes[0])}, but two are needed.")
         check_at_most(len(classes), MOST_CLASSES, "classes", "Merge rare classes.")

@@ -25,7 +25,6 @@ from sklearn_llp._statistics.intervals import (
 )
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
-from sklearn_llp._targets.class_order import check_class_order
 from sklearn_llp._targets.supervision import read_supervision, require_counts, require_one_report
 from sklearn_llp._training.overlapping import rows_in_bags
 from sklearn_llp._validation.columns import show_some
@@ -187,10 +186,10 @@ class InferenceMixin:
 
     def _bags_of(self: Any, n_rows: int, *supervision: Any, use: Any = "fit") -> tuple[Bags, Any]:
         """Read bags over the fitted classes. Also give an index of the rows that count."""
+        known: Any = {"classes": self.classes_, "stated": self._stated_classes}
         bags, _, rows = read_supervision(
-            *supervision, n_rows=n_rows, classes=self.classes_, purpose=use, needs_counts=None
+            *supervision, n_rows=n_rows, purpose=use, needs_counts=None, **known
         )
-        check_class_order(self._stated_classes, *supervision[:3])
         return bags, slice(None) if rows is None else rows
 
 

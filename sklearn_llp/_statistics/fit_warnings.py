@@ -8,6 +8,7 @@ from scipy import special
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
+from sklearn_llp._objectives.base import likelihood_of
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
 from sklearn_llp._warn import warn
@@ -20,13 +21,31 @@ _FALSE_ALARM_RATE = 1e-5
 # Stands in for an unknown size, so that only proportions that are all but equal give a warning.
 _MANY_ROWS = 1e6
 _FLAT = 0.2
+_LOGITS = (-30.0, -8.0, -3.0, 0.0, 3.0, 8.0, 30.0)
 
 
 def warn_if_uninformative(bags: Bags) -> None:
-    """Warn if the bags are too few, or their proportions too alike."""
+    """Warn if the bags are too few, or their proportions too alike. Refuse empty reports."""
     problem = _find_problem(bags)
+    if bags.is_possible.sum() > 1 and _has_no_best_rate(bags):
+        raise ValueError(
+            "These targets say nothing of any row, or even of the overall rate: they are explained "
+            "best if all rows have one class, as when every pool is positive, or every count is "
+            "withheld under a bound. Use smaller pools, or add bags whose counts are known."
+        )
     if problem:
         warn(f"{problem} The fitted model may be no better than chance.", UninformativeBagsWarning)
+
+
+def _has_no_best_rate(bags: Bags) -> bool:
+    """Tell whether every bound or test is likeliest at the same end of the range of rates."""
+    if bags.observed.gives_shares or bags.observed.has_annotators or bags.n_classes != 2:
+        return False
+    merged = Bags(np.arange(bags.n_bags), bags.observed, bags.sizes, bags.sizes)
+    likelihood = likelihood_of(bags.observed)
+    losses = [likelihood.by_bag(np.full((bags.n_bags, 1), each), merged)[0] for each in _LOGITS]
+    least = np.min(losses, axis=0)
+    return any(np.allclose(losses[end], least, rtol=0, atol=1e-3) for end in (0, -1))
 
 
 def _find_problem(bags: Bags) -> str | None:
@@ -42,12 +61,6 @@ def _find_problem(bags: Bags) -> str | None:
         return (
             f"Too few bags to learn from: there are only {bags.n_bags}, and each gives just one "
             "measurement. Use more, smaller bags."
-        )
-    if bags.total_size < 0.99 * bags.total_bags:
-        return (
-            f"The weights of a bag's rows sum to only {bags.total_size / bags.total_bags:.2g} on "
-            "average, so it counts as less than one row. A weight is the number of rows that a "
-            "row stands for: rescale weights that are relative, so that their mean is 1."
         )
     if not bags.observed.gives_counts:
         return None

@@ -13,6 +13,7 @@ from sklearn_llp._targets.labelled import split_off_labelled
 from sklearn_llp._targets.partial import as_sampled, read_bounds, with_population
 from sklearn_llp._targets.report import ReportRows, read_grouping
 from sklearn_llp._validation.alignment import Aligned, align, number_for_each_bag
+from sklearn_llp._validation.checks import Given, check_report
 from sklearn_llp._validation.classes import (
     classes_around,
     name_columns,
@@ -22,11 +23,6 @@ from sklearn_llp._validation.classes import (
 from sklearn_llp._validation.columns import factorize, show_some
 from sklearn_llp._validation.counts import complete_counts, counts_from_proportions
 from sklearn_llp._validation.ids import Grouping
-from sklearn_llp._warn import warn
-from sklearn_llp.exceptions import BagWarning
-
-#: Fewer bags than this may all be pure by chance.
-_FEWEST_FLAGS = 10
 
 
 def bag_targets(
@@ -50,14 +46,15 @@ def bag_targets(
         Each row's bag, as any hashable value. The rows may be in any order. A DataFrame gives ids
         of several columns, which are matched to a report's columns of the same names.
     proportions : array-like, dict, Series or DataFrame, default=None
-        Each bag's share of the positive class, or a share for each class. Give an entry for each
-        bag in the order of the sorted ids, an entry for each row, or entries keyed by bag id.
+        Each bag's share of the positive class, or a share for each class. Give entries keyed by
+        bag id, an entry for each row, or a plain array in the order of the sorted ids.
         A DataFrame's columns name the classes.
     counts : array-like, dict, Series or DataFrame, default=None
         Numbers of rows instead of `proportions`, in the same forms.
     classes : array-like of shape (n_classes,), default=None
         The class of each column. With a single column, the negative class and then the positive
-        one. By default they are 0, 1, and so on.
+        one, which stays positive in the metrics and in a fitted classifier's later calls. By
+        default they are 0, 1, and so on.
     count_noise : float, or one for each bag in the forms of `proportions`, default=0.0
         The standard deviation of noise that was added to each count, which may then be
         fractional, negative or above the bag's size. For Laplace noise it is √2 times the scale.
@@ -68,7 +65,8 @@ def bag_targets(
         one. If it has a bag id, that bag's count must include it. Its bag id may be missing.
     population : float, or one for each bag in the forms of `proportions`, default=None
         The size of the whole bag, if the rows are only a random sample of it. The proportions or
-        counts are then the population's. A sampled bag needs at least two rows.
+        counts are then the population's. A sampled bag needs at least two rows. Give ``np.inf``
+        if it is large and unknown, or if the proportions are estimated rates.
     min_counts, max_counts : float, or one for each bag in the forms of `proportions`, default=None
         The least and the most that the positive class's count can be, for each bag whose own is
         missing (NaN, or not in the report). "Under 5" is ``max_counts=4``. A bound that is left
@@ -96,19 +94,21 @@ def bag_targets(
         raise ValueError("bag_ids already holds bag targets. Use them as y, or pass plain ids.")
     known = None if labels is None else factorize(labels, "labels")
     grouping = read_grouping(bag_ids, multiplicity, labels=known)
-    whole = grouping if population is None else with_population(grouping, population)
-    if min_counts is None and max_counts is None:
-        rows = read_counts(whole, proportions, counts, classes, count_noise)
-    elif population is None:
+    if min_counts is not None or max_counts is not None:
+        if population is not None:
+            raise ValueError(
+                "population cannot be combined with min_counts or max_counts. Give a withheld "
+                "count as the middle of its range, with a count_noise of 0.3 times its width."
+            )
         rows = _read_bounded(
             grouping, proportions, counts, classes, count_noise, (min_counts, max_counts)
         )
+    elif population is None:
+        rows = read_counts(grouping, proportions, counts, classes, count_noise)
     else:
-        raise ValueError(
-            "population cannot be combined with min_counts or max_counts. Give a withheld count as "
-            "the middle of its range, with a count_noise of 0.3 times the range's width."
-        )
-    if population is not None:
+        needs_size = counts is not None or _read_deviation(count_noise, grouping).any()
+        whole = with_population(grouping, population, may_be_infinite=not needs_size)
+        rows = read_counts(whole, proportions, counts, classes, count_noise, is_sample=True)
         rows = as_sampled(rows, grouping)
     rows = split_off_labelled(rows, grouping, known)
     report = replace(rows.report, stated_classes=unless_sorted(classes))
@@ -123,12 +123,13 @@ def read_counts(
     count_noise: Any = 0.0,
     *,
     known_classes: np.ndarray | None = None,
+    is_sample: bool = False,
 ) -> ReportRows:
     """Read what `bag_targets`, or a direct call, says of a grouping's bags."""
     what, aligned = _align_either(grouping, proportions, counts)
     rows = _from_table(grouping, what, aligned, classes, count_noise, known_classes)
-    if what == "proportions":
-        _warn_if_flags(aligned.table, grouping)
+    deviation = _read_deviation(count_noise, grouping)
+    check_report(Given(grouping, what, aligned.table, deviation, aligned.kind, is_sample))
     return rows
 
 
@@ -150,7 +151,7 @@ def _from_table(
     count_noise: Any,
     known_classes: np.ndarray | None = None,
 ) -> ReportRows:
-    given, names, are_classes = aligned
+    given, names, are_classes, _ = aligned
     if classes is None and names is not None and len(names) == 1:
         classes = classes_around(names, known_classes, are_classes, what)
     classes, positions = name_columns(given, names, classes, what)
@@ -214,6 +215,8 @@ def _read_bounded(
     units = np.maximum(grouping.sizes, 1e-300) if what == "proportions" else 1
     table = np.where(is_missing, np.where(is_open, 0, low) / units, aligned.table[:, 0])[:, None]
     rows = _from_table(grouping, what, aligned._replace(table=table), classes, count_noise)
+    published = np.where(is_missing[:, None], np.nan, table)
+    check_report(Given(grouping, what, published, deviation))
     # The bounds are on the class that the one column is for, which may be the first when sorted.
     if name_columns(table, aligned.names, classes, what)[1][0] == (
         unless_sorted(classes) is not None
@@ -222,16 +225,3 @@ def _read_bounded(
     ranges = Ranges(low, high, deviation**2)
     observed = either(is_open, rows.report.observed, ranges, grouping.sizes)
     return replace(rows, report=replace(rows.report, observed=observed))
-
-
-def _warn_if_flags(shares: np.ndarray, grouping: Grouping) -> None:
-    if shares.shape[1] > 1 or not np.isin(shares, (0, 1)).all():
-        return
-    is_pooled = np.bincount(grouping.index + 1, minlength=grouping.n_bags + 1)[1:] > 1
-    if is_pooled.sum() >= _FEWEST_FLAGS and np.ptp(shares[is_pooled]) > 0:
-        warn(
-            "Every proportion is 0 or 1, which says that all of a bag's rows have one class. If "
-            "they are flags for whether any row is positive, as from a pooled test, use "
-            "pool_targets(ids, flags). If the bags are pure, pass the rows' labels, or counts.",
-            BagWarning,
-        )

@@ -8,7 +8,6 @@ from sklearn_llp.exceptions import CutBagsWarning
 
 # A contiguous slice of rows that are grouped by bag cuts at most one bag at each end.
 _MAX_CUT_BAGS = 2
-_MAX_CUT_SHARE = 0.1
 _KEEP_WHOLE = (
     "Keep bags whole with cv=BagKFold(), BagShuffleSplit or bag_train_test_split from "
     "sklearn_llp.model_selection, or search with its BagGridSearchCV or BagRandomizedSearchCV."
@@ -38,7 +37,7 @@ def whole_bags(rows: ReportRows) -> np.ndarray:
             f"The rows were split in a way that cut {n_cut} of {np.count_nonzero(present)} bags: "
             f"{describe(cut)}. A bag's proportions do not hold for a part of it."
         )
-        if n_cut > _MAX_CUT_BAGS or n_rows >= _MAX_CUT_SHARE * present.sum():
+        if n_cut > _MAX_CUT_BAGS or n_rows == present.sum():
             raise ValueError(f"{problem} {_KEEP_WHOLE}")
         warn(f"{problem} {n_rows:.0f} rows were left out. {_KEEP_WHOLE}", CutBagsWarning)
     return (present > 0) & ~cut

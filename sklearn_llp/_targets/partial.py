@@ -13,15 +13,25 @@ from sklearn_llp._validation.ids import Grouping
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
 
+#: Stands in for an infinite population. Its shares have no sampling error to speak of.
+_HUGE = 1e9
 
-def with_population(grouping: Grouping, population: Any) -> Grouping:
+
+def with_population(grouping: Grouping, population: Any, *, may_be_infinite: bool) -> Grouping:
     """Give the same bags with their populations' sizes, which the report is about."""
     if grouping.multiplicity is not None and (grouping.multiplicity % 1).any():
         raise ValueError(
             "Beside population, multiplicity must count identical sampled rows, in whole numbers. "
             "Survey weights are not supported: resample each bag's rows in proportion to them."
         )
-    sizes = number_for_each_bag(population, grouping, "population") * (grouping.sizes > 0)
+    sizes = number_for_each_bag(population, grouping, "population", allow_infinite=True)
+    if np.isinf(sizes).any() and not may_be_infinite:
+        raise ValueError(
+            "An infinite population has no counts. Give its proportions, with no count_noise, or "
+            "give the population's size."
+        )
+    sizes = np.where(sizes == np.inf, np.maximum(_HUGE, 1000 * grouping.sizes), sizes)
+    sizes = np.where(grouping.sizes > 0, sizes, 0.0)
     if (short := sizes < grouping.sizes).any():
         bag, words = grouping.name_first(short)
         raise ValueError(

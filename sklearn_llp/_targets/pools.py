@@ -9,6 +9,7 @@ from sklearn_llp._targets.entries import as_targets
 from sklearn_llp._targets.labelled import split_off_labelled
 from sklearn_llp._targets.report import ReportRows, read_grouping
 from sklearn_llp._validation.alignment import number_for_each_bag
+from sklearn_llp._validation.checks import Given, check_report
 from sklearn_llp._validation.columns import factorize
 
 
@@ -71,5 +72,6 @@ def pool_targets(
             "sensitivity and specificity must be at most 1, and sum to more than 1, or the test "
             "would say nothing or be reversed. Divide percentages by 100."
         )
+    check_report(Given(grouping, "positive", flags[:, None], np.zeros(grouping.n_bags)))
     rows = ReportRows.of(grouping, Pools(flags, if_some, if_none), np.arange(2))
     return as_targets(split_off_labelled(rows, grouping, known))

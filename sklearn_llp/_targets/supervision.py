@@ -11,7 +11,7 @@ from sklearn_llp._targets.counts import read_counts
 from sklearn_llp._targets.cut_bags import whole_bags
 from sklearn_llp._targets.entries import is_bag_targets, read_targets
 from sklearn_llp._targets.report import ReportRows, match_classes, read_grouping
-from sklearn_llp._validation.classes import place_classes
+from sklearn_llp._validation.classes import check_class_count, place_classes
 from sklearn_llp._validation.columns import as_column, as_weights, check_length, show
 from sklearn_llp._validation.labels import USE_TARGETS, read_labels, refuse_ids, warn_if_ids
 
@@ -37,12 +37,16 @@ def read_supervision(
     classes: Any = None,
     purpose: Literal["fit", "score"] = "fit",
     needs_counts: str | None = "This function",
+    stated: np.ndarray | None = None,
+    needs_names: bool = False,
+    merged_rows: np.ndarray | None = None,
 ) -> Supervision:
     """Read ids with proportions, bag targets or plain labels, for `n_rows` rows.
 
     Rows of weight zero and rows of tolerated cut bags are dropped. Without `classes`, the classes
     come back sorted. With them, the counts follow their order, and unnamed proportions are taken
-    to be in that order. To score, labels that are not among them are appended.
+    to be in that order too, or in the `stated` one, unless `needs_names` refuses them. To score,
+    labels that are not among the classes are appended. `merged_rows` is as in `Grouping`.
     `needs_counts` names a caller that takes only counts. One that takes any targets passes None.
     """
     check_arguments(y, proportions, bag_ids)
@@ -60,13 +64,16 @@ def read_supervision(
                 f"{name} holds totals or means of a number, but this needs shares or counts of "
                 "classes, from bag_targets. For totals, use BagLikelihoodRegressor and its score."
             )
+        rows = _in_stated_order(rows, stated, needs_names)
         supervision = from_rows(rows, whole_bags(rows), classes, purpose)
         if needs_counts is not None:
             require_counts(supervision.bags, needs_counts)
         return supervision
     if proportions is not None:
         grouping = read_grouping(given, sample_weight, "sample_weight", n_rows=n_rows)
+        grouping = replace(grouping, merged_rows=merged_rows)
         rows = read_counts(grouping, proportions, known_classes=classes)
+        rows = _in_stated_order(rows, stated, needs_names)
         return from_rows(rows, rows.report.sizes > 0, classes, purpose)
     return _from_labels(y, sample_weight, n_rows, classes, purpose)
 
@@ -116,6 +123,20 @@ def refuse_extras(proportions: Any, sample_weight: Any) -> None:
         )
 
 
+def _in_stated_order(rows: ReportRows, stated: np.ndarray | None, needs_names: bool) -> ReportRows:
+    """Name the classes of a report that does not, so that its positive class is that of `fit`."""
+    if rows.report.classes is None and needs_names:
+        raise ValueError(
+            "classes is not sorted, and the proportions name no class, so they could be in its "
+            "order or in the sorted order. Say which, with bag_targets(bag_ids, proportions, "
+            "classes=...)."
+        )
+    if rows.report.classes is not None or stated is None:
+        return rows
+    check_class_count(rows.report.observed.n_classes, stated, "proportions")
+    return replace(rows, report=replace(rows.report, classes=stated))
+
+
 def from_rows(
     rows: ReportRows, keep: np.ndarray, classes: np.ndarray | None, purpose: str
 ) -> Supervision:
@@ -160,9 +181,16 @@ def _from_labels(
     weights = as_weights(sample_weight, "sample_weight", n_rows)
     kept = None if weights is None else _positions(weights > 0)
     codes, weights = _take(codes, kept), _take(weights, kept)
+    if purpose == "fit" and weights is not None and are_normalised(weights.sum(), len(weights)):
+        weights = weights / weights.mean()
     rows_in_class = np.bincount(codes, minlength=len(values))
     numbers, classes = number_classes(values, rows_in_class, classes, purpose)
     return Supervision(Bags.from_labels(numbers[codes], len(classes), weights), classes, kept)
+
+
+def are_normalised(total_weight: float, n_rows: int) -> bool:
+    """Tell whether labels' weights are relative, since as copies they would be just one row."""
+    return n_rows >= 10 and total_weight <= 1 + 1e-6
 
 
 def number_classes(

@@ -12,6 +12,7 @@ from sklearn_llp._validation.columns import (
     as_numbers,
     comes_from,
     factorize_together,
+    locate,
     look_alikes,
     narrow,
     show,
@@ -35,10 +36,19 @@ class Aligned(NamedTuple):
     table: np.ndarray
     names: np.ndarray | None
     names_are_classes: bool = False
+    #: The NumPy kind of a single column of zeros and ones, which tells flags from shares.
+    kind: str = "f"
 
 
-def align(values: Any, grouping: Grouping, name: str, *, allow_missing: bool = False) -> Aligned:
-    """Find each bag's finite values. Bags of size zero need none, and get zeros.
+def align(
+    values: Any,
+    grouping: Grouping,
+    name: str,
+    *,
+    allow_missing: bool = False,
+    allow_infinite: bool = False,
+) -> Aligned:
+    """Find each bag's values. Bags of size zero need none, and get zeros.
 
     With `allow_missing`, an empty cell or a bag with no entry gives NaN. Keys that match no bag at
     all, or that are ids in another spelling, are still refused.
@@ -48,40 +58,52 @@ def align(values: Any, grouping: Grouping, name: str, *, allow_missing: bool = F
     keys, table, headers, classes = _take_apart(values, grouping, name)
     index = index_of(values)
     matching = "by key" if keys else layout.match_entries(table, index, headers, grouping, name)
-    if keys:
-        table = _by_key(table, keys, grouping, name, allow_missing)
-    elif matching == "by key":
-        entries, table = table, _by_key(table, [index], grouping, name, allow_missing)
-        layout.check_row_numbers(entries, index, headers, grouping, name)
+    if matching == "by key":
+        table = _by_key(table, keys or [index], grouping, name, allow_missing)
     elif matching == "by row":
         table = _by_row(table, grouping, name)
     table = np.where(grouping.sizes[:, None] > 0, table, 0.0)
-    missing = (np.isinf(table) if allow_missing else ~np.isfinite(table)).any(axis=1)
-    if missing.any():
+    if (missing := _is_refused(table, allow_missing, allow_infinite)).any():
         raise ValueError(
             f"{name} is missing (NaN) or infinite for {grouping.name_first(missing)[1]}. Give it "
             f"a value, with 0 for a class that is absent. {_if_withheld(name)}"
         )
     if classes is not None:
         return Aligned(table, classes, True)
-    return Aligned(table, *layout.class_names(values, headers, table, grouping, name))
+    names, are_classes = layout.class_names(values, headers, table, grouping, name)
+    is_binary = table.shape[1] == 1 and np.isin(table, (0, 1)).all()
+    return Aligned(table, names, are_classes, _kind(values, headers) if is_binary else "f")
 
 
 def number_for_each_bag(
-    values: Any, grouping: Grouping, name: str, *, allow_missing: bool = False
+    values: Any,
+    grouping: Grouping,
+    name: str,
+    *,
+    allow_missing: bool = False,
+    allow_infinite: bool = False,
 ) -> np.ndarray:
     """Read one number for all bags, or one for each, in any of the forms of proportions."""
+    allowed = {"allow_missing": allow_missing, "allow_infinite": allow_infinite}
     if np.isscalar(values) or getattr(values, "ndim", None) == 0 or values is None:
         table = np.full((grouping.n_bags, 1), as_numbers(values, name))
     else:
-        table = align(values, grouping, name, allow_missing=allow_missing).table
-    if (
-        table.shape[1] != 1
-        or np.isinf(table).any()
-        or (np.isnan(table).any() and not allow_missing)
-    ):
+        table = align(values, grouping, name, **allowed).table
+    if table.shape[1] != 1 or _is_refused(table, **allowed).any():
         raise ValueError(f"{name} must be one finite number, or one for each bag.")
     return table[:, 0]
+
+
+def _is_refused(table: np.ndarray, allow_missing: bool, allow_infinite: bool) -> np.ndarray:
+    is_missing, is_infinite = np.isnan(table).any(axis=1), np.isinf(table).any(axis=1)
+    return (is_missing & (not allow_missing)) | (is_infinite & (not allow_infinite))
+
+
+def _kind(values: Any, headers: list[Any]) -> str:
+    if columns := columns_of(values):
+        values = dict(columns)[headers[0]]
+    entries = list(values.values()) if isinstance(values, Mapping) else values
+    return narrow(np.asarray(entries).ravel()).dtype.kind
 
 
 def _take_apart(
@@ -138,7 +160,13 @@ def _by_key(
     table: np.ndarray, keys: list[Any], grouping: Grouping, name: str, allow_missing: bool
 ) -> np.ndarray:
     distinct, codes, _ = factorize_together(keys, f"The keys of {name}")
-    bag_of_key = layout.bags_of_keys(distinct, grouping, name)
+    if len(distinct) and _has_zone(distinct[0]) != _has_zone(grouping.ids[0]):
+        raise ValueError(
+            f"Only one of the bag id {show(grouping.ids[0])} and the key {show(distinct[0])} of "
+            f"{name} has a time zone, so the other could be in local time or in UTC. Give both a "
+            "time zone, as with .dt.tz_localize('UTC')."
+        )
+    bag_of_key = locate(distinct, grouping.ids)
     absent = grouping.sizes > 0
     absent[bag_of_key[bag_of_key >= 0]] = False
     pairs = look_alikes(grouping.ids[absent], distinct[bag_of_key < 0]) if absent.any() else []
@@ -160,6 +188,11 @@ def _by_key(
         )
     bags = np.append(bag_of_key, -1)[codes]
     return _collapse(table, bags, grouping, name, "Give each bag one entry.")
+
+
+def _has_zone(value: Any) -> bool:
+    fields = value if isinstance(value, tuple) else [value]
+    return any(getattr(field, "tzinfo", None) for field in fields)
 
 
 def _by_row(table: np.ndarray, grouping: Grouping, name: str) -> np.ndarray:

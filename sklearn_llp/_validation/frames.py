@@ -69,6 +69,8 @@ def as_array(values: Any, name: str) -> np.ndarray:
     # Long integers with gaps would otherwise become floats, and merge.
     if series is not None and series.null_count() and not _has_nan(series.dtype):
         return as_objects(series.to_list())
+    if series is not None and series.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
+        return as_objects(series.to_list())
     return np.asarray(values)
 
 

@@ -69,7 +69,7 @@ def warn_if_ids(rows_in_class: np.ndarray) -> None:
 
 
 def refuse_ids(values: np.ndarray, rows_in_class: np.ndarray, classes: np.ndarray) -> None:
-    """Refuse values that are mostly not among the known classes. Warn of renumbered ones."""
+    """Refuse values that are mostly not among the known classes. So too for renumbered ones."""
     unseen = locate(values, classes) < 0
     mostly = unseen.sum() >= len(classes) and 2 * rows_in_class[unseen].sum() >= rows_in_class.sum()
     if mostly or (unseen.all() and isinstance(values[0], str) != isinstance(classes[0], str)):
@@ -78,10 +78,9 @@ def refuse_ids(values: np.ndarray, rows_in_class: np.ndarray, classes: np.ndarra
             f"{show_some(classes)}, so it looks like bag ids without proportions. {USE_TARGETS}"
         )
     numbered = classes.dtype.kind in "iu" and np.array_equal(classes, np.arange(len(classes)))
-    if numbered and unseen.any() and len(values) == len(classes):
-        warn(
+    if numbered and values.tolist() in ([-1, 1], list(range(1, len(classes) + 1))):
+        raise ValueError(
             f"y holds the labels {show_some(values)}, but the classes are {show_some(classes)}, so "
-            f"{show_some(values[unseen])} is never predicted. If these are the same classes by "
-            "other names, fit with bag_targets(..., classes=...).",
-            BagWarning,
+            f"{show_some(values[unseen])} is never predicted. Number the labels as the classes "
+            "are, or name the classes in fit, with bag_targets(..., classes=...)."
         )

@@ -12,6 +12,7 @@ from sklearn_llp._nested import step_with
 from sklearn_llp._parameters import check_number
 from sklearn_llp._validation.columns import show, show_some
 from sklearn_llp.diagnostics._plotting import Display, class_column, style
+from sklearn_llp.metrics._positive_class import stated_order
 from sklearn_llp.models._smooth.effects import ColumnEffect
 
 _PANELS_ACROSS, _DEFAULT_COLUMNS = 3, 8
@@ -93,6 +94,8 @@ class EffectsDisplay(Display):
         if unknown := [each for each in columns if each not in effects]:
             known = show_some(np.array(list(effects), object), limit=20) if effects else "none"
             raise ValueError(f"Column {show(unknown[0])} has no curve. Those that do: {known}.")
+        if pos_label is None and len(classes) == 2:
+            pos_label = classes[stated_order(estimator, None)[1]]
         # Wide rows have no curves, and so no class to choose.
         output = class_column(classes, pos_label) if columns or pos_label is not None else 0
         shown = {each: effects[each] for each in columns}

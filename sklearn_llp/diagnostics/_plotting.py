@@ -19,6 +19,7 @@ from sklearn_llp.metrics._estimate import (
     departure_from_random,
     warn_if_little_data,
 )
+from sklearn_llp.metrics._positive_class import in_stated_order, positive_last
 from sklearn_llp.metrics._predictions import read_predictions
 
 
@@ -99,7 +100,8 @@ class PredictionsDisplay(Display):
             The display, already drawn.
         """
         proba = estimator.predict_proba(X)
-        kwargs.setdefault("classes", getattr(estimator, "classes_", None))
+        if "classes" not in kwargs:
+            proba, kwargs["classes"] = in_stated_order(estimator, y, proba)
         name = type(estimator).__name__ if name is None else name
         return cls.from_predictions(y, proba, name=name, **kwargs)
 
@@ -126,7 +128,7 @@ class PredictionsDisplay(Display):
         y, proba
             As in :func:`~sklearn_llp.metrics.estimate_metrics`.
         pos_label : class, default=None
-            The class to show. With two classes it is by default the second. A 1-D `proba` is
+            The class to show. Of two it is by default the positive one. A 1-D `proba` is
             taken to be this class's.
         confidence, noise_rates, classes, sample_weight
             As in :func:`~sklearn_llp.metrics.estimate_metrics`.
@@ -185,9 +187,8 @@ def read_shown(
     y: Any, proba: Any, pos_label: Any, noise_rates: Any, classes: Any, sample_weight: Any
 ) -> Shown:
     """Check the arguments that every ``from_predictions`` takes."""
-    (bags, names, _), table = read_predictions(
-        y, proba, classes=classes, sample_weight=sample_weight, pos_label=pos_label
-    )
+    options = {"classes": classes, "sample_weight": sample_weight, "pos_label": pos_label}
+    (bags, names, _), table = positive_last(y, *read_predictions(y, proba, **options))
     column = class_column(names, pos_label)
     matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
     return Shown(at_effective_size(bags)[0], table, matrix, column, names[column])

@@ -14,6 +14,7 @@ from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.counts import bag_targets
 from sklearn_llp._training.effect_size import allowing_for_effect, residuals_of
+from sklearn_llp.metrics._positive_class import stated_order
 from sklearn_llp.metrics._predictions import read_logits
 
 
@@ -27,7 +28,7 @@ class BagResiduals(Stored, PrintsAsTables):
         The bags' ids. A labelled row has None.
     z : ndarray of shape (n_bags,) or (n_bags, n_classes)
         How many standard deviations each count is above its prediction. For two classes it is
-        that of the second.
+        that of the positive one.
     bag_effect : float
         The deviation of the bags' unseen effects that `z` allows for.
     """
@@ -85,12 +86,13 @@ def bag_residuals(estimator: Any, X: Any, y: Any, proportions: Any = None) -> Ba
     7
     """
     y = y if proportions is None else bag_targets(y, proportions)
-    logits = read_logits(y, estimator.predict_proba(X), classes=estimator.classes_)
+    order, classes = stated_order(estimator, y), np.asarray(estimator.classes_)
+    logits = read_logits(y, estimator.predict_proba(X)[:, order], classes=classes[order])
     bags, inner = logits.bags, final_step(estimator)[0]
     matrix = getattr(inner, "noise_matrix_", np.eye(bags.n_classes))
-    likelihood = forward(matrix, likelihood_of(bags.observed))
+    likelihood = forward(matrix[np.ix_(order, order)], likelihood_of(bags.observed))
     effect = getattr(inner, "bag_effect_", None)
     effect = allowing_for_effect(likelihood, logits) if effect is None else effect
     z = residuals_of(with_effect(likelihood, effect), logits).z
     ids = np.full(bags.n_bags, None) if bags.ids is None else bags.ids
-    return BagResiduals(ids, z[:, 0] if bags.n_classes == 2 else z, effect)
+    return BagResiduals(ids, z[:, 0] if bags.n_classes == 2 else z[:, np.argsort(order)], effect)

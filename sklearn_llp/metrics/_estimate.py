@@ -29,6 +29,7 @@ from sklearn_llp._validation.noise_matrix import noise_matrix
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import NonRandomBagsWarning, UninformativeBagsWarning
 from sklearn_llp.metrics._count_metrics import count_metrics
+from sklearn_llp.metrics._positive_class import positive_last
 from sklearn_llp.metrics._predictions import as_logits, read_predictions
 from sklearn_llp.metrics._report import MetricsReport
 from sklearn_llp.metrics._row_metrics import confusion_matrix, row_metrics
@@ -113,9 +114,8 @@ def estimate_metrics(
     """
     check_number("confidence", confidence, above=0, below=1)
     check_flag("assume_random_bags", assume_random_bags)
-    (bags, names, rows), table = read_predictions(
-        y, proba, classes=classes, sample_weight=sample_weight, needs_counts=None
-    )
+    options: Any = {"classes": classes, "sample_weight": sample_weight, "needs_counts": None}
+    (bags, names, rows), table = positive_last(y, *read_predictions(y, proba, **options))
     matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
     bags, weight_of_row = at_effective_size(bags)
     of_counts = count_metrics(table if matrix is None else table @ matrix, bags, confidence)

@@ -18,6 +18,7 @@ from sklearn_llp.exceptions import UninformativeBagsWarning
 from sklearn_llp.metrics._count_metrics import OF_LIKELIHOOD, count_metrics
 from sklearn_llp.metrics._estimate import departure_from_random, expected_means
 from sklearn_llp.metrics._likelihood import bag_log_loss
+from sklearn_llp.metrics._positive_class import in_stated_order, positive_last
 from sklearn_llp.metrics._predictions import read_predictions
 from sklearn_llp.metrics._row_metrics import row_metrics
 from sklearn_llp.metrics._scorer import AsksForWeights
@@ -87,11 +88,13 @@ class _NamedScorer(AsksForWeights, Stored):
     def __call__(
         self, estimator: Any, X: Any, y_true: Any, sample_weight: ArrayLike | None = None
     ) -> float:
-        metric, proba = _METRIC_OF[self.name], estimator.predict_proba(X)
-        options: Any = {"classes": estimator.classes_, "sample_weight": sample_weight}
+        metric = _METRIC_OF[self.name]
+        proba, classes = in_stated_order(estimator, y_true, estimator.predict_proba(X))
+        options: Any = {"classes": classes, "sample_weight": sample_weight}
         if metric == "bag_log_loss" and self.noise_rates is None:  # the baseline is not needed
             return -bag_log_loss(y_true, proba, **options)
-        (bags, classes, _), table = read_predictions(y_true, proba, needs_counts=None, **options)
+        read = read_predictions(y_true, proba, needs_counts=None, **options)
+        (bags, classes, _), table = positive_last(y_true, *read)
         is_of_rows = metric in (*_OF_ROWS, *_ROW_LOSSES)
         is_covered = metric in OF_LIKELIHOOD or (is_of_rows and not bags.observed.has_annotators)
         if not (is_covered or bags.observed.gives_counts):

@@ -18,6 +18,7 @@ from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._validation.columns import locate
 from sklearn_llp._validation.noise_matrix import check_rates, noise_matrix
 from sklearn_llp.metrics._likelihood import bag_likelihood_scorer, bag_log_loss
+from sklearn_llp.metrics._positive_class import in_stated_order, stated_order
 from sklearn_llp.metrics._predictions import as_logits
 from sklearn_llp.metrics._scorer import AsksForWeights
 
@@ -75,7 +76,8 @@ def noisy_likelihood_scorer(
     proba = estimator.predict_proba(X)
     if not hasattr(final_step(estimator)[0], "annotators_"):  # answers carry their own noise
         proba = proba @ _matrix_of(estimator)
-    return -bag_log_loss(y, proba, classes=estimator.classes_, sample_weight=sample_weight)
+    proba, classes = in_stated_order(estimator, y, proba)
+    return -bag_log_loss(y, proba, classes=classes, sample_weight=sample_weight)
 
 
 def noisy_accuracy_scorer(
@@ -130,8 +132,9 @@ class _NoisyAccuracy(AsksForWeights, Stored):
     ) -> float:
         classes = np.asarray(estimator.classes_)
         codes = locate(np.asarray(estimator.predict(X)), classes)
+        known: Any = {"classes": classes, "stated": classes[stated_order(estimator, y)]}
         bags, classes, kept = read_supervision(
-            y, sample_weight=sample_weight, n_rows=len(codes), classes=classes, purpose="score"
+            y, sample_weight=sample_weight, n_rows=len(codes), purpose="score", **known
         )
         matrix, rows = (
             noise_matrix(self.noise_rates, classes),

@@ -8,6 +8,7 @@ from sklearn.utils import check_array
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._objectives import link
+from sklearn_llp._targets.class_order import stated_classes
 from sklearn_llp._targets.supervision import Supervision, read_supervision
 from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._validation.classes import class_positions
@@ -15,6 +16,7 @@ from sklearn_llp._validation.columns import show_some
 from sklearn_llp._validation.counts import rounding_slack
 from sklearn_llp._validation.frames import columns_of
 from sklearn_llp._validation.labels import USE_TARGETS
+from sklearn_llp.metrics._positive_class import refuse_reversed
 
 
 def read_predictions(
@@ -58,12 +60,15 @@ def read_predictions(
         )
     names = [*_column_names(proba), pos_label] if is_single else _column_names(proba)
     places = [place for place in class_positions(names, supervision.classes) if place >= 0]
+    is_named = bool(places) or classes is not None
     if is_single:
         places = [1, 0] if places[:1] == [0] else []
     if sorted(places) == list(range(n_columns)):
         table = table[:, np.argsort([*places, *range(n_columns, table.shape[1])])]
     table = table if supervision.rows is None else table[supervision.rows]
     table = np.clip(table, 0, 1)
+    if is_single and not is_named and stated_classes(y) is not None:
+        refuse_reversed(table, supervision.bags, supervision.classes)
     return supervision, table / table.sum(axis=1, keepdims=True)
 
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from sklearn_llp._storage import Stored
+from sklearn_llp.metrics._positive_class import in_stated_order
 
 
 class AsksForWeights:
@@ -36,8 +37,7 @@ class NegatedLossScorer(AsksForWeights, Stored):
     def __call__(
         self, estimator: Any, X: Any, y_true: Any, sample_weight: ArrayLike | None = None
     ) -> float:
-        proba = estimator.predict_proba(X)
-        classes = getattr(estimator, "classes_", None)
+        proba, classes = in_stated_order(estimator, y_true, estimator.predict_proba(X))
         return -self.loss(y_true, proba, classes=classes, sample_weight=sample_weight)
 
     def __repr__(self) -> str:

@@ -165,8 +165,15 @@ def test_scores_know_the_order_and_the_names_of_classes():
     expected = fitted.score(FRAME[FEATURES], y)
     named = rows["share"].rename("churn")
     assert fitted.score(rows[FEATURES], rows["bag"], named) == pytest.approx(expected)
-    with pytest.warns(BagWarning, match="sorted order"):
-        fitted.score(rows[FEATURES], rows["bag"], rows["share"])
+    assert fitted.score(rows[FEATURES], rows["bag"], rows["share"]) == pytest.approx(expected)
+
+
+def test_reports_are_checked_as_in_memory():
+    rows = partitioned()
+    with pytest.raises(ValueError, match="not whole counts"):
+        fit(rows[FEATURES], rows["bag"], 0.013 + 0.9 * SHARES)
+    with pytest.raises(ValueError, match="pool_targets"):
+        fit(rows[FEATURES], rows["bag"], SHARES > 0.5)
 
 
 def test_ids_in_the_index(reference):

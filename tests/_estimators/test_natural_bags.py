@@ -166,8 +166,8 @@ def test_a_sample_of_each_bag_keeps_the_slopes(cls, form):
     assert_allclose(fitted.coef_[0], averaged(0.2), rtol=0.12)
     intervals = fitted.coef_intervals(X[kept], y, confidence=0.99).coef
     assert np.all((intervals.low < averaged(0.2)) & (averaged(0.2) < intervals.high))
-    with pytest.warns(BagWarning, match="population="):
-        assert cls().fit(X[kept], ids[kept], counts / 60).coef_[0, 0] < 0.7 * COEF[0]
+    with pytest.raises(ValueError, match="population="):
+        cls().fit(X[kept], ids[kept], counts / 60)
 
 
 def test_a_population_that_is_all_there_changes_nothing():
@@ -183,6 +183,7 @@ def test_a_population_that_is_all_there_changes_nothing():
         ({"population": [9, np.nan]}, "population is missing"),
         ({"population": 9, "multiplicity": [1.5, 1, 1, 1]}, "Survey weights"),
         ({"population": 9, "max_counts": 4}, "cannot be combined"),
+        ({"population": np.inf}, "infinite population has no counts"),
         ({"population": 4}, "count of 5 and a size of 4"),
     ],
 )

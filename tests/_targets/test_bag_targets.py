@@ -81,7 +81,7 @@ def test_a_contiguous_slice_loses_its_two_cut_bags():
         bags, _, rows = read(y[1:-2])
     assert_array_equal(rows, np.arange(3, 195))
     assert_array_equal(bags.observed.counts[:, 1], np.arange(1, 49) % 5)
-    for cut in [y[1:30], np.delete(y, [0, 4, 8]), y[::2], y[:2]]:
+    for cut in [y[1:7], np.delete(y, [0, 4, 8]), y[::2], y[:2]]:
         with pytest.raises(ValueError, match=r"cut \d+ of \d+ bags.*BagKFold"):
             read(cut)
 

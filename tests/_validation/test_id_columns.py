@@ -11,7 +11,6 @@ from sklearn_llp import bag_targets
 from sklearn_llp._targets.report import read_grouping
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._validation.alignment import align
-from sklearn_llp.exceptions import BagWarning
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -94,9 +93,9 @@ def test_refusals(ids, report, message):
         bag_targets(ids, counts=report)
 
 
-def test_levels_in_another_order_make_an_array_doubtful():
+def test_levels_in_another_order_make_an_array_ambiguous():
     ids = ROWS[KEYS].astype({"region": pd.CategoricalDtype(["west", "south", "north"])})
-    with pytest.warns(BagWarning, match="order of the values"):
+    with pytest.raises(ValueError, match="order of their values"):
         bag_targets(ids, counts=TOTALS.sort_index().to_numpy())
 
 
@@ -127,6 +126,7 @@ HOURS = pd.date_range("2024-10-27", periods=5, freq="h", tz="Europe/Berlin")  # 
 SUMMER = HOURS - pd.Timedelta(days=30)
 NANOS = np.datetime64("2024-01-01", "ns") + np.arange(5)
 DAYS = np.datetime64("2024-01-01") + np.arange(5)
+LONG = [2**100 + bag for bag in range(5)]
 TENTHS = [0.1, 0.2, 0.3, 0.4, 0.7]
 
 
@@ -138,8 +138,9 @@ TENTHS = [0.1, 0.2, 0.3, 0.4, 0.7]
         (np.array(list("abcde"), "S"), list("abcde")),
         (NANOS, list(pd.DatetimeIndex(NANOS))),
         (pl.Series(HOURS), list(HOURS.tz_convert("UTC"))),
-        (pd.Series(HOURS), list(HOURS.tz_convert(None))),
-        (pl.Series(SUMMER), list(SUMMER.tz_localize(None))),
+        (pd.cut(np.arange(5), np.arange(-1, 5)), pd.interval_range(-1.0, 4.0)),
+        (pl.Series(LONG, dtype=pl.Int128), LONG),
+        (pa.array(np.arange(2**63, 2**63 + 5, dtype="u8")), range(2**63, 2**63 + 5)),
         ([(day, 1) for day in DAYS], [(day, 1.0) for day in DAYS.tolist()]),
         (pd.to_timedelta(range(5), "D"), [datetime.timedelta(day) for day in range(5)]),
     ],
@@ -147,6 +148,12 @@ TENTHS = [0.1, 0.2, 0.3, 0.4, 0.7]
 def test_ids_match_by_value(ids, keys):
     report = {keys[bag]: bag for bag in [3, 0, 4, 2, 1]}
     assert_array_equal(align(report, read_grouping(ids), "counts").table[:, 0], range(5))
+
+
+def test_long_ids_in_a_report_stay_distinct():
+    ids = pl.Series("key", np.repeat(LONG, 4).tolist(), dtype=pl.Int128)
+    report = pl.DataFrame({"key": ids[::-4], "sold": pl.Series([4, 3, 2, 1, 0], dtype=pl.Int128)})
+    assert_array_equal(counts_by_row(bag_targets(ids, counts=report)), np.arange(20) // 4)
 
 
 def test_times_that_could_be_local_or_in_utc_are_refused():

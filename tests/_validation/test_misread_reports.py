@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn_llp import BagLikelihoodClassifier, NoisyLabelClassifier, bag_targets
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._validation.noise_matrix import noise_matrix
-from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.metrics import estimate_metrics
 from sklearn_llp.models import OnlineLinear
 
@@ -43,7 +42,7 @@ def report(first_id, n_spare=0):
 def test_row_numbers_from_zero_are_not_ids_from_one(n_spare, renumber):
     table = report(1, n_spare).sort_values("bag", ignore_index=renumber)
     for column in [table["share"], table[["share"]], table[["share", "rest"]]]:
-        with pytest.raises(ValueError, match="start at 0 while the ids start at 1"):
+        with pytest.raises(ValueError, match="row numbers or bag ids"):
             read(IDS + 1, column)
     assert_array_equal(positives(IDS + 1, table.set_index("bag")["share"]), COUNTS)
 
@@ -58,17 +57,22 @@ def test_row_numbers_from_zero_are_not_ids_from_one(n_spare, renumber):
         (IDS[IDS > 0], pd.Series(LABELS, name="label").groupby(IDS).mean()),
     ],
 )
-def test_an_index_that_may_be_row_numbers_warns(ids, column):
-    with pytest.warns(BagWarning, match="index could be row numbers"):
+def test_an_index_that_may_be_row_numbers_is_refused(ids, column):
+    with pytest.raises(ValueError, match="row numbers or bag ids"):
         read(ids, column)
     read(ids, column.rename_axis("bag"))
 
 
 @pytest.mark.parametrize("first_id", [0, 1, 1000])
-def test_an_index_of_ids_gets_no_warning(first_id):
+def test_an_index_of_ids_is_read(first_id):
     grouped = pd.Series(LABELS, name="label").groupby(IDS + first_id).mean()
     for column in [grouped, grouped.rename(None).sample(frac=1, random_state=0)]:
         assert_array_equal(positives(IDS + first_id, column), COUNTS)
+
+
+def test_a_grouped_column_serves_some_of_its_bags():
+    grouped = pd.Series(LABELS, name="label").groupby(IDS).mean()
+    assert_array_equal(positives(IDS[IDS % 3 == 1], grouped), COUNTS[1::3])
 
 
 def test_a_column_of_the_same_rows_in_another_order_is_refused():
@@ -93,8 +97,8 @@ def test_noise_does_not_hide_a_stray_column(columns, stray):
             bag_targets(IDS, counts=table, count_noise=2 * 2**0.5)
 
 
-def test_a_column_of_noisy_totals_warns():
-    with pytest.warns(BagWarning, match="miss its size"):
+def test_a_column_of_noisy_totals_is_refused():
+    with pytest.raises(ValueError, match="miss its size"):
         bag_targets(IDS, counts=NOISY[["yes"]].assign(all=NOISY.sum(axis=1)), count_noise=2.8)
 
 
@@ -103,6 +107,13 @@ def test_noisy_tables_that_are_sound_are_read():
     assert_allclose(positives(bag_targets(ids, counts=named[::-1], count_noise=3)), NOISY["yes"])
     for table in [NOISY, NOISY.assign(never=0), NOISY.clip(lower=0)]:
         assert len(read(bag_targets(IDS, counts=table, count_noise=3)).classes) == table.shape[1]
+
+
+def test_a_column_that_could_be_ids_or_a_class_is_refused():
+    ids, table = np.repeat([0, 1, 2], 3), pd.DataFrame({"no": [1, 3, 2], "yes": [2, 0, 1]})
+    with pytest.raises(ValueError, match=r"\['yes'\] could hold the bag ids"):
+        bag_targets(ids, counts=table)
+    assert_array_equal(positives(bag_targets(ids, counts=table.rename_axis("bag"))), [2, 0, 1])
 
 
 def test_a_class_named_bag_is_not_a_column_of_ids():
@@ -128,16 +139,6 @@ def test_partial_fit_refuses_unsorted_classes_for_unnamed_proportions(classes):
         (IDS, [dict(zip(classes, row, strict=True)) for row in both]),
     ]:
         assert online().partial_fit(X, *supervision, classes=classes).score(X, truth) > 0.6
-
-
-def test_an_estimator_remembers_an_unsorted_order():
-    y = bag_targets(IDS, SHARES, classes=CLASSES)
-    for fitted in [online().fit(X, y), online().partial_fit(X, y)]:
-        for method in [fitted.score, fitted.posterior_proba, fitted.partial_fit]:
-            method(X, y)
-            with pytest.warns(BagWarning, match="one column is the share of 'stay'"):
-                method(X, IDS, SHARES)
-        fitted.fit(X, IDS, SHARES).score(X, IDS, SHARES)
 
 
 def test_a_series_named_for_a_class_is_that_class():

@@ -108,9 +108,7 @@ def test_categorical_levels():
     ids = pd.Series(pd.Categorical(NAMES[IDS], [*levels, "unused"]))
     assert_clean(read(ids, pd.Series(SHARES[IDS]).groupby(ids, observed=False).mean()))
     assert_clean(read(ids, SHARES[IDS]))
-    with pytest.warns(BagWarning, match="order of the values"):
-        assert_clean(read(ids, SHARES))
-    for ordered in [ids.cat.as_ordered(), pl.Series(NAMES[IDS], dtype=pl.Enum(levels))]:
+    for ordered in [ids, ids.cat.as_ordered(), pl.Series(NAMES[IDS], dtype=pl.Enum(levels))]:
         assert_clean(read(ordered, SHARES[IDS]))
         with pytest.raises(ValueError, match="ambiguous"):
             read(ordered, SHARES)
@@ -124,7 +122,12 @@ def proportion_forms(ids):
     yield from [SHARES.tolist(), SHARES[:, None], both, both.tolist(), both[IDS]]
     yield from [SHARES.astype("f4"), SHARES.round(2), both.round(2), SHARES[IDS].round(1)]
     yield from [[Decimal(f"{share:.3f}") for share in SHARES], SHARES.astype(str)]
-    yield from [keyed, keyed.to_frame("share"), keyed.convert_dtypes(), keyed.iloc[[*range(5), 0]]]
+    yield from [
+        keyed,
+        keyed.rename_axis("bag").to_frame("share"),
+        keyed.convert_dtypes(),
+        keyed.iloc[[*range(5), 0]],
+    ]
     yield from [keyed.to_dict() | spare, pd.Series(keyed.to_dict() | spare)]
     yield from [pd.Series(SHARES), pd.Series(SHARES[IDS]), pd.Series(SHARES[IDS], ids[IDS])]
     yield pd.Series(SHARES[IDS], np.random.default_rng(0).permutation(N))
@@ -175,13 +178,14 @@ def test_bags_of_one_are_refused_only_where_the_readings_differ():
         (ids, pd.Series(labels, ids)),
         (frame["bag"], frame.groupby("bag")["y"].mean()),
         (frame["name"], frame["y"]),
+        (frame["bag"], frame["y"]),
         (moved["bag"], moved["y"]),
     ]:
         bags = read(*form).bags
         assert bags.are_labels
         assert_array_equal(bags.index, [0, 1, 2])
         assert_array_equal(bags.observed.counts[:, 1], labels)
-    for form in [(ids, labels), (frame["bag"], frame["y"])]:
+    for form in [(ids, labels), (frame["bag"], pd.Series(labels)), (ids, frame["y"])]:
         with pytest.raises(ValueError, match="ambiguous"):
             read(*form)
 
@@ -337,42 +341,23 @@ def test_a_table_is_refused_for_what_is_wrong_with_it():
         read(ids, table.reset_index())
 
 
-def test_a_column_that_left_its_ids_behind_warns():
+def test_a_column_that_left_its_ids_behind_is_refused():
     table = {"bag": MIXED_UP, "share": SHARES[MIXED_UP]}
     spare = pd.DataFrame({"bag": [*MIXED_UP, 5], "share": [*SHARES[MIXED_UP], 0.5]})
     for frame in [pd.DataFrame(table), pl.DataFrame(table), spare]:
         assert_clean(read(IDS, frame))
         for column in [frame["share"], frame[["share"]]]:
-            with pytest.warns(BagWarning, match="'share' without its bag ids"):
+            with pytest.raises(ValueError, match="Key it by bag id"):
                 read(IDS, column)
     assert_clean(read(IDS, pd.Series(SHARES[IDS], name="share").groupby(IDS).mean()))
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_shares_of_other_rows_warn(n_classes):
-    random = np.random.default_rng(0)
-    ids, shares = make_bags(random.integers(n_classes, size=5000), range(8, 25), random_state=0)
-    shares = shares.round(3)
-    read(ids, shares)
-    for rows, given in [
-        (ids[random.random(len(ids)) > 0.05], shares),
-        (np.append(ids, ids[:20]), shares),
-        (ids, random.permutation(shares)),
-    ]:
-        with pytest.warns(BagWarning, match="rows were dropped or repeated"):
-            read(rows, given)
-
-
-@pytest.mark.parametrize("sizes", [[8], range(2, 30), range(100, 400, 7)])
-def test_estimated_or_oddly_rounded_shares_do_not_warn(sizes):
-    random = np.random.default_rng(0)
-    sizes = np.resize(sizes, 1000)
-    ids, rates = np.repeat(np.arange(1000), sizes), random.beta(1, 4, 1000)
-    exact = random.binomial(sizes, rates) / sizes
-    two_digits = [float(f"{share:.2g}") for share in exact]
-    cut_off, twice = np.floor(100 * exact) / 100, exact.round(3).round(2)
-    for shares in [rates, rates.round(1), rates.round(2), two_digits, cut_off, twice]:
-        read(ids, shares)
+def test_classes_that_left_their_ids_behind_are_refused():
+    table = pd.DataFrame({"bag": NAMES, "no": 1 - SHARES, "yes": SHARES}).iloc[MIXED_UP]
+    assert_clean(read(NAMES[IDS], table))
+    for columns in [table.reset_index()[["no", "yes"]], pl.from_pandas(table).drop("bag")]:
+        with pytest.raises(ValueError, match="without its bag ids"):
+            read(NAMES[IDS], columns)
 
 
 def test_call_forms():
@@ -524,12 +509,6 @@ def test_bags_merged_into_rows_of_small_weight_warn_only_if_alike():
 
 
 @pytest.mark.parametrize("labels", [[-1, 1, 1], [1, 2, 2]])
-def test_scoring_labels_that_are_numbered_in_another_way_warns(labels):
-    with pytest.warns(BagWarning, match="never predicted"):
+def test_scoring_labels_that_are_numbered_in_another_way_is_refused(labels):
+    with pytest.raises(ValueError, match="never predicted"):
         read(labels, classes=[0, 1], purpose="score")
-
-
-def test_weights_that_sum_to_one_warn():
-    bag_ids, shares = make_bags(np.arange(400) % 2, 8, random_state=0)
-    with pytest.warns(UninformativeBagsWarning, match="less than one row"):
-        warn_if_uninformative(read(bag_ids, shares, sample_weight=1 / 400).bags)

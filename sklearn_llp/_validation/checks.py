@@ -1,0 +1,196 @@
+"""Reports that can be read, but cannot mean what they say. Each check raises, or passes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_llp._validation.columns import show_some
+from sklearn_llp._validation.counts import SHARE_ERROR, is_biased
+from sklearn_llp._validation.ids import Grouping
+from sklearn_llp._warn import warn
+from sklearn_llp.exceptions import BagWarning
+
+#: Fewer bags than this may all be pure by chance.
+_FEWEST_FLAGS = 10
+#: A few shares may be mistyped, or their bags have lost a row, without harm to the fit.
+_MOST_STRAY_BAGS, _MOST_STRAY_SHARE = 2, 0.02
+
+
+class Given(NamedTuple):
+    """A report as the user gave it, in the order of the bags."""
+
+    grouping: Grouping
+    #: The argument's name, such as "proportions" or "counts".
+    what: str
+    #: The values, (B, width), with NaN for one that was withheld.
+    table: np.ndarray
+    #: The standard deviation of the noise on each bag's counts.
+    deviation: np.ndarray
+    #: As in `Aligned`.
+    kind: str = "f"
+    #: Whether the grouping's sizes are those of populations, of which its rows are a sample.
+    is_sample: bool = False
+
+
+def check_report(given: Given) -> None:
+    for check in (
+        _weights_are_numbers_of_rows,
+        _values_are_not_flags,
+        _shares_are_of_these_rows,
+        _columns_show_their_noise,
+        _noisy_counts_add_up,
+    ):
+        check(given)
+
+
+def _weights_are_numbers_of_rows(given: Given) -> None:
+    """Weights that were normalised make each bag a fraction of its size, and flatten the fit."""
+    sizes, n_rows = given.grouping.sizes, given.grouping.rows_in_bag
+    sizes, n_rows = sizes[n_rows > 0], n_rows[n_rows > 0]
+    sum_to_one = n_rows.max(initial=0) > 1 and np.allclose(sizes, 1, atol=0.02)
+    if sum_to_one or (sizes.sum() < n_rows.sum() / 4 and (sizes < n_rows).all()):
+        raise ValueError(
+            f"The weights of a bag's {n_rows.mean():.3g} rows sum to only {sizes.mean():.2g} on "
+            "average, as normalised weights do. But sample_weight, or multiplicity, is the number "
+            "of rows that a row stands for. Scale each bag's weights to sum to its real size, or "
+            "leave them out if they are equal."
+        )
+
+
+def _values_are_not_flags(given: Given) -> None:
+    """A flag for whether any row is positive is neither a share nor a count."""
+    grouping, values = given.grouping, given.table[:, 0]
+    if given.what not in ("proportions", "counts") or given.table.shape[1] > 1:
+        return
+    is_pooled = grouping.rows_in_bag > 1
+    if not is_pooled.any() or given.deviation.any() or not np.isin(values, (0, 1)).all():
+        return
+    flags, size = values[is_pooled], grouping.sizes[is_pooled].mean()
+    is_mixed = len(flags) >= _FEWEST_FLAGS and np.ptp(flags) > 0
+    use_pools = (
+        "If they tell whether any row of a bag is positive, as a pooled test does, use "
+        "pool_targets(ids, flags)."
+    )
+    if given.what == "counts":
+        # The number of bags with two or more positives, if rows are independent, is Poisson.
+        none = 1 - flags.mean()
+        n_doubles = len(flags) * (1 - none - size * (none ** (1 - 1 / size) - none))
+        if given.kind == "b" or (is_mixed and n_doubles > 15):
+            raise ValueError(
+                f"counts holds only 0 and 1, or False and True, as flags do. {use_pools} If no bag "
+                "does have two positive rows, pass each bag's count over its size as proportions."
+            )
+        return
+    problem = f"proportions holds only 0 and 1, so all of a bag's rows have one class. {use_pools}"
+    if given.kind == "b" or (is_mixed and given.kind in "iu"):
+        raise ValueError(f"{problem} If the bags are pure, pass the rows' labels, or floats.")
+    if is_mixed:
+        warn(f"{problem} If the bags are pure, it is simpler to pass the rows' labels.", BagWarning)
+
+
+def _shares_are_of_these_rows(given: Given) -> None:
+    """Shares that no counts of the rows give, however rounded, are shares of other rows."""
+    grouping, multiplicity = given.grouping, given.grouping.multiplicity
+    if given.what != "proportions" or given.is_sample:
+        return
+    if multiplicity is not None and (multiplicity % 1).any():
+        return  # the sizes are estimates, so no count need be whole
+    # The share of a bag with one row is a soft label.
+    is_checked = (grouping.rows_in_bag > 1) & (given.deviation == 0) & (given.table.max(1) > 0)
+    is_checked &= given.table.max(axis=1) < 1
+    shares, sizes = given.table[is_checked], grouping.sizes[is_checked, None]
+    if len(shares) <= _MOST_STRAY_BAGS:
+        return
+    unit = _last_decimal(shares)
+    if (grouping.sizes != grouping.rows_in_bag).any():  # a census may count on another day
+        unit = np.maximum(unit, 0.01)
+        misses = [_miss_whole_counts(shares, sizes, unit)]
+    elif shares.shape[1] > 2:  # they may have been made to sum to one after rounding
+        misses = [_miss_whole_counts(shares, sizes, np.where(unit > 0, unit, 0.01))]
+    else:  # they were rounded to the nearest, down or up
+        shares, unit = shares[:, -1:], unit[:, -1:]
+        misses = [
+            _miss_whole_counts(centres, sizes, 0.55 * unit) | _share_a_count(centres, sizes, unit)
+            for centres in (shares, shares + unit / 2, shares - unit / 2)
+        ]
+    is_stray = np.zeros(grouping.n_bags, bool)
+    is_stray[is_checked] = min(misses, key=np.count_nonzero)
+    if is_stray.sum() > max(_MOST_STRAY_BAGS, _MOST_STRAY_SHARE * len(shares)):
+        bag, words = grouping.name_first(is_stray)
+        raise ValueError(
+            "The proportions are not whole counts of their bags' rows, even after rounding: "
+            f"{words} has {show_some(given.table[bag].round(4))} of {grouping.sizes[bag]:g} rows. "
+            "If the rows are a sample of each bag, pass bag_targets(..., population=...), which "
+            "may be np.inf, as for shares that are estimates. If rows were dropped or repeated, or "
+            "a splitter cut the bags, keep bags whole, as BagGridSearchCV and BagKFold do. If the "
+            "proportions are in another order than the bags, key them by bag id. If they were "
+            "rounded coarsely, pass count_noise."
+        )
+
+
+def _last_decimal(shares: np.ndarray) -> np.ndarray:
+    """Give the unit of each share's last decimal, or zero if it has over six."""
+    unit = np.zeros_like(shares)
+    for decimals in range(6, 0, -1):
+        unit[np.abs(shares - shares.round(decimals)) <= SHARE_ERROR / 2] = 10.0**-decimals
+    # Beside other shares with more decimals, 0.5 is 0.50.
+    return unit if unit.min() > 0.01 else np.minimum(unit, 0.01)
+
+
+def _miss_whole_counts(shares: np.ndarray, sizes: np.ndarray, slack: np.ndarray) -> np.ndarray:
+    return (np.abs(shares - np.rint(shares * sizes) / sizes) > slack + SHARE_ERROR).any(axis=1)
+
+
+def _share_a_count(shares: np.ndarray, sizes: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """Mark shares that differ from another of the same count and size, as no rounding makes them.
+
+    This shows rows missing from bags of 10 or 100, whose exact shares look like rounded ones.
+    """
+    pairs = sizes + 1j * np.rint(shares * sizes)
+    _, first, numbers = np.unique(pairs[:, 0], return_index=True, return_inverse=True)
+    other = first[numbers]
+    return (np.abs(shares - shares[other]) > 0.9 * np.maximum(unit, unit[other]) + 1e-6)[:, 0]
+
+
+_CLASSES_ONLY = "Give a column for every class and no other columns, or the positive class's alone."
+
+
+def _noisy_counts(given: Given) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """Give the counts, sizes and deviations of the noisy bags, if those miss their sizes."""
+    is_noisy = (given.deviation > 0) & (given.grouping.sizes > 0)
+    table, sizes = given.table[is_noisy], given.grouping.sizes[is_noisy]
+    table = table * sizes[:, None] if given.what == "proportions" else table
+    if len(table) < 3 or table.shape[1] == 1 or np.allclose(table.sum(axis=1) - sizes, 0):
+        return None
+    return table, sizes, given.deviation[is_noisy]
+
+
+def _columns_show_their_noise(given: Given) -> None:
+    """Noise can hide a column that is no class in any one bag, but not in all."""
+    if (noisy := _noisy_counts(given)) is None:
+        return
+    table, sizes, deviation = noisy
+    # A class's counts vary at least as much as their noise does, unless they are nearly all zero.
+    spreads = table.std(axis=0) / np.sqrt(np.mean(deviation**2))
+    is_steady = (spreads < 0.2) & (np.median(table, axis=0) != 0) & (spreads.max() > 0.5)
+    is_stray = (is_steady & (len(table) >= 10)) | (table == sizes[:, None]).all(axis=0)
+    if is_stray.any():
+        raise ValueError(
+            f"Column {is_stray.argmax()} of the counts, {show_some(table[:, is_stray.argmax()])}, "
+            f"shows none of the noise in count_noise, so it is not a class. {_CLASSES_ONLY}"
+        )
+
+
+def _noisy_counts_add_up(given: Given) -> None:
+    """A bag's counts should miss its size by just the sum of their noises."""
+    if (noisy := _noisy_counts(given)) is None:
+        return
+    table, sizes, deviation = noisy
+    excess = table.sum(axis=1) - sizes
+    errors = excess / (deviation * np.sqrt(table.shape[1]))
+    if is_biased(errors, 1) or np.mean(errors**2) > 4 + 50 / len(errors):
+        raise ValueError(
+            f"A bag's counts miss its size by {excess.mean():+.3g} on average, give or take "
+            f"{excess.std():.3g}, which count_noise does not explain. {_CLASSES_ONLY} Check "
+            "count_noise, and do not clip noisy counts."
+        )

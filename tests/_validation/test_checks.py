@@ -1,0 +1,172 @@
+"""Reports that cannot mean what they say are refused, and honest ones like them are not."""
+
+import numpy as np
+import pytest
+from bag_helpers import linear_data
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import expit
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import scale
+
+from sklearn_llp import BagLikelihoodClassifier, bag_targets, combine_targets, pool_targets
+from sklearn_llp.datasets import make_bags
+from sklearn_llp.exceptions import BagWarning
+from sklearn_llp.models import Linear
+
+pd = pytest.importorskip("pandas")
+pl = pytest.importorskip("polars")
+pytestmark = pytest.mark.filterwarnings("error")
+
+X, LABELS = linear_data(1200, n_features=2)
+IDS = np.arange(1200) // 10
+COUNTS = np.bincount(IDS, LABELS)
+SHARES = COUNTS / 10
+
+
+def fit(*arguments, **options):
+    return BagLikelihoodClassifier(Linear(1.0)).fit(*arguments, **options)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_shares_of_other_rows(n_classes):
+    random = np.random.default_rng(0)
+    ids, shares = make_bags(random.integers(n_classes, size=5000), range(8, 25), random_state=0)
+    shares = shares.round(3)
+    bag_targets(ids[2:], shares)
+    for rows, given in [
+        (ids[random.random(len(ids)) > 0.05], shares),
+        (np.append(ids, ids[:50]), shares),
+        (ids, random.permutation(shares)),
+    ]:
+        with pytest.raises(ValueError, match=r"population=.*dropped or repeated"):
+            bag_targets(rows, given)
+
+
+@pytest.mark.parametrize("sizes", [[8], range(2, 30), range(60, 130), range(100, 400, 7)])
+def test_shares_may_be_rounded_in_any_way(sizes):
+    random = np.random.default_rng(0)
+    sizes = np.resize(sizes, 600)
+    ids, exact = np.repeat(np.arange(600), sizes), random.binomial(sizes, 0.3) / sizes
+    cut_off, two_digits = np.floor(100 * exact) / 100, [float(f"{each:.2g}") for each in exact]
+    mixed = np.where(np.arange(600) % 2, exact.round(2), exact.round(4))
+    for shares in [
+        *(exact.round(decimals) for decimals in range(1, 8)),
+        *(cut_off, 1 - cut_off, two_digits, mixed, exact.round(3).round(2)),
+        *((100 * exact).round(1) / 100, np.floor(100 * exact + 0.5) / 100, np.float32(exact)),
+    ]:
+        bag_targets(ids, shares)
+    three = (random.multinomial(sizes, [0.2, 0.3, 0.5]) / sizes[:, None]).round(2)
+    bag_targets(ids, three)
+    bag_targets(ids, three / three.sum(axis=1, keepdims=True))
+
+
+def test_soft_labels_and_estimated_sizes_need_no_whole_counts():
+    random = np.random.default_rng(0)
+    soft = random.random(120)
+    for weights in [None, random.integers(1, 9, 120), random.random(120)]:
+        bag_targets(np.arange(120), soft, multiplicity=weights)
+    bag_targets(IDS, soft, multiplicity=random.uniform(0.5, 2, 1200))
+    bag_targets(IDS, soft, count_noise=0.5)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+@pytest.mark.parametrize("size", [5, 10, 16, 50, 100, 200])
+def test_a_stock_search_with_ids_raises(size):
+    rows, labels = linear_data(60 * size, n_features=2)
+    ids, shares = make_bags(labels, size, random_state=0)
+    search = GridSearchCV(BagLikelihoodClassifier(), {"model__l2": [1e6, 1]})
+    with pytest.raises(ValueError, match=r"(?s)All the 10 fits failed.*BagGridSearchCV"):
+        search.fit(rows, ids, proportions=dict(enumerate(shares)))
+
+
+def test_an_infinite_population_keeps_the_slope():
+    random = np.random.default_rng(0)
+    everyone = random.normal(size=(600, 200)) + 0.7 * random.normal(size=(600, 1))
+    rates, ids = expit(1.5 * everyone[:, 10:]).mean(axis=1), np.arange(6000) // 10
+    for population in [np.inf, np.resize([np.inf, 5000], 600)]:
+        y = bag_targets(ids, rates, population=population)
+        assert fit(everyone[:, :10].reshape(-1, 1), y).coef_[0, 0] == pytest.approx(1.5, abs=0.15)
+
+
+@pytest.mark.parametrize("total", [None, 1, 100])
+def test_normalised_weights_of_bags(total):
+    weights = np.random.default_rng(0).uniform(1, 2, 1200)
+    weights /= np.bincount(IDS, weights)[IDS] if total is None else weights.sum() / total
+    with pytest.raises(ValueError, match="normalised weights"):
+        fit(X, IDS, SHARES, sample_weight=weights)
+    with pytest.raises(ValueError, match="normalised weights"):
+        pool_targets(IDS, COUNTS > 5, multiplicity=weights)
+
+
+def test_normalised_weights_of_labels_are_relative():
+    weights = np.random.default_rng(0).uniform(1, 2, 1200)
+    fits = [fit(X, LABELS, sample_weight=weights / by) for by in (weights.sum(), weights.mean())]
+    assert_allclose(fits[0].coef_, fits[1].coef_)
+
+
+def test_flags_are_neither_shares_nor_counts():
+    random = np.random.default_rng(0)
+    ids, flags = np.arange(3000) // 10, random.random(300) < 0.5
+    table = {"pool": np.arange(300), "result": flags}
+    for form in [flags, flags[ids], flags * 1, dict(enumerate(flags)), pl.DataFrame(table)]:
+        for what in ["proportions", "counts"]:
+            with pytest.raises(ValueError, match="pool_targets"):
+                bag_targets(ids, **{what: form})
+    with pytest.raises(ValueError, match="pool_targets"):
+        bag_targets(ids, counts=flags * 1.0)
+    with pytest.warns(BagWarning, match="pool_targets"):
+        bag_targets(ids, flags * 1.0)
+    bag_targets(ids, counts=(random.random(300) < 0.1) * 1)  # a rare class
+    bag_targets(np.arange(300), flags)  # labels
+
+
+@pytest.mark.parametrize(
+    "column", [SHARES, 100 * (1 - SHARES), scale(SHARES), COUNTS], ids=lambda each: each[0]
+)
+def test_a_share_among_the_features(column):
+    frame = pd.DataFrame({"a": X[:, 0], "turnout": column[IDS], "b": X[:, 1]})
+    y = bag_targets(IDS, SHARES)
+    for rows, targets, name in [
+        (frame, y, "'turnout'"),
+        (
+            frame,
+            combine_targets(y, bag_targets(np.arange(1200) % 7 == 0, min_counts=0)),
+            "'turnout'",
+        ),
+        (frame.to_numpy(), y, "1"),
+        (sparse.csr_array(frame.to_numpy()), y, "1"),
+    ]:
+        with pytest.raises(ValueError, match=f"Column {name} of X is each bag's own"):
+            fit(rows, targets)
+
+
+def test_a_count_among_the_features_of_unequal_bags():
+    ids, shares = make_bags(LABELS, range(5, 20), random_state=0)
+    with pytest.raises(ValueError, match="own count"):
+        fit(np.column_stack([X, np.bincount(ids, LABELS)[ids]]), ids, shares)
+
+
+def test_a_feature_of_bags_may_tell_their_shares_well():
+    random = np.random.default_rng(0)
+    feature, ids = random.normal(size=40), np.arange(80) // 2
+    counts = random.binomial(200_000, expit(0.1 * feature))
+    fitted = fit(feature[ids, None], bag_targets(ids, counts=counts, multiplicity=100_000))
+    assert fitted.coef_[0, 0] == pytest.approx(0.1, abs=0.005)
+
+
+def test_bounds_and_pools_that_say_nothing():
+    unknown = np.full(120, np.nan)
+    for y in [
+        pool_targets(IDS, np.ones(120)),
+        pool_targets(IDS, np.ones(120), sensitivity=0.9, specificity=0.95),
+        bag_targets(IDS, counts=unknown, max_counts=4),
+        bag_targets(IDS, counts=unknown, max_counts=np.resize([4, 19], 120), count_noise=1),
+        bag_targets(IDS, counts=unknown, max_counts=19),
+        bag_targets(IDS, min_counts=np.resize([1, 3], 120)),
+    ]:
+        with pytest.raises(ValueError, match="say nothing of any row"):
+            fit(X, y)
+    is_high = COUNTS > 5
+    y = bag_targets(IDS, min_counts=6 * is_high, max_counts=5 + 5 * is_high)
+    assert fit(X, y).score(X, LABELS) > 0.75
