@@ -90,11 +90,11 @@ def _values_are_not_flags(given: Given) -> None:
 
 def _shares_are_of_these_rows(given: Given) -> None:
     """Shares that no counts of the rows give, however rounded, are shares of other rows."""
-    grouping, multiplicity = given.grouping, given.grouping.multiplicity
-    if given.what != "proportions" or given.is_sample:
+    grouping = given.grouping
+    # Weights may be estimates, such as a census of another year, so no count need be whole.
+    is_weighted = not np.array_equal(grouping.sizes, grouping.rows_in_bag)
+    if given.what != "proportions" or given.is_sample or is_weighted:
         return
-    if multiplicity is not None and (multiplicity % 1).any():
-        return  # the sizes are estimates, so no count need be whole
     # The share of a bag with one row is a soft label.
     is_checked = (grouping.rows_in_bag > 1) & (given.deviation == 0) & (given.table.max(1) > 0)
     is_checked &= given.table.max(axis=1) < 1
@@ -102,10 +102,7 @@ def _shares_are_of_these_rows(given: Given) -> None:
     if len(shares) <= _MOST_STRAY_BAGS:
         return
     unit = _last_decimal(shares)
-    if (grouping.sizes != grouping.rows_in_bag).any():  # a census may count on another day
-        unit = np.maximum(unit, 0.01)
-        misses = [_miss_whole_counts(shares, sizes, unit)]
-    elif shares.shape[1] > 2:  # they may have been made to sum to one after rounding
+    if shares.shape[1] > 2:  # they may have been made to sum to one after rounding
         misses = [_miss_whole_counts(shares, sizes, np.where(unit > 0, unit, 0.01))]
     else:  # they were rounded to the nearest, down or up
         shares, unit = shares[:, -1:], unit[:, -1:]

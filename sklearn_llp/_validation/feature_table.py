@@ -276,7 +276,10 @@ def _value(name: str) -> Any:
     """Read back the number or time that a name stands for. A tuple's loses its NumPy types."""
     if name.removeprefix("-").isdecimal():
         return int(name)
-    return _NUMPY_SCALAR.sub(r"\1", name) if np.isnan(value := number(name)) else plain(value)
+    if not np.isnan(value := number(name)):
+        return plain(value)
+    # The interval (0.0, 30.0] equals (0, 30].
+    return re.sub(r"(?<=\d)\.0(?=[,\])])", "", _NUMPY_SCALAR.sub(r"\1", name))
 
 
 def _positions(keys: list[Any]) -> dict[Any, float]:

@@ -74,7 +74,7 @@ class EffectsDisplay(Display):
         columns : list of str or int, default=None
             The columns to show, by name if they had names. By default, the eight that matter most.
         pos_label : class, default=None
-            The class whose logit to show. With two classes it is by default the second.
+            The class whose logit to show. Of two it is by default the positive one.
         confidence : float, default=0.95
             The level of the bands.
         name, ax, **kwargs

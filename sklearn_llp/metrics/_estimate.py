@@ -90,13 +90,14 @@ def estimate_metrics(
 
         Metrics of rows
             "accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc", "log_loss",
-            "brier_score" and "confusion_matrix". Precision, recall, F1 and AUC are for the second
-            of two classes, or else macro averages of each class against the rest. An estimate
-            that chance takes out of its possible range is put at the range's end.
+            "brier_score" and "confusion_matrix". Precision, recall, F1 and AUC are for the positive
+            of two classes: the second of ``bag_targets(..., classes=...)``, or else the second in
+            sorted order. With more, they are macro averages of each class against the rest. An
+            estimate that chance takes out of its possible range is put at the range's end.
         Metrics of counts
             "bag_log_loss"; "prior_bag_log_loss", that of giving every row the classes' overall
             shares; "likelihood_gain", the second minus the first; "count_bias", the predicted
-            minus the observed share of the second class, or of each; "count_slope", of the
+            minus the observed share of the positive class, or of each; "count_slope", of the
             bags' observed shares on their predicted ones; and "count_dispersion", the counts'
             squared errors over those expected. The last three are ideally 0, 1 and 1.
 

@@ -224,8 +224,8 @@ def test_weights_with_a_partition_and_a_bag_of_zeros(lazy):
 def test_empty_partitions_and_unknown_lengths():
     df, frame = partitioned(n=4), FRAME[FRAME.index >= 170]
     df = df[df.index.to_series() >= 170]
-    expected = fit(frame[FEATURES].to_numpy(), frame.bag, frame.share)
-    actual = fit(df[FEATURES].values, df.bag, df.share)
+    expected = fit(frame[FEATURES].to_numpy(), frame.bag, frame.share, sample_weight=2)
+    actual = fit(df[FEATURES].values, df.bag, df.share, sample_weight=2)
     assert_same_fit(actual, expected)
     assert_array_equal(actual.predict(df[FEATURES].values).compute(), expected.predict(X[170:]))
     assert actual.score(df[FEATURES].values, df.label) == expected.score(X[170:], frame.label)

@@ -78,7 +78,7 @@ def test_metrics(fits):
         estimate_metrics(NAMED, proba[:, 0]),
         estimate_metrics(NAMED, proba[:, 1], classes=CLASSES),
     ]:
-        assert "for class diseased" in str(report)
+        assert report.classes[1] == "diseased"
         for name in expected:
             assert_allclose(report[name].value, expected[name].value, atol=1e-9)
     with pytest.raises(ValueError, match=r"classes=\['healthy', 'diseased'\]"):

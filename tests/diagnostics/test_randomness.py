@@ -1,7 +1,6 @@
 """The test of whether bags are random, and the refusal that rests on it."""
 
 import itertools
-import warnings
 
 import numpy as np
 import pytest
@@ -55,9 +54,9 @@ def test_declared_noise_is_not_taken_for_clustering(n_classes):
         y = bag_targets(ids, counts=counts, count_noise=2 * 2**0.5)
         p_values.append(check_random_bags(None, y).p_value)
     assert np.mean(np.less(p_values, 0.05)) < 0.08
-    with warnings.catch_warnings(action="ignore"):  # several columns show that it is understated
+    if n_classes == 2:  # more columns would show by their sums that the noise is understated
         understated = bag_targets(ids, counts=counts, count_noise=1.0)
-    assert check_random_bags(None, understated).p_value < 1e-4
+        assert check_random_bags(None, understated).p_value < 1e-4
 
 
 def as_frame(values, library):
