@@ -266,9 +266,8 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
 
     def _fixed_task(self, y: Any) -> tuple[Task, Supervision]:
         """Read targets without features. Give their task, under the fitted or given parameters."""
-        known = self._learnt.get("classes_")
-        read = read_supervision(y, n_rows=len(y), classes=known, needs_counts=None)
-        check_class_order(self._stated_classes, y, None, None)
+        known: Any = {"classes": self._learnt.get("classes_"), "stated": self._stated_classes}
+        read = read_supervision(y, n_rows=len(y), needs_counts=None, **known)
         bags, learnt = read.bags, self._learnt | {"classes_": read.classes}
         self._check_data(InMemoryData(np.zeros((bags.n_rows, 1)), bags), learnt)
         if not self.__sklearn_is_fitted__():

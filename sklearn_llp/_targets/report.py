@@ -171,11 +171,14 @@ def join_reports(reports: list[Report]) -> Report:
     observed = [match_classes(report.observed, report.classes, classes)[0] for report in reports]
     ids = np.concatenate([as_objects(report.all_ids) for report in reports])
     by_bag = zip(*((each.sizes, each.weights, each.n_rows) for each in reports), strict=True)
+    sizes, weights, n_rows = map(np.concatenate, by_bag)
     stated = (each.stated_classes for each in reports)
     return Report(
         ids,
         classes if named else None,
         concatenate(observed, [report.sizes for report in reports]),
-        *map(np.concatenate, by_bag),
-        stated_classes=next(filter(lambda each: np.size(each) == len(classes), stated), None),
+        sizes,
+        weights,
+        n_rows,
+        next((each for each in stated if each is not None and len(each) == len(classes)), None),
     )

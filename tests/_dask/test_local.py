@@ -426,7 +426,7 @@ def spoilt(array, value, at=450):
 @pytest.mark.parametrize(
     ("rows", "y", "proportions", "weights"),
     [
-        (spoilt(X, np.nan), IDS, SHARES, None),
+        (spoilt(X, np.inf), IDS, SHARES, None),
         (X, IDS[:-1], SHARES, None),
         (X, IDS, SHARES[:-1], None),
         (X, IDS, 100 * SHARES, None),
