@@ -1,6 +1,6 @@
 """The location and the scale of each feature."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -51,6 +51,14 @@ class FeatureStats(Stored):
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
         )
+
+    def with_rounded_ranges(self) -> Self:
+        """Round the ends of the ranges outwards, since each may be a single row's value."""
+        is_graded = (self.extent > 0) & ~self.is_two_valued
+        steps = np.ldexp(1.0, np.frexp(self.extent)[1] - 7)
+        low = np.where(is_graded, np.floor(self.low / steps) * steps, self.low)
+        high = np.where(is_graded, np.ceil(self.high / steps) * steps, self.high)
+        return replace(self, low=low, high=high)
 
     def of_columns(self, columns: Array) -> "FeatureStats":
         fields = self.mean, self.variance, self.low, self.high

@@ -89,5 +89,6 @@ def _measure(values: Array, weights: Array) -> tuple[float, ...]:
     clipped = values.astype(float).clip(low, high)
     excess = np.abs(values - clipped)
     is_far = excess > high - low
-    near, far = (np.average(each, weights=weights) for each in ((excess > 0) & ~is_far, is_far))
+    is_near = (excess > (high - low) / 10) & ~is_far
+    near, far = (np.average(each, weights=weights) for each in (is_near, is_far))
     return low, high, np.average(clipped, weights=weights * ~is_far + 1e-300), near, far

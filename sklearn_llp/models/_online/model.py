@@ -348,9 +348,10 @@ class _Trainer:
             print(f"[OnlineLinear] {n_passes} passes, {descent.n_steps} steps")
         descent = descent.map(self._with_unused)
         params = self.result(descent)
-        terms = self._terms.with_means(self._features.mean)
+        features = self._features.with_rounded_ranges()
+        terms = self._terms.with_means(features.mean)
         return FittedOnline(
-            params, n_passes, descent, self._features, self._bag_summary, self._order, terms=terms
+            params, n_passes, descent, features, self._bag_summary, self._order, terms=terms
         )
 
     def shrunk(self, fitted: FittedOnline, slopes: Array) -> FittedOnline:

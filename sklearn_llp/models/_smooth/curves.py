@@ -7,6 +7,7 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._storage import Stored
+from sklearn_llp.models._smooth.design import storable
 
 #: The ramps that all columns share, and the fewest and the most that one of them gets.
 _ALL_RAMPS, _FEWEST_RAMPS, _MOST_RAMPS = 512, 4, 16
@@ -56,12 +57,10 @@ class Curve(Stored):
 
 
 def _knots(distinct: Array, totals: Array, n_ramps: int) -> Array:
+    candidates = storable(distinct, totals)
     if len(distinct) <= n_ramps + 1:
-        return distinct
+        return np.unique(candidates)
     # The root leaves knots for the other values, where one holds most of the rows.
     reached = np.cumsum(np.sqrt(totals))
     marks = (np.arange(1, n_ramps) - 1e-6) / n_ramps * reached[-1]  # clear of ties
-    inner = np.searchsorted(reached, marks)
-    # A value that only one row has is not stored.
-    between = distinct[inner] / 2 + distinct[np.minimum(inner + 1, len(distinct) - 1)] / 2
-    return np.unique([*distinct[[0, -1]], *np.where(totals[inner] > 1, distinct[inner], between)])
+    return np.unique(candidates[[0, *np.searchsorted(reached, marks), -1]])

@@ -15,6 +15,8 @@ _REACH = 3.0
 _SPARSE_LEEWAY = 3.0
 #: Up to this many sparse columns or indicators are cheaper as a dense array.
 FEW_COLUMNS = 256
+#: A column with up to this many different numbers is a scale or a count, which names nobody.
+_FEW_VALUES = 17
 
 
 @dataclass(eq=False)
@@ -144,17 +146,29 @@ def measure_column(column: Array, weights: Array) -> tuple[float, float, float, 
     missing = np.isnan(column)
     if has_gaps := bool(missing.any()):
         column, weights = column[~missing], weights[~missing]
-    distinct = np.unique(column)
+    distinct, positions = np.unique(column, return_inverse=True)
     if len(distinct) < 2:
         return 0.0, 0.0, 0.0, 1.0, has_gaps
     inset = len(distinct) // 4
     lower, upper = distinct[inset], distinct[-1 - inset]
     reach = _REACH * (upper - lower)
-    low, high = max(distinct[0], lower - reach), min(distinct[-1], upper + reach)
+    least, most = storable(distinct, np.bincount(positions, weights))[[0, -1]]
+    low, high = max(least, lower - reach), min(most, upper + reach)
     extent = high - low  # the unit in which squares neither overflow nor vanish
     centre = np.average((column.clip(low, high) - low) / extent, weights=weights)
     scale = 2 * np.std((distinct.clip(low, high) - low) / extent)
     return low, high, low + extent * centre, extent * scale, has_gaps
+
+
+def storable(distinct: Array, totals: Array) -> Array:
+    """Move a column's rare values halfway to the next, so that a model may keep them.
+
+    Shares of the weight decide, and not rows, so that weighted rows equal repeated ones.
+    """
+    if len(distinct) < 3:
+        return distinct
+    is_common = totals > totals.sum() / (100 if len(distinct) <= _FEW_VALUES else 10)
+    return np.where(is_common, distinct, distinct / 2 + np.append(distinct[1:], distinct[-2]) / 2)
 
 
 def _sparse_ranges(values: Array) -> tuple[Array, Array, Array, Array, Array]:

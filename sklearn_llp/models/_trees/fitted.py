@@ -20,7 +20,13 @@ from sklearn_llp.models._smooth.shapley import contributions
 
 #: The cells of a table below which threads cost more than they save.
 _WORTH_THREADS = 500_000
+_RANGES = re.compile(r"(?m)^feature_infos=.*")
 _NODE_SIZES = re.compile(r"(?m)^leaf_weight=(.*)\n.*\n(.*)\ninternal_weight=(.*)\n.*")
+
+
+def without_ranges(model_string: str) -> str:
+    """Blank each column's least and greatest value. They are single rows', and predict nothing."""
+    return _RANGES.sub(lambda line: re.sub(r"\[.*?\]", "[-1e300:1e300]", line[0]), model_string)
 
 
 def import_lightgbm() -> ModuleType:

@@ -14,7 +14,7 @@ from sklearn_llp.models._base import Model
 from sklearn_llp.models._pilot import Pilot
 from sklearn_llp.models._smooth.model import Smooth
 from sklearn_llp.models._trees import stopping
-from sklearn_llp.models._trees.fitted import FittedTrees
+from sklearn_llp.models._trees.fitted import FittedTrees, without_ranges
 from sklearn_llp.models._trees.training import BinnedData
 
 
@@ -140,7 +140,7 @@ class BoostedTrees(Model):
             print(f"[BoostedTrees] {len(losses) - 1} rounds, objective {losses[-1]:.5g}")
         fitted = FittedTrees(
             training.start if len(losses) > 1 else training.smooth,
-            run.model_string(),
+            without_ranges(run.model_string()),
             self.n_jobs,
             n_estimators_=len(losses) - 1,
             history_={"objective": losses, "validation_loss": held_out_losses},

@@ -1,0 +1,225 @@
+"""A table as people save it gives what a clean one gives, and a fit keeps no single row's value."""
+
+import io
+import pickle
+from importlib.util import find_spec
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from sklearn_llp import BagLikelihoodClassifier, NoisyLabelClassifier, bag_targets
+from sklearn_llp.datasets import flip_labels, make_bags
+from sklearn_llp.models import BoostedTrees, Linear, OnlineLinear, Smooth
+
+N = 600
+RNG = np.random.default_rng(0)
+CLEAN = pd.DataFrame(
+    {
+        "age": np.where(RNG.random(N) < 0.1, np.nan, RNG.integers(18, 80, N)),
+        "dose": RNG.normal(size=N).round(2),
+        "town": RNG.choice(["north", "south", "far east", None], N, p=[0.4, 0.3, 0.2, 0.1]),
+        "seen": pd.Timestamp("2024-01-01") + pd.to_timedelta(RNG.integers(365, size=N), "D"),
+        "member": RNG.random(N) < 0.5,
+    }
+)
+LOGITS = CLEAN["dose"] + 2 * (CLEAN["town"] == "north") + CLEAN["seen"].dt.day_of_year / 100 - 2.5
+LABELS = (RNG.logistic(size=N) < LOGITS).to_numpy()
+BAGS = make_bags(LABELS, 4, random_state=0)
+MODELS = [Linear(), OnlineLinear(epochs=3), Smooth(("linear", "curves"))]
+TREES = [BoostedTrees(3, validation_fraction=None)] if find_spec("lightgbm") else []
+
+
+def each_model(models):
+    return pytest.mark.parametrize("model", models, ids=lambda model: type(model).__name__)
+
+
+def fit(X, model=None):
+    return BagLikelihoodClassifier(model, bag_effect=0).fit(X, *BAGS)
+
+
+def as_read(library=pd, **options):
+    return library.read_csv(io.BytesIO(CLEAN.to_csv(index=False, **options).encode()))
+
+
+def in_some_rows(column, change):
+    return CLEAN.assign(**{column: CLEAN[column].mask(np.arange(N) % 3 == 0, change)})
+
+
+SAVED = {
+    "plain": as_read,
+    "question marks": lambda: as_read(na_rep="?"),
+    "zoned times": lambda: as_read(date_format="%Y-%m-%dT02:00:00+02:00"),
+    "polars": lambda: as_read(pytest.importorskip("polars"), na_rep="?"),
+    "arrow": lambda: as_read(pytest.importorskip("pyarrow.csv"), na_rep="?"),
+    "all text": lambda: CLEAN.astype(str),
+    "objects": lambda: CLEAN.astype(object).fillna({"age": "n/a"}),
+    "upper case": lambda: in_some_rows("town", lambda town: town.str.upper()),
+    "padded": lambda: in_some_rows("town", lambda town: " " + town.str.replace(" ", "\xa0 ")),
+}
+
+
+@pytest.fixture(scope="module", params=MODELS, ids=lambda model: type(model).__name__)
+def on_clean(request):
+    return fit(CLEAN, request.param)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", SAVED)
+def test_a_saved_table_equals_the_clean_one(on_clean, form):
+    saved, expected = SAVED[form](), on_clean.predict_proba(CLEAN)
+    if form == "all text":  # pandas 2 writes a missing category as a word
+        saved["town"] = CLEAN["town"]
+    assert_allclose(on_clean.predict_proba(saved), expected, atol=1e-9)
+    assert_allclose(fit(saved, on_clean.model).predict_proba(CLEAN), expected, atol=1e-6)
+
+
+def test_no_unit_matters(on_clean):
+    scaled = CLEAN.assign(age=CLEAN["age"] * 365.25, dose=CLEAN["dose"] / 7000)
+    actual = fit(scaled, on_clean.model).predict_proba(scaled)
+    assert_allclose(actual, on_clean.predict_proba(CLEAN), atol=0.01)
+
+
+def test_named_terms_are_those_of_logistic_regression_on_dummies():
+    X = CLEAN.drop(columns="seen")
+    ours = BagLikelihoodClassifier(Linear(2.0, tol=1e-8)).fit(X, LABELS)
+    dummies = pd.get_dummies(X["town"].fillna("missing or rare")).add_prefix("town[")
+    by_hand = X.fillna({"age": X["age"].mean()}).join(dummies.add_suffix("]"))
+    by_hand = by_hand.drop(columns="town").assign(**{"age[missing]": X["age"].isna()})
+    theirs = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-10).fit(by_hand, LABELS)
+    assert sorted(ours.term_names_) == sorted(by_hand)
+    expected = pd.Series(theirs.coef_[0], by_hand.columns)[ours.term_names_]
+    assert_allclose(ours.coef_[0], expected, atol=1e-3)
+
+
+@each_model(MODELS[:2])
+def test_gaps_are_alike_in_arrays_and_sparse_rows_and_a_new_gap_is_typical(model):
+    X = CLEAN[["age", "dose"]].to_numpy()
+    fitted = fit(X, model)
+    assert fitted.term_names_.tolist() == ["x0", "x1", "x0[missing]"]
+    assert_allclose(fit(sparse.csr_array(X), model).coef_, fitted.coef_, atol=1e-3)
+    assert_allclose(*fitted.decision_function([[30, np.nan], [30, X[:, 1].mean()]]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("wrap", [np.asarray, lambda X: pd.DataFrame(X, copy=False)])
+def test_numbers_are_not_copied(wrap, dtype):
+    X = RNG.normal(size=(N, 3)).astype(dtype)
+    fitted = fit(wrap(X))
+    assert np.shares_memory(fitted._terms.features(fitted._check_X(wrap(X), reset=False)), X)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        CLEAN["seen"].dt.strftime("%d/%m/%Y"),
+        CLEAN["seen"].dt.strftime("%b %d, %Y"),
+        CLEAN["dose"].astype(str).str.replace(".", ","),
+        (CLEAN["dose"].abs() * 1000).map("${:,.2f}".format),
+        CLEAN["dose"].astype(str).mask(CLEAN["dose"] < -2, "too low"),
+    ],
+    ids=lambda cells: cells[0],
+)
+def test_text_that_can_be_read_two_ways_is_refused_unless_it_is_declared(cells):
+    with pytest.raises(ValueError, match=r"Column 'odd' seems to hold numbers.*'category'"):
+        fit(CLEAN.assign(odd=cells))
+    assert "odd[" in fit(CLEAN.assign(odd=cells.astype("category"))).term_names_[-1]
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [["01", "02", "10"], ["1", "2", "3"], ["1", "2", "3+"], ["AA", "Aa", "aa"], ["NA", "EU"]],
+)
+def test_codes_stay_categories(levels):
+    names = fit(pd.DataFrame({"code": np.resize(levels, N)})).term_names_
+    assert sorted(names) == sorted(f"code[{level}]" for level in levels)
+
+
+def test_large_integers_are_numbers_in_arrow():
+    arrow = pytest.importorskip("pyarrow")
+    ticks = [None, *(CLEAN["seen"].dt.as_unit("ns").astype("int64") + 1)[1:]]
+    X = pd.DataFrame({"ticks": np.array(ticks, float)})
+    fitted = fit(X)
+    assert_allclose(fitted.predict_proba(arrow.table({"ticks": ticks})), fitted.predict_proba(X))
+
+
+def reviews(words, join=" ".join):
+    """Give sentences whose last word tells the label, and whose first is the row's own."""
+    filler = RNG.choice(words[2:], (N, 4))
+    return [join([f"unique{row}x", *filler[row], words[int(LABELS[row])]]) for row in range(N)]
+
+
+@each_model(MODELS + TREES)
+def test_sentences_are_learnt_from(model):
+    X = CLEAN[["age"]].assign(review=reviews([f"word{number}" for number in range(40)]))
+    X.loc[::50, "review"] = None
+    y = bag_targets(*make_bags(LABELS[:400], 4, random_state=0))
+    fitted = BagLikelihoodClassifier(model).fit(X[:400], y)
+    assert roc_auc_score(LABELS[400:], fitted.decision_function(X[400:])) > 0.97
+    assert b"unique" not in pickle.dumps(fitted)
+    assert fitted.decision_function(X[:1].assign(review=np.nan)) == fitted.decision_function(X[:1])
+    if isinstance(model, BoostedTrees):
+        assert fitted.feature_importances_[1] > 0.9
+    elif not isinstance(model, Smooth):
+        assert fitted.term_names_[fitted.coef_.argmax()] == "review[has word1]"
+
+
+def test_sentences_without_spaces_are_learnt_from():
+    X = pd.DataFrame({"review": reviews([chr(0x4E00 + code) for code in range(40)], "".join)})
+    assert fit(X).score(X, LABELS) > 0.97
+
+
+def test_a_table_of_nothing_but_ids_is_refused():
+    with pytest.raises(ValueError, match="nothing to learn from"):
+        fit(pd.DataFrame({"id": [f"p{row}" for row in range(N)]}))
+
+
+@pytest.mark.parametrize(
+    "weights", [None, RNG.uniform(0.5, 3, N), np.full(N, 2)], ids=["none", "survey", "whole"]
+)
+@each_model(MODELS + TREES)
+def test_no_single_rows_value_is_stored(model, weights):
+    X = pd.DataFrame(
+        {
+            "mail": [f"secret{row}@example.org" for row in range(N)],
+            "kind": pd.Categorical(["secret", *np.resize(["a", "b"], N - 1)]),
+            "note": [f"seen by secret{row} today" for row in range(N)],
+            "wage": RNG.lognormal(10, 0.5, N) + 1e4 * LABELS,
+            "gain": np.where(np.arange(N) < 6, RNG.lognormal(8, 1, N), 0),
+        }
+    )
+    data = pickle.dumps(BagLikelihoodClassifier(model).fit(X, LABELS, sample_weight=weights))
+    assert b"secret" not in data
+    for value in np.append(X["wage"], X["gain"][:6]):
+        forms = value.tobytes(), value.tobytes()[::-1], f"{value:.17g}"[:13].encode()
+        assert not any(form in data for form in forms)
+
+
+def test_a_stream_learns_what_only_later_batches_bring():
+    rng, n_rows = np.random.default_rng(1), 4000
+    X = pd.DataFrame(rng.normal(size=(n_rows, 2)), columns=["late", "x"])
+    X["town"] = np.where(rng.random(n_rows) < 0.5, "old", "new")
+    X.loc[:399, ["late", "town"]] = np.nan, "old"
+    X.loc[1000::10, "x"] = np.nan
+    logits = X["late"].fillna(0) - X["x"].fillna(-2) + 2 * (X["town"] == "new") - 1
+    labels = (logits > rng.logistic(size=n_rows)).to_numpy()
+    X.loc[2001, "x"] = -9999
+    X["late"] += 1e6
+    stream = BagLikelihoodClassifier(OnlineLinear())
+    for rows in np.split(np.arange(n_rows), 20):
+        stream.partial_fit(X.iloc[rows], labels[rows], classes=[False, True])
+    coef = dict(zip(stream.term_names_, stream.coef_[0], strict=True))
+    found = coef["late"], coef["x"], coef["x[missing]"], coef["town[new]"] - coef["town[old]"]
+    assert_allclose(found, [1, -1, 2, 2], rtol=0.25)
+
+
+def test_the_noise_is_estimated_from_a_raw_table():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=1500), "town": rng.choice(["a", "b"], 1500)})
+    labels = ((X["x"] > 0.5 - (X["town"] == "a")) * 1).to_numpy()
+    fitted = NoisyLabelClassifier().fit(X, flip_labels(labels, 0.2, random_state=0))
+    assert_allclose(np.diag(fitted.noise_matrix_), 0.8, atol=0.05)
