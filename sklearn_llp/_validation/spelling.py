@@ -14,13 +14,15 @@ from sklearn_llp._validation.columns import plain, show_some
 
 EPOCH = datetime.datetime(1970, 1, 1)
 #: What stands for a missing number. Among categories, these words are categories too.
-_NO_NUMBER = re.compile(r"\W*(n\W?a|nan|nat|null|none|nil|missing|unknown)?\W*|#\w.*[!?]", re.I)
+_NO_NUMBER = re.compile(r"(#?n[/.]?a|nan|nat|null|none|nil|missing|unknown|#\w.*!|#name|\\n)?")
+_AROUND = " -–—_.?*<>()[]"
+_MONTH = re.compile(r"^\d{4}-\d\d$")
 _PADDED_CODE = re.compile(r"0\d+")
 #: Numbers with separators or units, and dates, whose meaning depends on a country's habits.
 _LOCAL = re.compile(
     r"[-−+(<>~$€£¥ ]*(\d+|\d{1,3}([,.'’ ]\d{3})+)([.,]\d+)?( ?[-%$€£)]| [a-z]{1,3})?"
     r"|(\d{1,4}[-/. ]+([01]?\d|[0-3]\d|[a-z]{3,9})|[a-z]{3,9} \d\d?)[-/., ]+(\d\d|\d{4})"
-    r"([t ]\d\d?:.*)?"
+    r"([t ]\d\d?:.*)?|\d\d?:\d\d(:\d\d)?( ?[ap]m)?"
 )
 #: With fewer different values than this, categories lose little against numbers.
 _MANY_VALUES = 10
@@ -33,13 +35,13 @@ def folded(text: str) -> str:
 
 def number(text: str) -> float:
     """Read a number, a truth value, or an ISO date or time in seconds. Give NaN for all else."""
-    text = text.strip()
+    text = unicodedata.normalize("NFKC", text).strip().replace("−", "-")
     with suppress(ValueError):
         value = float({"true": "1", "false": "0"}.get(text.lower(), text))
         return value if math.isfinite(value) and "_" not in text else math.nan
     with suppress(ValueError):
-        day = "1970-01-01T" if text[2:3] == ":" else ""
-        return (plain(datetime.datetime.fromisoformat(day + text)) - EPOCH).total_seconds()
+        text = f"1970-01-01T{text}" if text[2:3] == ":" else _MONTH.sub(r"\g<0>-01", text)
+        return (plain(datetime.datetime.fromisoformat(text)) - EPOCH).total_seconds()
     return math.nan
 
 
@@ -47,7 +49,8 @@ def numbers_and_words(texts: list[str]) -> tuple[Array, list[str]]:
     """Give each text's `number`, and the texts that are neither one nor a mark for a gap."""
     numbers = np.fromiter(map(number, texts), float, len(texts))
     others = (texts[position] for position in np.flatnonzero(np.isnan(numbers)))
-    return numbers, [text for text in others if not _NO_NUMBER.fullmatch(text)]
+    words = [text for text in others if not _NO_NUMBER.fullmatch(folded(text).strip(_AROUND))]
+    return numbers, words
 
 
 def are_measurements(texts: list[str], name: Any) -> bool:

@@ -10,7 +10,7 @@ from sklearn_llp._training.data import Data
 from sklearn_llp._training.features import FeatureStats
 
 #: Over this many columns are taken for words or pixels, and no longer for a table.
-_WIDE = 256
+WIDE = 256
 #: In those, a column with zeros keeps its scale, within this factor of the typical one.
 _LEEWAY = 3.0
 #: The share of rows under which a number, such as a capital gain, counts as seldom used.
@@ -34,7 +34,7 @@ def standardised_prior(data: Data, n_words: int = 0) -> Prior:
     shares = np.where(nonzero > 0, np.minimum(shares, nonzero), shares)
 
     families = np.zeros(len(mean), np.intp)
-    if len(mean) <= _WIDE:
+    if len(mean) <= WIDE:
         families[(shares < _SELDOM) & is_varying & ~ranges.is_two_valued] = 1
     elif (has_zeros := (nonzero < 0.9) & (shares > 0)).any():
         squared_units = variance[has_zeros] / shares[has_zeros]

@@ -13,6 +13,7 @@ from sklearn_llp._objectives.base import Objective
 from sklearn_llp._storage import Stored
 from sklearn_llp._training import products
 from sklearn_llp._training.features import FeatureStats
+from sklearn_llp.models._linear.units import WIDE
 
 #: The length of the first adaptive step, in logits for each standard deviation of the features.
 _FIRST_STEP = 0.7
@@ -74,11 +75,14 @@ class StepRule:
         if fit_intercept:
             self._centre = features.mean
         spread = features.variance + (features.mean - self._centre) ** 2
-        varies = spread > 1e-12 * features.mean**2
+        varies = (spread > 0) & ((features.extent > 0) | (not fit_intercept))
         # A rare feature, whose range is far above its spread, would be overfitted if it were
         # scaled up in full.
-        typical = np.median(spread[varies]) if varies.any() else 0.0
-        padding = np.minimum(typical, (features.extent / 6) ** 2)
+        squared_extents = features.extent**2
+        shares = spread[squared_extents > 0] / squared_extents[squared_extents > 0]
+        padding = squared_extents * min(np.median(shares) if len(shares) else 0.0, 1 / 36)
+        if len(spread) <= WIDE:  # in a table, a long range is a measurement's tail
+            padding = np.where(features.is_two_valued, padding, np.minimum(padding, spread))
         self._metric = np.where(varies, spread + padding, 1 + features.mean**2)[:, None]
         # Where most features are rare indicators, so is the typical one, and one row could give it
         # a huge coefficient. No step is longer than Newton's under a N(0, 1) prior on its effect.
