@@ -18,11 +18,11 @@ _NO_NUMBER = re.compile(r"(#?n[/.]?a|nan|nat|null|none|nil|missing|unknown|#\w.*
 _AROUND = " -–—_.?*<>()[]"
 _MONTH = re.compile(r"^\d{4}-\d\d$")
 _PADDED_CODE = re.compile(r"0\d+")
-#: Numbers with separators or units, and dates, whose meaning depends on a country's habits.
+#: Numbers with separators or units, and dates and spans that are not in ISO's form.
 _LOCAL = re.compile(
     r"[-−+(<>~$€£¥ ]*(\d+|\d{1,3}([,.'’ ]\d{3})+)([.,]\d+)?( ?[-%$€£)]| [a-z]{1,3})?"
     r"|(\d{1,4}[-/. ]+([01]?\d|[0-3]\d|[a-z]{3,9})|[a-z]{3,9} \d\d?)[-/., ]+(\d\d|\d{4})"
-    r"([t ]\d\d?:.*)?|\d\d?:\d\d(:\d\d)?( ?[ap]m)?"
+    r"([t ]\d\d?:.*)?|\d\d?:\d\d(:\d\d)?( ?[ap]m)?|-?\d+ days?( \+?\d\d:.*)?"
 )
 #: With fewer different values than this, categories lose little against numbers.
 _MANY_VALUES = 10

@@ -30,7 +30,7 @@ CLEAN = pd.DataFrame(
 LOGITS = CLEAN["dose"] + 2 * (CLEAN["town"] == "north") + CLEAN["seen"].dt.day_of_year / 100 - 2.5
 LABELS = (RNG.logistic(size=N) < LOGITS).to_numpy()
 BAGS = make_bags(LABELS, 4, random_state=0)
-MODELS = [Linear(), OnlineLinear(epochs=3), Smooth(("linear", "curves"))]
+MODELS = [Linear(), OnlineLinear(epochs=3, shuffle=False), Smooth(("linear", "curves"))]
 TREES = [BoostedTrees(3, validation_fraction=None)] if find_spec("lightgbm") else []
 
 
@@ -56,6 +56,7 @@ SAVED = {
     "zoned times": lambda: as_read(date_format="%Y-%m-%dT02:00:00+02:00"),
     "polars": lambda: as_read(pytest.importorskip("polars"), na_rep="?"),
     "arrow": lambda: as_read(pytest.importorskip("pyarrow.csv"), na_rep="?"),
+    "typographic": lambda: CLEAN.assign(dose=CLEAN["dose"].astype(str).str.replace("-", "\u2212")),
     "all text": lambda: CLEAN.astype(str),
     "objects": lambda: CLEAN.astype(object).fillna({"age": "n/a"}),
     "upper case": lambda: in_some_rows("town", lambda town: town.str.upper()),
@@ -121,6 +122,7 @@ def test_numbers_are_not_copied(wrap, dtype):
         CLEAN["dose"].astype(str).str.replace(".", ","),
         (CLEAN["dose"].abs() * 1000).map("${:,.2f}".format),
         CLEAN["dose"].astype(str).mask(CLEAN["dose"] < -2, "too low"),
+        (CLEAN["seen"] - CLEAN["seen"].min()).astype(str),
     ],
     ids=lambda cells: cells[0],
 )
@@ -132,7 +134,14 @@ def test_text_that_can_be_read_two_ways_is_refused_unless_it_is_declared(cells):
 
 @pytest.mark.parametrize(
     "levels",
-    [["01", "02", "10"], ["1", "2", "3"], ["1", "2", "3+"], ["AA", "Aa", "aa"], ["NA", "EU"]],
+    [
+        ["01", "02", "10"],
+        ["1", "2", "3"],
+        ["1", "2", "3+"],
+        ["AA", "Aa", "aa"],
+        ["NA", "EU"],
+        ["0", "+", "++"],
+    ],
 )
 def test_codes_stay_categories(levels):
     names = fit(pd.DataFrame({"code": np.resize(levels, N)})).term_names_
@@ -207,14 +216,16 @@ def test_a_stream_learns_what_only_later_batches_bring():
     X.loc[1000::10, "x"] = np.nan
     logits = X["late"].fillna(0) - X["x"].fillna(-2) + 2 * (X["town"] == "new") - 1
     labels = (logits > rng.logistic(size=n_rows)).to_numpy()
+    by_hand = X[["late", "x"]].fillna(0).assign(gap=X["x"].isna()).join(pd.get_dummies(X["town"]))
     X.loc[2001, "x"] = -9999
     X["late"] += 1e6
-    stream = BagLikelihoodClassifier(OnlineLinear())
+    raw, encoded = (BagLikelihoodClassifier(OnlineLinear()) for _ in range(2))
     for rows in np.split(np.arange(n_rows), 20):
-        stream.partial_fit(X.iloc[rows], labels[rows], classes=[False, True])
-    coef = dict(zip(stream.term_names_, stream.coef_[0], strict=True))
-    found = coef["late"], coef["x"], coef["x[missing]"], coef["town[new]"] - coef["town[old]"]
-    assert_allclose(found, [1, -1, 2, 2], rtol=0.25)
+        raw.partial_fit(X.iloc[rows], labels[rows], classes=[False, True])
+        encoded.partial_fit(by_hand.iloc[rows], labels[rows], classes=[False, True])
+    assert raw.term_names_.tolist() == ["late", "x", "x[missing]", "town[old]", "town[new]"]
+    assert_allclose(raw.coef_[0], encoded.coef_[0, [0, 1, 2, 4, 3]], atol=0.1)
+    assert_allclose(raw.predict_proba(X[2002:]), encoded.predict_proba(by_hand[2002:]), atol=0.05)
 
 
 def test_the_noise_is_estimated_from_a_raw_table():
