@@ -13,8 +13,10 @@ from sklearn_llp._objectives.easy_llp import EasyLLP
 from sklearn_llp._objectives.likelihood import CountLikelihood, UnbiasedCountLikelihood
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._objectives.mixed import MixedLikelihood
+from sklearn_llp._objectives.noisy_range import NoisyRangeLikelihood
 from sklearn_llp._objectives.pools import PoolLikelihood
 from sklearn_llp._objectives.prop_match import LogPropMatch, SquaredPropMatch
+from sklearn_llp._objectives.retests import NestedPools
 from sklearn_llp._objectives.sampled import SampleLikelihood
 
 
@@ -54,6 +56,8 @@ OBJECTIVES = {
 OF_OTHER_OBSERVATIONS = {
     AnswerLikelihood,
     MixedLikelihood,
+    NestedPools,
+    NoisyRangeLikelihood,
     PoolLikelihood,
     RangeLikelihood,
     SampleLikelihood,

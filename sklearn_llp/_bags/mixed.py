@@ -44,6 +44,10 @@ class Mixed(Observation):
         parts = (pair[0].filled(self.kind != number, sizes) for number, pair in enumerate(pairs))
         return self._with(parts), wrong
 
+    def gains_from_rows(self, sizes: Array) -> Array:
+        marks = [part.gains_from_rows(sizes) for part in self.parts]
+        return np.choose(self.kind.astype(np.intp), marks)
+
     def with_more_noise(self, variances: Array) -> Self:
         named = enumerate(self.parts)
         return self._with(part.with_more_noise(variances * (self.kind == j)) for j, part in named)

@@ -10,6 +10,9 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._storage import Stored
 
+#: The size from which an exact count's variance adds little to what its mean tells.
+_LARGE_BAG = 256
+
 
 @dataclass(frozen=True, eq=False)
 class Observation(Stored, ABC):
@@ -88,6 +91,10 @@ class Observation(Stored, ABC):
         """Give the cheapest equivalent form, after bags have been dropped."""
         return self
 
+    def gains_from_rows(self, sizes: Array) -> Array:
+        """Mark the bags that tell clearly less if they are taken for copies of their mean row."""
+        return np.ones(len(sizes), bool)
+
     def with_more_noise(self, variances: Array) -> Self:
         """Add to the noise on each count. A kind that has no such noise stays as it is."""
         return self
@@ -111,6 +118,10 @@ class CountObservation(Observation):
 
     def simplified(self) -> Observation:
         return self if self.noise is None or self.noise.any() else self.with_arrays({"noise": None})
+
+    def gains_from_rows(self, sizes: Array) -> Array:
+        is_exact = self.noise is None or self.noise == 0
+        return is_exact & (sizes > 1) & (sizes < _LARGE_BAG)
 
     def with_more_noise(self, variances: Array) -> Self:
         if not variances.any():

@@ -1,5 +1,6 @@
 """What all the classifiers add to `BagEstimator`: classes, probabilities and accuracy."""
 
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,8 +24,8 @@ from sklearn_llp._statistics.leaked_shares import refuse_shares_among_features
 from sklearn_llp._statistics.random_bags import require_random_bags
 from sklearn_llp._targets.class_order import stated_classes
 from sklearn_llp._targets.supervision import Supervision, read_supervision, require_counts
+from sklearn_llp._training.crossed import read_training_rows
 from sklearn_llp._training.data import Data, InMemoryData
-from sklearn_llp._training.overlapping import rows_in_bags
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.classes import unless_sorted
 from sklearn_llp._validation.columns import show
@@ -239,16 +240,14 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
     def _read(self, X: Any, *supervision: Any, reset: bool, **known: Any) -> tuple[Data, Array]:
         """Validate the arguments of `fit`, given what is `known` of the classes. Give those too."""
         given, X = X, self._check_X(X, reset=reset)
-        bags, classes, rows = read_supervision(
-            *supervision, n_rows=X.shape[0], needs_counts=None, **known
-        )
-        refuse_shares_among_features(given, bags, rows)
+        check = partial(refuse_shares_among_features, given)
+        data, classes = read_training_rows(X, *supervision, check=check, **known)
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {show(classes[0])}, but two are needed.")
         check_at_most(len(classes), MOST_CLASSES, "classes", "Merge rare classes.")
         # The least that any model needs, checked before the diagnostics go through the features.
-        check_coefficients(max(X.shape[1:], default=1), bags.n_classes, copies=10)
-        return rows_in_bags(X, bags, rows)[0], classes
+        check_coefficients(max(X.shape[1:], default=1), len(classes), copies=10)
+        return data, classes
 
     def _check_data(self, data: Data, learnt: Learnt) -> None:
         super()._check_data(data, learnt)

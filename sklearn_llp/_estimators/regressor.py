@@ -31,6 +31,7 @@ from sklearn_llp._statistics.fit_warnings import warn_if_uninformative
 from sklearn_llp._targets.entries import exposures_of
 from sklearn_llp._targets.supervision import Supervision, require_one_report
 from sklearn_llp._targets.totals import read_totals
+from sklearn_llp._training.crossed import rows_in_cells
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.overlapping import rows_in_bags
 from sklearn_llp._training.task import Task
@@ -311,7 +312,7 @@ class BagLikelihoodRegressor(HasBagEffect, RegressorMixin, BagEstimator):
     def _read_totals(self, X: Any, *supervision: Any, reset: bool, reader: Any) -> Data:
         X = self._check_X(X, reset=reset)
         bags, _, rows = reader(*supervision, n_rows=X.shape[0])
-        return rows_in_bags(X, bags, rows)[0]
+        return rows_in_cells(X, bags, rows, FAMILIES[self.family]())
 
     def _warn_if_uninformative(self, bags: Bags) -> None:
         warn_if_uninformative(bags)

@@ -6,9 +6,9 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._glm.free_parameters import FreeParameters
+from sklearn_llp._glm.logits import logits_at
 from sklearn_llp._glm.optimism import HeldOutFits, Optimism, by_leaving_one_out
 from sklearn_llp._glm.prior import Prior
-from sklearn_llp._glm.problem import logits_at
 from sklearn_llp._glm.solver import Solver
 
 _MOST_ROUNDS = 30

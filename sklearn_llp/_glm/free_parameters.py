@@ -15,8 +15,8 @@ from sklearn_llp._objectives.residuals import (
     NormalApproximation,
     shift_variance,
 )
-from sklearn_llp._training.data import Data
-from sklearn_llp._training.effect_size import residuals_of
+from sklearn_llp._training.data import Data, InMemoryData
+from sklearn_llp._training.effect_size import constant_logits, residuals_of
 from sklearn_llp._training.validation_loss import summed_loss
 from sklearn_llp._validation.columns import show
 from sklearn_llp._warn import warn
@@ -101,30 +101,51 @@ class EffectsByReport(FreeParameters):
 
     def __init__(self, likelihood: Any, data: Any, start: Array) -> None:
         super().__init__(likelihood.plain, data)
-        reports = np.asarray(data.bags.reports)
-        pooled = np.flatnonzero(data.bags.sizes > 1)
+        reports, is_pooled = np.asarray(data.bags.reports), data.bags.sizes > 1
+        if data.parts.retests:  # those were chosen for their results
+            is_pooled &= ~data.parts.retests[0]
+        pooled = np.flatnonzero(is_pooled)
         self._members = [pooled[reports[pooled] == each] for each in np.unique(reports[pooled])]
         self._deviations = np.zeros(len(reports))
-        self.update(data.transformed(lambda X: np.tile(start, (X.shape[0], 1))), 0.0)
+        #: Marks the reports whose effect has been dropped. If it is then found again, it stays.
+        self._was_dropped = np.zeros(len(self._members), bool)
+        #: Each report's last step in the logarithm, and its longest, which halves at each turn.
+        self._steps, self._reaches = np.zeros(len(self._members)), np.full(len(self._members), 2.0)
+        self._refit(constant_logits(data.bags, start), 0.0)
 
     @property
     def fitted(self) -> Likelihood:
         return with_effect(self.likelihood, float(np.sqrt(np.mean(self._deviations**2))))
 
-    def update(self, logits: Data, leverages: Array | float) -> float:
+    def update(self, logits: Any, leverages: Array | float) -> float:
+        return self._refit(InMemoryData(logits.by_cell.X, self._given.bags), leverages)
+
+    def _refit(self, cells: Data, leverages: Array | float) -> float:
+        """Update the deviations, given each cell as one row with its logits."""
         given: Any = self._given
-        bags, logits = given.bags, replace(given, X=logits.X)
-        variances = shift_variance(self._deviations, bags.n_classes)
-        plain = residuals_of(self.likelihood, logits)
+        bags, variances = given.bags, shift_variance(self._deviations, given.bags.n_classes)
+        plain = residuals_of(self.likelihood.for_training(), cells)
         residuals, moves = plain.with_more_variance(variances).left_out(leverages), [0.0]
-        for members in self._members:
+        for number, members in enumerate(self._members):
             own, now = residuals.select(members), self._deviations[members[0]]
             reml = NormalApproximation(own, np.ones(len(members)), now, bags.n_classes)
-            self._deviations[members] = found = reml.best(MIN_GAIN / 2 if now else MIN_GAIN)
+            to_stay = -np.inf if self._was_dropped[number] else MIN_GAIN / 2
+            found = reml.best(to_stay if now else MIN_GAIN)
+            if now and found:
+                found = now * np.exp(self._damped(number, np.log(found / now)))
+            self._deviations[members] = found
+            self._was_dropped[number] |= now > found == 0
             moves.append(reml.move(found))
 
-        slopes = logits.for_each_bag(lambda values, own: own.total(link.slopes(NumPy, values)))
+        slopes = bags.by_multiplicity(link.slopes(NumPy, cells.X))
         added = self._deviations**2 * np.mean(slopes**2, axis=1) / min(bags.n_classes - 1, 2)
         noisier = replace(bags, observed=bags.observed.with_more_noise(added))
         self.data = replace(given, bags=noisier) if added.any() else given
         return float(np.mean(moves))
+
+    def _damped(self, number: int, step: float) -> float:
+        """Limit a report's step, so that no cycle can last."""
+        if step * self._steps[number] < 0:
+            self._reaches[number] /= 2
+        self._steps[number] = np.clip(step, -self._reaches[number], self._reaches[number])
+        return self._steps[number]

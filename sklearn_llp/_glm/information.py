@@ -7,14 +7,17 @@ intercepts, which have no penalty, are eliminated by centring J's columns.
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._glm.jacobian import Jacobian, dense_rows, diagonals, grams, product
+from sklearn_llp._glm.cell_jacobian import CellJacobian
+from sklearn_llp._glm.jacobian import Jacobian
 from sklearn_llp._glm.problem import Problem
+from sklearn_llp._training.crossed import CrossedData
 
 _TINY = 1e-30
 #: The largest side of a matrix that is inverted, and the most entries in those of all logits.
@@ -88,8 +91,8 @@ class InCoefficientSpace(CompleteInformation):
     """A d × d matrix for each logit."""
 
     def __init__(self, problem: Problem, params: Array) -> None:
-        jacobian = Jacobian.at(problem, params)
-        squares, cross, mass = problem.sum_for_information(grams, jacobian)
+        jacobian = _jacobian_at(problem, params)
+        squares, cross, mass = jacobian.grams(problem)
         super().__init__(jacobian, cross, mass)
         self._grams = squares - cross.T[:, :, None] * self.centres.T[:, None, :]
         self._diagonals = np.einsum("kjj->kj", squares).copy()
@@ -115,13 +118,8 @@ class InBagSpace(CompleteInformation):
     """
 
     def __init__(self, problem: Problem, params: Array) -> None:
-        jacobian = Jacobian.at(problem, params).remembering(problem)
-        assert jacobian.known_factors is not None
-        is_pooled = jacobian.is_pooled(problem.data.bags)
-        parts = [
-            problem.data.sum(dense_rows, factors, problem.mean, is_pooled)
-            for factors in jacobian.known_factors.T
-        ]
+        jacobian = _jacobian_at(problem, params).remembering(problem)
+        parts = jacobian.dense_rows(problem)
         cross = np.stack([lead @ rows for rows, lead in parts], axis=1)
         super().__init__(jacobian, cross, np.array([lead @ lead for _, lead in parts]))
         pairs = zip(parts, self.centres.T, strict=True)
@@ -154,8 +152,8 @@ class MatrixFree(Information):
     is_complete = False
 
     def __init__(self, problem: Problem, params: Array) -> None:
-        jacobian = Jacobian.at(problem, params).remembering(problem)
-        squares, cross, mass = problem.data.sum(diagonals, jacobian)
+        jacobian = _jacobian_at(problem, params).remembering(problem)
+        squares, cross, mass = jacobian.diagonals(problem.data)
         super().__init__(jacobian, cross, mass)
         self._data = problem.data
         self._diagonal = np.maximum(squares - cross * self.centres, 1e-10 * squares) + _TINY
@@ -190,11 +188,13 @@ class MatrixFree(Information):
 
     def _times(self, coef: Array) -> Array:
         direction = np.vstack([coef, -np.sum(self.centres * coef, axis=0)])
-        return self._data.sum(product, self.jacobian, direction)[0][:-1]
+        return self.jacobian.times(self._data, direction)[:-1]
 
 
 def information_at(problem: Problem, params: Array, is_penalised: bool) -> Information:
     """Work in the smaller space, if its matrices cost no more than some tens of gradients."""
+    if isinstance(problem.data, CrossedData):
+        return _information_of_cells(problem, params, is_penalised)
     X, bags, (n_features, n_outputs) = problem.data.X, problem.data.bags, params[:-1].shape
     is_pooled = problem.objective.is_likelihood
     height = bags.n_bags if is_pooled else bags.n_rows
@@ -208,6 +208,22 @@ def information_at(problem: Problem, params: Array, is_penalised: bool) -> Infor
     is_quick = passes * min(n_outputs, 4) <= 1000 or (X is not None and work * n_outputs <= _SLIGHT)
     fits = side <= _LARGEST_SIDE and n_outputs * side * n_features <= _MOST_ENTRIES
     return (form if is_quick and fits else MatrixFree)(problem, params)
+
+
+def _information_of_cells(problem: Problem, params: Array, is_penalised: bool) -> Information:
+    """Do the same for crossed reports, whose J must be formed whole if it is formed at all."""
+    if not problem.objective.is_likelihood:  # J then has a row for each row of X
+        return information_at(replace(problem, data=problem.data.once), params, is_penalised)
+    n_cells, (n_features, n_outputs) = problem.data.bags.n_bags, params[:-1].shape
+    in_bag_space = is_penalised and n_cells < 0.6 * n_features
+    side = n_cells if in_bag_space else n_features
+    if side > _LARGEST_SIDE or n_outputs * max(n_cells, side) * n_features > _MOST_ENTRIES:
+        return MatrixFree(problem, params)
+    return (InBagSpace if in_bag_space else InCoefficientSpace)(problem, params)
+
+
+def _jacobian_at(problem: Problem, params: Array) -> Jacobian:
+    return (CellJacobian if isinstance(problem.data, CrossedData) else Jacobian).at(problem, params)
 
 
 def _inverse(gram: Array, squares: Array, l2: Array) -> Array:

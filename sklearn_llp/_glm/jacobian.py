@@ -13,8 +13,10 @@ from scipy import sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._glm.problem import Problem, by_params, logits_at
+from sklearn_llp._glm.logits import by_params, logits_at
+from sklearn_llp._glm.problem import Problem
 from sklearn_llp._training import products
+from sklearn_llp._training.data import Data
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +53,31 @@ class Jacobian:
         """Give the factor of each row of X in J, (n, K)."""
         if self.known_factors is not None:
             return self.known_factors
-        logits = logits_at(X, self.params, self.mean)
+        return self.factors_at(logits_at(X, self.params, self.mean), bags)
+
+    def factors_at(self, logits: Array, bags: Bags) -> Array:
         if not self.objective.is_likelihood:
             curvature = bags.by_row_weight(self.objective.curvature(logits, bags))
             return np.sqrt(self.stiffness * curvature)
         slopes, variances = self.objective.sensitivity(logits, bags)
         precisions = bags.by_weight(self.stiffness / np.maximum(variances, 1e-12))
         return bags.by_multiplicity(slopes) * bags.spread(np.sqrt(precisions))
+
+    # The methods below go through all the data, with the functions of the same names.
+
+    def grams(self, problem: Problem) -> tuple[Array, ...]:
+        return problem.sum_for_information(grams, self)
+
+    def dense_rows(self, problem: Problem) -> list[tuple[Array, ...]]:
+        assert self.known_factors is not None
+        arguments = self.mean, self.is_pooled(problem.data.bags)
+        return [problem.data.sum(dense_rows, each, *arguments) for each in self.known_factors.T]
+
+    def diagonals(self, data: Data) -> tuple[Array, ...]:
+        return data.sum(diagonals, self)
+
+    def times(self, data: Data, direction: Array) -> Array:
+        return data.sum(product, self, direction)[0]
 
 
 def dense_rows(
@@ -72,7 +92,7 @@ def dense_rows(
 def grams(X: Array, bags: Bags, jacobian: Jacobian) -> tuple[Array, Array, Array]:
     """Give JᵀJ in three blocks: of the coefficients, (K, d, d), crossed, and of the intercept."""
     is_pooled, factors = jacobian.is_pooled(bags), jacobian.factors(X, bags)
-    parts = [_gram(*_factorised(X, bags, each, is_pooled), jacobian.mean) for each in factors.T]
+    parts = [gram(*_factorised(X, bags, each, is_pooled), jacobian.mean) for each in factors.T]
     squares, cross, mass = (np.stack(part) for part in zip(*parts, strict=True))
     return squares, cross.T, mass
 
@@ -105,7 +125,7 @@ def _factorised(
     return X, np.ones_like(factors), factors
 
 
-def _gram(sums: Array, totals: Array, scales: Array, mean: Array) -> tuple[Array, Array, Array]:
+def gram(sums: Array, totals: Array, scales: Array, mean: Array) -> tuple[Array, Array, Array]:
     lead = scales * totals
     mass = lead @ lead
     if sparse.issparse(sums) and sums.nnz < 0.03 * sums.shape[0] * sums.shape[1]:
@@ -113,13 +133,13 @@ def _gram(sums: Array, totals: Array, scales: Array, mean: Array) -> tuple[Array
         cross = jacobian.T @ lead - mass * mean
         shift = np.outer(cross + mass * mean / 2, mean)
         return (jacobian.T @ jacobian).toarray() - shift - shift.T, cross, mass
-    gram, cross = np.zeros((len(mean), len(mean))), np.zeros(len(mean))
+    square, cross = np.zeros((len(mean), len(mean))), np.zeros(len(mean))
     for rows, piece in products.pieces(sums, at_least=1024):
         jacobian = piece - np.outer(totals[rows], mean)
         jacobian *= scales[rows, None]
-        gram += jacobian.T @ jacobian
+        square += jacobian.T @ jacobian
         cross += lead[rows] @ jacobian
-    return gram, cross, mass
+    return square, cross, mass
 
 
 def _pool(values: Array, bags: Bags, is_pooled: bool) -> Array:

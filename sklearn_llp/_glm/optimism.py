@@ -17,7 +17,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._glm.information import CompleteInformation
 from sklearn_llp._glm.jacobian import dense_rows
-from sklearn_llp._glm.problem import logits_at
+from sklearn_llp._glm.logits import logits_at
 from sklearn_llp._glm.solver import Solver, penalty
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._training.holdout import hold_out

@@ -10,7 +10,8 @@ import numpy as np
 
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._glm.problem import Problem, logits_at
+from sklearn_llp._glm.logits import logits_at
+from sklearn_llp._glm.problem import Problem
 from sklearn_llp._objectives import link
 
 _RATIO, _MOST_STEPS = 10**0.5, 8

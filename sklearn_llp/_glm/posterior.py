@@ -8,8 +8,9 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._glm.information import CompleteInformation, InCoefficientSpace
+from sklearn_llp._glm.logits import intercept_of
 from sklearn_llp._glm.prior import Prior
-from sklearn_llp._glm.problem import Problem, intercept_of
+from sklearn_llp._glm.problem import Problem
 from sklearn_llp._glm.solver import Solver
 
 

@@ -12,8 +12,10 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._glm.crossed import evaluate_cells
+from sklearn_llp._glm.logits import by_params, logits_at
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp._training import products
+from sklearn_llp._training.crossed import CrossedData
 from sklearn_llp._training.data import Data, Statistic
 
 
@@ -74,6 +76,8 @@ class Problem:
 
     def evaluate(self, params: Array) -> Evaluation:
         self.on_pass()
+        if isinstance(self.data, CrossedData):
+            return Evaluation(*evaluate_cells(self.data, self.objective, params, self.mean))
         return Evaluation(
             *self.data.sum(_evaluate, self.objective, params, self.mean, self.is_rough)
         )
@@ -89,23 +93,6 @@ class Problem:
         """Estimate the root mean square of the logits, without a pass over the rows."""
         squares = self.variance @ params[:-1] ** 2 + params[-1] ** 2
         return float(np.sqrt(np.mean(squares))) / self.unit
-
-
-def intercept_of(params: Array, mean: Array) -> Array:
-    return params[-1] - mean @ params[:-1]
-
-
-def logits_at(X: Array, params: Array, mean: Array) -> Array:
-    logits = products.times(X, params[:-1])
-    logits += intercept_of(params, mean)
-    return logits
-
-
-def by_params(X: Array, by_logits: Array, mean: Array) -> Array:
-    """Turn a gradient by logits into one by parameters."""
-    by_intercept = by_logits.sum(axis=0)
-    by_coef = products.transposed_times(X, by_logits) - np.outer(mean, by_intercept)
-    return np.vstack([by_coef, by_intercept])
 
 
 def _evaluate(

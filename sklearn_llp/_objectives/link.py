@@ -1,6 +1,6 @@
 """From logits, (n, K), to class probabilities, (n, C): a sigmoid if K is one, else a softmax."""
 
-from sklearn_llp._arrays import Array, Namespace
+from sklearn_llp._arrays import Array, Namespace, NumPy
 
 
 def is_binary(logits: Array) -> bool:
@@ -71,3 +71,19 @@ def slopes(xp: Namespace, logits: Array) -> Array:
 def pull_back(xp: Namespace, proba: Array, by_log_proba: Array) -> Array:
     """Turn a gradient by log-probabilities, (n, C), into one by logits, (n, K)."""
     return outputs(by_log_proba - proba * xp.sum(by_log_proba, axis=1)[:, None])
+
+
+class Logit:
+    """The link of classes, with the methods that a family of totals has for its own."""
+
+    @staticmethod
+    def rates(xp: Namespace, logits: Array) -> Array:
+        """Give the probabilities of the classes that have a logit, (n, K)."""
+        return xp.sigmoid(logits) if is_binary(logits) else softmax(xp, logits)[0]
+
+    slopes = staticmethod(slopes)
+
+    @staticmethod
+    def link(rates: Array) -> Array:
+        rates = NumPy.clip(rates, 1e-100, 1 - 1e-15)
+        return NumPy.log(rates / (1 - rates) if is_binary(rates) else rates)

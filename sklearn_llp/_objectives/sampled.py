@@ -36,6 +36,9 @@ class SampledCounts(CountObservation):
     def estimated_counts(self, sizes: Array) -> Array:
         return self.counts * (sizes / np.maximum(self.counts.sum(axis=1), 1))[:, None]
 
+    def gains_from_rows(self, sizes: Array) -> Array:
+        return np.ones(len(sizes), bool)
+
     def with_classes(self, positions: Array, n_classes: int) -> Self:
         return replace(self, counts=Counts(self.counts).with_classes(positions, n_classes).counts)
 

@@ -37,6 +37,9 @@ class Totals(CountObservation):
     def gives_totals(self) -> bool:
         return True
 
+    def gains_from_rows(self, sizes: Array) -> Array:
+        return np.zeros(len(sizes), bool)
+
     def sums(self, sizes: Array) -> Array:
         return self.totals[:, None]
 

@@ -8,9 +8,11 @@ import numpy as np
 from sklearn_llp._bags.mixed import either
 from sklearn_llp._bags.observation import Counts
 from sklearn_llp._objectives.count_range import Ranges
+from sklearn_llp._objectives.noisy_range import NOISY_RANGES
+from sklearn_llp._parameters import check_choice
 from sklearn_llp._targets.entries import as_targets, is_bag_targets
 from sklearn_llp._targets.labelled import split_off_labelled
-from sklearn_llp._targets.partial import as_sampled, read_bounds, with_population
+from sklearn_llp._targets.partial import as_sampled, noisy_bounds, read_bounds, with_population
 from sklearn_llp._targets.report import ReportRows, read_grouping
 from sklearn_llp._validation.alignment import Aligned, align, number_for_each_bag
 from sklearn_llp._validation.checks import Given, check_report
@@ -37,6 +39,7 @@ def bag_targets(
     population: Any = None,
     min_counts: Any = None,
     max_counts: Any = None,
+    noise_shape: str | None = None,
 ) -> np.ndarray:
     """Pack bag ids and proportions into a ``y`` for pipelines, searches and cross-validation.
 
@@ -71,6 +74,9 @@ def bag_targets(
         The least and the most that the positive class's count can be, for each bag whose own is
         missing (NaN, or not in the report). "Under 5" is ``max_counts=4``. A bound that is left
         out or NaN is no bound. They need two classes.
+    noise_shape : "laplace" or "gaussian", default=None
+        The distribution of the noise. It is needed only where noisy counts are withheld, since
+        which ones pass the bounds then depends on the noise's tail.
 
     Returns
     -------
@@ -92,6 +98,8 @@ def bag_targets(
     """
     if is_bag_targets(bag_ids):
         raise ValueError("bag_ids already holds bag targets. Use them as y, or pass plain ids.")
+    if noise_shape is not None:
+        check_choice("noise_shape", noise_shape, tuple(NOISY_RANGES))
     known = None if labels is None else factorize(labels, "labels")
     grouping = read_grouping(bag_ids, multiplicity, labels=known)
     if min_counts is not None or max_counts is not None:
@@ -100,8 +108,9 @@ def bag_targets(
                 "population cannot be combined with min_counts or max_counts. Give a withheld "
                 "count as the middle of its range, with a count_noise of 0.3 times its width."
             )
+        bounds = min_counts, max_counts
         rows = _read_bounded(
-            grouping, proportions, counts, classes, count_noise, (min_counts, max_counts)
+            grouping, proportions, counts, classes, count_noise, noise_shape, bounds
         )
     elif population is None:
         rows = read_counts(grouping, proportions, counts, classes, count_noise)
@@ -196,6 +205,7 @@ def _read_bounded(
     counts: Any,
     classes: Any,
     count_noise: Any,
+    noise_shape: str | None,
     bounds: tuple[Any, Any],
 ) -> ReportRows:
     """Read the counts that are given, and the bounds on the rest."""
@@ -217,11 +227,23 @@ def _read_bounded(
     rows = _from_table(grouping, what, aligned._replace(table=table), classes, count_noise)
     published = np.where(is_missing[:, None], np.nan, table)
     check_report(Given(grouping, what, published, deviation))
+    kind = Ranges
+    if (is_open & (deviation > 0)).any():
+        if noise_shape is None:
+            raise ValueError(
+                "Which noisy counts are withheld depends on the noise's tail, so its distribution "
+                "must be known. Pass noise_shape='laplace' or noise_shape='gaussian'."
+            )
+        kind, is_open = NOISY_RANGES[noise_shape], is_open | (deviation > 0)
+        if noise_shape == "gaussian" and is_missing.all():
+            kind = Ranges  # whole bounds alone have a likelihood that is exact for any rows
+        published = np.where(is_missing, np.nan, aligned.table[:, 0] * units)
+        low, high = noisy_bounds(*bounds, grouping, published, (low, high), deviation > 0)
     # The bounds are on the class that the one column is for, which may be the first when sorted.
     if name_columns(table, aligned.names, classes, what)[1][0] == (
         unless_sorted(classes) is not None
     ):
         low, high = np.round(grouping.sizes) - high, np.round(grouping.sizes) - low
-    ranges = Ranges(low, high, deviation**2)
+    ranges = kind(low, high, deviation**2)
     observed = either(is_open, rows.report.observed, ranges, grouping.sizes)
     return replace(rows, report=replace(rows.report, observed=observed))

@@ -181,6 +181,21 @@ def read_targets(y: Any, name: str = "y") -> ReportRows:
     return ReportRows(join_reports(list(reports)), index[entry_of_row], multiplicity)
 
 
+def read_one_combination(y: Any) -> CombinedReports | None:
+    """Give the combined reports on these rows, if all come from one call of `combine_targets`."""
+    column = as_column(y, "y")
+    whole = getattr(column[0], "_report", None)
+    if not isinstance(whole, CombinedReports):
+        return None
+    if set(map(getattr, column, repeat("_report"), repeat(None))) != {whole}:
+        return None
+    rows = np.fromiter(map(attrgetter("_number"), column), np.intp, len(column))
+    if np.array_equal(rows, np.arange(whole.bags.shape[1])):
+        return whole
+    by_row = (None if each is None else each[rows] for each in (whole.copies, whole.exposure))
+    return CombinedReports(whole.report, whole.bags[:, rows], *by_row)
+
+
 def _read_combined(
     entries: np.ndarray, entry_of_row: np.ndarray, numbers: np.ndarray, multiplicity: Any
 ) -> ReportRows:

@@ -79,3 +79,27 @@ def read_bounds(
             "min_counts and max_counts. They are numbers of rows, and both ends are allowed."
         )
     return low, high
+
+
+def noisy_bounds(
+    min_counts: Any,
+    max_counts: Any,
+    grouping: Grouping,
+    published: np.ndarray,
+    whole: tuple[np.ndarray, np.ndarray],
+    is_noisy: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give ends such that each noisy count, before any rounding, is in (low − ½, high + ½).
+
+    The `whole` bounds serve if the published counts were rounded. If they were not, the bounds
+    hold as they were given. A published count is both ends of its own range.
+    """
+    low, high = whole
+    if np.any(np.abs(published - published.round())[is_noisy] > 1e-6):
+        least = number_for_each_bag(min_counts, grouping, "min_counts", allow_missing=True)
+        most = number_for_each_bag(max_counts, grouping, "max_counts", allow_missing=True)
+        is_exact_end = is_noisy & ~(least == most)
+        low = np.where(is_exact_end & (least > low - 1), least + 0.5, low)
+        high = np.where(is_exact_end & (most < high + 1), most - 0.5, high)
+    is_published = is_noisy & ~np.isnan(published)
+    return np.where(is_published, published, low), np.where(is_published, published, high)

@@ -105,12 +105,24 @@ def read_grouping(
     if labels is not None:
         check_length("labels", len(labels.codes), len(index))
         missing &= labels.codes < 0
+        ids, index = _without_blank_key(ids, index, labels.codes >= 0)
     refuse_missing_ids(missing, "bag_ids")
     if not len(ids):
         raise ValueError("bag_ids holds no bag. If every row is labelled, pass the labels as y.")
     multiplicity = as_weights(multiplicity, multiplicity_name, len(index))
     sizes = total_by_bag(index, multiplicity, len(ids))
     return Grouping(bag_ids, ids, is_sorted, index, multiplicity, sizes)
+
+
+def _without_blank_key(
+    ids: np.ndarray, index: np.ndarray, is_labelled: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take a key of several columns with a missing value for no bag, if its rows are labelled."""
+    if not (len(ids) and isinstance(ids[0], tuple)):
+        return ids, index
+    is_kept = total_by_bag(index, ~is_labelled, len(ids)) > 0
+    is_kept[~is_kept] = [None not in each for each in ids[~is_kept]]
+    return ids[is_kept], np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)[index]
 
 
 def count_rows(index: np.ndarray, multiplicity: np.ndarray | None, n_bags: int) -> np.ndarray:

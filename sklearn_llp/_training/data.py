@@ -65,11 +65,6 @@ class Data(ABC):
         """Each row a single time, however many bags it is in."""
         return self
 
-    @property
-    def fewer_reports(self) -> "Data":
-        """Some of the reports, if they are so many that rough work on those pays."""
-        return self
-
     @cached_property
     def feature_stats(self) -> FeatureStats:
         """The means and variances of the columns of a matrix."""

@@ -1,22 +1,23 @@
-"""Rows that are in a bag of each of several reports. They are never copied for each."""
+"""Overlapping reports with an entry for each row and report, which gives each bag its own score.
+
+Standard errors need that. Training takes the far cheaper `CrossedData`.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from sklearn_llp._arrays import Array, NumPy
+from sklearn_llp._bags.membership import Membership
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._objectives.joint_totals import joint_rates
-from sklearn_llp._objectives.overlap import copies_of_rows, discounted, joint_posterior
+from sklearn_llp._objectives.overlap import copies_of_rows, joint_posterior
 from sklearn_llp._training.data import Data, InMemoryData, Statistic, take_rows
 from sklearn_llp._training.products import RepeatedRows
-
-#: Up to this many entries, or reports, all are used even for rough work.
-_FEW_ENTRIES, _FEW_REPORTS = 2**19, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,23 +44,13 @@ class OverlappingData(InMemoryData):
     def posterior(self, likelihood: Likelihood) -> Array:
         if self.bags.observed.gives_totals:
             return joint_rates(likelihood, self.X, self.bags, self.rows, self.copies)
-        return joint_posterior(self.X, self.bags, self.rows, self.copies)
+        cells, members, _ = Membership.of_entries(self.bags, self.rows)
+        return joint_posterior(self.X, cells, members)
 
     @cached_property
     def once(self) -> Data:
         prior = np.tile(self.bags.positive_prior, (len(self.copies), 1))
         return InMemoryData(self.X, Bags.from_soft_labels(prior, self.copies))
-
-    @cached_property
-    def fewer_reports(self) -> Data:
-        numbers = np.unique(np.asarray(self.bags.reports))
-        step = int(np.ceil(min(len(self.rows) / _FEW_ENTRIES, len(numbers) / _FEW_REPORTS)))
-        if step <= 1:
-            return self
-        chosen = np.random.default_rng(0).permutation(numbers)[::step]
-        entries, bags = self.bags.select(np.isin(np.asarray(self.bags.reports), chosen))
-        rows = self.rows[entries]
-        return replace(self, bags=discounted(bags, rows), rows=rows)
 
     @cached_property
     def _entries(self) -> Any:

@@ -78,17 +78,20 @@ def factorize(values: Any, name: str) -> Factors:
 
 
 def factorize_together(columns: list[Any], name: str) -> Factors:
-    """Number the distinct rows of some columns. A row is missing if any of its values is."""
+    """Number the distinct rows of some columns.
+
+    Among several columns a missing value is a level, None, which comes last, as in SQL's GROUP BY.
+    """
     parts = [factorize(column, name) for column in columns]
     if len(parts) == 1:
         return parts[0]
-    rows = np.flatnonzero(np.all([part.codes >= 0 for part in parts], axis=0))
-    numbers = np.zeros(len(rows), np.intp)
+    codes = np.zeros(len(parts[0].codes), np.intp)
     for part in parts:
-        distinct, numbers = distinct_values(numbers * len(part.values) + part.codes[rows], name)
-    codes, examples = np.full(len(parts[0].codes), -1), np.zeros(len(distinct), np.intp)
-    codes[rows], examples[numbers] = numbers, rows
-    fields = [as_objects(_as_list(part.values))[part.codes[examples]] for part in parts]
+        width = len(part.values) + 1
+        distinct, codes = distinct_values(codes * width + part.codes % width, name)
+    examples = np.zeros(len(distinct), np.intp)
+    examples[codes] = np.arange(len(codes))
+    fields = [as_objects([*_as_list(part.values), None])[part.codes[examples]] for part in parts]
     values = as_objects(list(zip(*fields, strict=True)))
     return Factors(values, codes, all(part.is_sorted for part in parts))
 
@@ -178,7 +181,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, str | int):
         return value
     if isinstance(value, tuple):
-        return tuple(map(plain, value))
+        return tuple(None if _is_missing(each) else plain(each) for each in value)
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
     if isinstance(value, Decimal) and Decimal(repr(float(value))) == value and abs(value) < 2**53:

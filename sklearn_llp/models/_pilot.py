@@ -44,8 +44,7 @@ class Pilot:
 
     @cached_property
     def fit(self) -> MixedFit:
-        data = self.data.fewer_reports
-        return pilot_model(self.model)._fit_mixed(data, self.task, seed=self.seed, verbose=0)
+        return pilot_model(self.model)._fit_mixed(self.data, self.task, seed=self.seed, verbose=0)
 
     def refit(self, part: Subset) -> Posterior:
         """Fit a `Smooth` pilot's coefficients to some bags alone, so that the rest can score them.

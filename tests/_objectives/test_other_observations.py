@@ -19,14 +19,21 @@ from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import likelihood_of
 from sklearn_llp._objectives.count_range import Ranges
 from sklearn_llp._objectives.likelihood import CountLikelihood
+from sklearn_llp._objectives.retests import NestedPools
 from sklearn_llp._targets.supervision import read_supervision
 
 IDS = np.random.default_rng(0).permutation(np.repeat(np.arange(4), [2, 3, 5, 8]))
 LOW, HIGH = np.array([0, 1, 2, 0]), np.array([1, 3, 4, 2])
+NOISY = np.array([np.nan, 4.3, np.nan, 2.6])
 KINDS = {
     "answers": lambda: annotation_targets([[0, 1, None], [2, 2, 1], [None, 0, 0], [1, None, 1]]),
     "ranges": lambda **more: bag_targets(IDS, min_counts=LOW, max_counts=HIGH, **more),
-    "noisy ranges": lambda **more: bag_targets(IDS, max_counts=HIGH, count_noise=1.5, **more),
+    "noisy ranges": lambda **more: bag_targets(
+        IDS, max_counts=HIGH, count_noise=1.5, noise_shape="gaussian", **more
+    ),
+    "thresholded": lambda **more: bag_targets(
+        IDS, counts=NOISY, max_counts=2, count_noise=1.5, noise_shape="laplace", **more
+    ),
     "withheld": lambda **more: bag_targets(
         IDS, counts=[1, np.nan, 4, np.nan], max_counts=2, **more
     ),
@@ -49,7 +56,7 @@ def logits_for(bags, scale=1.5):
 
 def test_every_such_likelihood_is_here():
     assert {type(likelihood_of(bags_of(make()).observed)) for make in KINDS.values()} == (
-        OF_OTHER_OBSERVATIONS
+        OF_OTHER_OBSERVATIONS - {NestedPools}  # see test_crossed.py
     )
 
 
@@ -134,6 +141,32 @@ def test_likelihood_and_posterior_match_enumeration(kind, chance, tolerance, sca
         loss, expected = enumerated(expit(logits[bag == IDS, 0]), lambda c, bag=bag: chance(bag, c))
         assert losses[bag] == pytest.approx(loss, abs=tolerance)
         assert_allclose(posterior[bag == IDS, 1], expected, atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("shape", "noise"), [("laplace", stats.laplace(0, 2)), ("gaussian", stats.norm(0, 8**0.5))]
+)
+@pytest.mark.parametrize(("size", "rate"), [(200, 0.005), (200, 0.3), (2000, 0.01), (5, 0.5)])
+@pytest.mark.parametrize("published", [(10.25, 31.5), (11, 31)])
+def test_noisy_counts_past_a_threshold_match_convolution(shape, noise, size, rate, published):
+    options = {"max_counts": 10, "count_noise": 8**0.5, "multiplicity": np.full(3, size)}
+    y = bag_targets(range(3), counts=[np.nan, *published], noise_shape=shape, **options)
+    bags, counts = bags_of(y), np.arange(size + 1)
+    threshold = 10 + 0.5 * (published[0] % 1 == 0)  # counts were rounded, or were not
+    chances = [noise.cdf(threshold - counts)]
+    for each in published:
+        distances = np.abs(each - counts)
+        chances.append(noise.sf(distances - 0.5) - noise.sf(distances + 0.5))
+    expected = -np.log(chances @ stats.binom.pmf(counts, size, rate))
+    logits = np.full((3, 1), np.log(rate / (1 - rate)))
+    assert_allclose(likelihood_of(bags.observed).evaluate(logits, bags)[0], expected, atol=0.02)
+
+
+def test_withheld_noisy_counts_need_the_shape_of_the_noise():
+    with pytest.raises(ValueError, match="noise_shape='laplace'"):
+        bag_targets(IDS, counts=NOISY, max_counts=2, count_noise=1.5)
+    with pytest.raises(ValueError, match="noise_shape"):
+        bag_targets(IDS, counts=LOW, count_noise=1.5, noise_shape="cauchy")
 
 
 @pytest.mark.parametrize("size", [60, 5000, 1_000_000])

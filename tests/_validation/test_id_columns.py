@@ -84,7 +84,7 @@ def test_keys_without_names_are_in_the_order_of_the_columns(form):
         (ROWS[KEYS], REPORT[1:], "no entry for bag.*max_counts"),
         (ROWS[KEYS], REPORT.astype({"day": str}), "differ only in how they are written"),
         (ROWS[KEYS], pd.concat([REPORT, REPORT.assign(sold=0)]), "one entry"),
-        (ROWS[KEYS].shift(), REPORT, "bag_ids is missing.*position 0"),
+        (ROWS[KEYS].shift(), REPORT, r"no entry for bag \(None, None\)"),
         (ROWS[KEYS].to_numpy(), REPORT, "pass a DataFrame or tuples"),
     ],
 )

@@ -56,6 +56,12 @@ OBJECTS = {
         [OBJECTS[f"targets-{kind}"]() for kind in ("plain", "noise", "multiplicity")]
     ),
     "targets-withheld": lambda: bag_targets(IDS, counts=[np.nan, 2, 2], max_counts=1),
+    **{
+        f"targets-{shape}": lambda shape=shape: bag_targets(
+            IDS, counts=[np.nan, 2.3, 1.8], max_counts=1, count_noise=1, noise_shape=shape
+        )
+        for shape in ("laplace", "gaussian")
+    },
     "targets-sampled": lambda: bag_targets(IDS, counts=[10, 20, 20], population=40),
     "targets-pools": lambda: pool_targets(IDS, [False, True, True], sensitivity=0.9),
     "targets-combined": lambda: combine_targets(

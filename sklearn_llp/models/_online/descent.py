@@ -8,7 +8,7 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._glm.problem import by_params
+from sklearn_llp._glm.logits import by_params
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._storage import Stored
 from sklearn_llp._training import products

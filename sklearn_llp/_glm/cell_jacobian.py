@@ -1,0 +1,84 @@
+"""The matrix J for crossed reports. Its row for a cell is a scale times Σ p(1 − p)·x."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_llp._arrays import Array, NumPy
+from sklearn_llp._bags.membership import Membership
+from sklearn_llp._glm.crossed import RowsAt
+from sklearn_llp._glm.jacobian import Jacobian, gram
+from sklearn_llp._glm.logits import by_params, logits_at
+from sklearn_llp._glm.problem import Problem
+from sklearn_llp._training.data import Data
+
+#: The random probes from which the diagonal is estimated. It only preconditions.
+_N_PROBES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class CellJacobian(Jacobian):
+    rows: Any = None
+    #: Each cell's scale, (B, K).
+    scales: Array = None
+
+    @classmethod
+    def at(cls, problem: Problem, params: Array) -> Self:
+        data: Any = problem.data
+        plain, rows = Jacobian.at(problem, params), RowsAt.of(data, params, problem.mean)
+        logits = data.cell_logits(rows.expected(data))
+        slopes = data.bags.by_multiplicity(data.family.slopes(NumPy, logits))
+        scales = plain.factors_at(logits, data.bags) / np.maximum(slopes, 1e-300)
+        return cls(**vars(plain), rows=rows, scales=scales)
+
+    def remembering(self, problem: Problem) -> Self:
+        return self
+
+    def grams(self, problem: Problem) -> tuple[Array, ...]:
+        parts = [gram(*each, self.mean) for each in self._factorised(problem.data)]
+        squares, cross, mass = (np.stack(part) for part in zip(*parts, strict=True))
+        return squares, cross.T, mass
+
+    def dense_rows(self, problem: Problem) -> list[tuple[Array, ...]]:
+        result: list[tuple[Array, ...]] = []
+        for sums, totals, scales in self._factorised(problem.data):
+            rows = (sums.toarray() if sparse.issparse(sums) else sums) - np.outer(totals, self.mean)
+            result.append((scales[:, None] * rows, scales * totals))
+        return result
+
+    def diagonals(self, data: Data) -> tuple[Array, ...]:
+        """Estimate the diagonal as the mean square of Jᵀ times random signs."""
+        intercepts = np.zeros_like(self.params)
+        intercepts[-1] = 1
+        with_intercept = self.times(data, intercepts)
+        cross, mass = with_intercept[:-1], with_intercept[-1]
+        centres, rng, squares = cross / (mass + 1e-30), np.random.default_rng(0), 0 * cross
+        for _ in range(_N_PROBES):
+            signs = rng.choice([-1.0, 1.0], (len(self.scales), 1))
+            (probe,) = data.once.sum(_transposed_times, self.rows, signs * self.scales)
+            squares += (probe[:-1] - centres * probe[-1]) ** 2
+        return squares / _N_PROBES + cross * centres, cross, mass
+
+    def times(self, data: Data, direction: Array) -> Array:
+        (moved,) = data.once.sum(_times, self.rows, direction)
+        return data.once.sum(_transposed_times, self.rows, self.scales**2 * moved)[0]
+
+    def _factorised(self, data: Data) -> list[tuple[Array, Array, Array]]:
+        totals, *sums = data.once.sum(_pooled, self.rows)
+        return list(zip(sums, totals.T, self.scales.T, strict=True))
+
+
+def _pooled(X: Array, members: Membership, rows: RowsAt) -> tuple[Array, ...]:
+    slopes = rows.slopes(X)
+    return members.cell_sums(slopes), *(members.pooled(X, each) for each in slopes.T)
+
+
+def _times(X: Array, members: Membership, rows: RowsAt, direction: Array) -> tuple[Array]:
+    return (members.cell_sums(rows.slopes(X) * logits_at(X, direction, rows.mean)),)
+
+
+def _transposed_times(X: Array, members: Membership, rows: RowsAt, values: Array) -> tuple[Array]:
+    by_logits = members.by_multiplicity(rows.slopes(X) * members.row_sums(values))
+    return (by_params(X, by_logits, rows.mean),)

@@ -1,0 +1,147 @@
+"""Sums by cell and pools with retests, against dense algebra, differences and enumeration."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from bag_helpers import bag_table, finite_differences, linear_data
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import expit
+
+from sklearn_llp import BagLikelihoodClassifier, bag_targets, combine_targets, pool_targets
+from sklearn_llp._bags import membership
+from sklearn_llp._glm import information
+from sklearn_llp._glm.free_parameters import EffectsByReport
+from sklearn_llp._glm.problem import Problem
+from sklearn_llp._objectives.bag_effect import WithFreeEffect
+from sklearn_llp._objectives.base import likelihood_of
+from sklearn_llp._targets.supervision import read_supervision
+from sklearn_llp._training.crossed import read_training_rows, rows_in_cells
+
+
+def only(rows, targets, n_rows):
+    y = np.full(n_rows, None)
+    y[rows] = targets
+    return y
+
+
+def problem_of(X, y):
+    data, _ = read_training_rows(X, y, None, None, None)
+    return Problem.of(data, likelihood_of(data.bags.observed).for_training())
+
+
+def crossed(n_classes):
+    """A noisy report, an exact one of small bags, and a noisy one of some rows."""
+    (X, labels), rows = linear_data(240, 3, n_classes), np.arange(240)
+
+    def report(ids, labels, noise):
+        counts = bag_table(ids, labels, n_classes).observed.counts
+        return bag_targets(ids, counts=2 * counts, count_noise=noise, multiplicity=2 + 0 * ids)
+
+    some = only(rows[:100], report(rows[:100] % 3, labels[:100], 1), 240)
+    return X, combine_targets(report(rows % 7, labels, 2), report(rows // 6, labels, 0), some)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_sums_by_cell_give_the_loss_of_an_entry_for_each_row_and_report(n_classes, monkeypatch):
+    monkeypatch.setattr(membership, "_CHUNK", 16)
+    X, y = crossed(n_classes)
+    problem = problem_of(X, y)
+    assert len(problem.data.rows.bags.chunks) > 2 and len(problem.data.parts.listed) == 1
+    params = np.random.default_rng(0).normal(size=(4, problem.data.bags.n_outputs))
+    bags, _, rows = read_supervision(y, n_rows=len(y), needs_counts=None)
+    logits = (X - problem.mean) @ params[:-1] + params[-1]
+    loss, gradient = problem.evaluate(params)
+    assert loss == pytest.approx(problem.objective(logits[rows], bags)[0])
+    assert_allclose(rows_in_cells(X, bags, rows).bags.weights, problem.data.bags.weights)
+    expected = finite_differences(lambda each: problem.evaluate(each).loss, params)
+    assert_allclose(gradient, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix])
+def test_the_information_is_that_of_the_cells_expected_counts(convert):
+    X, y = crossed(2)
+    problem, params = problem_of(convert(X), y), np.array([[0.5], [-1], [0.2], [0.3]])
+    cells, design = problem.data.bags, np.column_stack([X - problem.mean, np.ones(240)])
+    members = 2 * (problem.data.rows.bags.codes()[:, :, None] == np.arange(cells.n_bags)).any(1).T
+    proba = expit(design @ params)
+    jacobian, expected = members @ (proba * (1 - proba) * design), members @ proba[:, 0]
+    variances = expected * (1 - expected / cells.sizes) + cells.observed.noise
+    fisher = jacobian.T @ ((cells.weights / variances)[:, None] * jacobian)
+    exact = np.linalg.solve(fisher + np.diag([2, 2, 2, 0]), params)
+    for form in information.InCoefficientSpace, information.InBagSpace:
+        assert_allclose(form(problem, params).solve(params, np.full(3, 2.0)), exact, rtol=1e-6)
+    free = information.MatrixFree(problem, params)
+    assert_allclose(free.jacobian.times(problem.data, params), fisher @ params)
+
+
+def test_an_effect_that_was_dropped_and_found_again_stays():
+    rng, rows = np.random.default_rng(0), np.arange(6000)
+    shifts, draws = 0.5 * rng.normal(size=60)[rows // 100], rng.random(6000)
+    labels = draws < expit(shifts)
+    y = combine_targets(
+        *(bag_targets(ids, counts=np.bincount(ids, labels)) for ids in (rows // 100, rows % 50))
+    )
+    data = problem_of(shifts[:, None], y).data
+    free = EffectsByReport(WithFreeEffect(likelihood_of(data.bags.observed), 0), data, np.zeros(1))
+    found = []
+    for share in 1, 0, 1:  # of the shifts that the logits explain
+        free.update(data.transformed(lambda X, share=share: share * X), 0.0)
+        found.append(free.fitted.bag_effect > 0)
+    assert found == [False, True, True]
+
+
+@pytest.mark.parametrize("rates", [(1, 1), (0.9, 0.95)])
+def test_three_stages_of_pools_match_enumeration(rates):
+    stages = [
+        ([0] * 6 + [1] * 2, [1, 0]),
+        ([0, 0, 0, 1, 1, 1, -1, -1], [1, 0]),
+        ([0, 1, -1, -1, -1, -1, -1, -1], [0, 1]),
+    ]
+    X, every = np.linspace(-2, 1, 8)[:, None], np.array(list(product([0, 1], repeat=8)))
+    chances, reports = np.prod(np.where(every, expit(X.T), expit(-X.T)), axis=1), []
+    for ids, results in stages:
+        ids = np.array(ids)
+        reports.append(only(ids >= 0, pool_targets(ids[ids >= 0], results, *rates), 8))
+        for pool, result in enumerate(results):
+            positive = np.where(every[:, ids == pool].any(axis=1), rates[0], 1 - rates[1])
+            chances *= positive if result else 1 - positive
+    problem = problem_of(X, combine_targets(*reports[::-1]))
+    loss, gradient = problem.evaluate(np.array([[1.0], problem.mean]))
+    posterior = chances @ every / chances.sum()
+    assert loss == pytest.approx(-np.log(chances.sum()))
+    assert gradient[-1, 0] == pytest.approx(np.sum(expit(X[:, 0]) - posterior))
+    assert_allclose(problem.data.posterior(problem.objective)[:, 1], posterior, atol=1e-9)
+
+
+@pytest.mark.parametrize("retest", ["sure", "imperfect", "label"])
+def test_retests_leave_the_prevalence_unbiased(retest):
+    rng, n_rows = np.random.default_rng(0), 10_000
+    X, pools = rng.normal(size=(n_rows, 1)), np.arange(n_rows) // 5
+    ill = rng.random(n_rows) < expit(X[:, 0] - 3)
+    rates = (0.9, 0.97) if retest == "imperfect" else (1, 1)
+
+    def tested(truth):
+        return rng.random(len(truth)) < np.where(truth, rates[0], 1 - rates[1])
+
+    positive = tested(ill.reshape(-1, 5).any(axis=1))
+    again = np.flatnonzero(positive[pools])
+    second = pool_targets(again, tested(ill[again]), *rates)
+    second = bag_targets(again, counts=ill[again]) if retest == "label" else second
+    y = combine_targets(pool_targets(pools, positive, *rates), only(again, second, n_rows))
+    fitted = BagLikelihoodClassifier().fit(X, y)
+    assert fitted.predict_proba(X)[:, 1].mean() == pytest.approx(ill.mean(), abs=0.005)
+    assert fitted.coef_[0, 0] == pytest.approx(1, abs=0.12)
+
+
+def test_a_missing_value_in_a_key_of_several_columns_is_a_level():
+    rows = pd.DataFrame({"a": ["x", None, "x", None, None], "b": [1, 1, np.nan, np.nan, 1]})
+    totals = rows.assign(sold=[1, 1, 0, 1, 1]).groupby(["a", "b"], dropna=False).sold.sum()
+    for counts in totals, totals.reset_index()[::-1], totals.to_dict(), totals.to_numpy():
+        bags = read_supervision(bag_targets(rows, counts=counts), n_rows=5).bags
+        assert bags.spread(bags.observed.counts[:, 1]).tolist() == [1, 2, 0, 1, 2]
+    # A labelled row still needs no bag.
+    y = bag_targets(rows, counts=totals.iloc[:3], labels=[None, None, None, 1, None])
+    assert repr(y[3]) == "<a labelled row>"
