@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.common import chem97, print_table, run_parts
 from sklearn_llp import BagLikelihoodClassifier, PropMatchClassifier, bag_targets
-from sklearn_llp.metrics import bag_log_loss
+from sklearn_llp.metrics import bag_log_loss, bag_scorer
 
 DEMOGRAPHICS = ["age", "female", "collegeed", "racef", "famincr", "bornagain"]
 
@@ -78,6 +78,25 @@ def accuracy(folder: Path) -> None:
     print_table(["Data", *header, "Effect", "Scorer's gain"], rows)
 
 
+def scores(folder: Path) -> None:
+    """Train on every other bag, and estimate the metrics of the rest from their counts alone."""
+    rows = []
+    for name, X, y, ids in settings(folder):
+        y, ids = np.asarray(y), pd.factorize(np.asarray(ids))[0]
+        targets, held_out = bag_targets(ids, counts=np.bincount(ids, y)), ids % 2 == 1
+        fitted = BagLikelihoodClassifier().fit(X[~held_out], targets[~held_out])
+        X, y, targets = X[held_out], y[held_out], targets[held_out]
+        values = [
+            fitted.score(X, y),
+            fitted.score(X, targets),
+            bag_scorer("accuracy", assume_random_bags=True)(fitted, X, targets),
+            roc_auc_score(y, fitted.decision_function(X)),
+            bag_scorer("roc_auc")(fitted, X, targets),
+        ]
+        rows.append([name, *(f"{value:.3f}" for value in values)])
+    print_table(["Data", "Accuracy", "score", "As if random", "AUC", "Its estimate"], rows)
+
+
 def surveys(folder: Path, n_draws: int = 10) -> None:
     X, y, ids = cces2016(folder)
     rows = []
@@ -137,4 +156,4 @@ def coverage(_: Path, n_draws: int = 100) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, accuracy, surveys, samples, coverage)
+    run_parts(__doc__, accuracy, scores, surveys, samples, coverage)

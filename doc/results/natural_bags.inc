@@ -17,6 +17,20 @@ cces2016, demographics   0.747 / 0.5800 / 1.00  0.636 / 0.6734 / 9.36   0.704 / 
 with ideology and party  0.934 / 0.3224 / 1.00  0.770 / 0.6667 / 19.43  0.896 / 0.4034 / 0.85  0.895 / 0.4035 / 0.96  0.909 / 0.4008 / 1.56  0.13    +0.074
 =======================  =====================  ======================  =====================  =====================  =====================  ======  =============
 
+The metrics of half of the bags, from a fit to the other half, beside their estimates from the counts
+alone. "As if random" is the estimate of accuracy with ``assume_random_bags=True``.
+
+=======================  ========  =====  ============  =====  ============
+Data                     Accuracy  score  As if random  AUC    Its estimate
+=======================  ========  =====  ============  =====  ============
+chem97 by school         0.777     0.780  0.826         0.851  0.860
+with the school's mean   0.778     0.774  0.814         0.851  0.853
+chem97 by lea            0.768     0.737  0.828         0.840  0.811
+hsb82                    0.633     0.706  0.790         0.687  0.777
+cces2016, demographics   0.629     0.694  0.000         0.663  0.760
+with ideology and party  0.827     0.823  0.364         0.905  0.904
+=======================  ========  =====  ============  =====  ============
+
 A survey beside the true state totals, scored on the other voters:
 
 ================  =========  ================  ==========
