@@ -192,7 +192,8 @@ class TestWithLinear:
     def test_bags_of_one_class_each(self, cls):
         ids = np.empty(len(X), int)
         ids[np.argsort(LABELS, kind="stable")] = np.arange(len(X)) // 2
-        assert cls().fit(X, ids, shares(ids, LABELS)).score(X, LABELS) > 0.83
+        options = {"assume_random_bags": True} if cls is sklearn_llp.EasyLLPClassifier else {}
+        assert cls(**options).fit(X, ids, shares(ids, LABELS)).score(X, LABELS) > 0.83
 
     @pytest.mark.parametrize("n_bags", [1, 2, 6])
     def test_too_few_bags_warn(self, cls, n_bags):
