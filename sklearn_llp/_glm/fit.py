@@ -128,7 +128,7 @@ def _problem(
 def _fit_likelihood(
     problem: Problem, task: Task, prior: Prior, options: _SolverOptions
 ) -> _Outcome:
-    """Fit by empirical Bayes, and never end above the constant that the descent began from."""
+    """Fit by empirical Bayes, and never end with a higher loss than a constant has."""
     constant = task.likelihood.start(problem.data.bags)
     rough = None if problem.sample is None else _fit_sample(problem, task, prior, options)
     likelihood = rough.free.likelihood if rough and rough.free else task.likelihood
