@@ -8,7 +8,7 @@ from pathlib import Path
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 #: The limits that doc/limits.rst states.
-MOST_CLASSES, MOST_CLASSES_IN_BAG = 10_000, 1_000
+MOST_CLASSES, MOST_CLASSES_IN_BAG, MOST_TABLE_CELLS = 10_000, 1_000, 2_500
 
 
 def check_at_most(count: int, limit: int, what: str, remedy: str) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from sklearn_llp import BagLikelihoodClassifier, PropMatchClassifier, _memory, bag_targets
+from sklearn_llp.ecological import infer_table
 from sklearn_llp.models import OnlineLinear, Smooth
 
 X = np.random.default_rng(0).normal(size=(40_000, 2))
@@ -41,3 +42,9 @@ def test_a_cap_on_the_address_space_counts(monkeypatch):
     monkeypatch.setattr("resource.getrlimit", lambda _: (2**28, 2**28))
     with pytest.raises(ValueError, match="this process may use"):
         _memory.check_memory(2**26, "This", "")
+
+
+def test_too_many_cells_in_a_table():
+    groups, outcomes = np.random.default_rng(0).multinomial(900, np.full(51, 1 / 51), (2, 100))
+    with pytest.raises(ValueError, match="2,601 cells in the table, but the limit is 2,500"):
+        infer_table(groups, outcomes)

@@ -378,7 +378,7 @@ class _Standardiser:
         self._family, self._has_intercept, self.scale = family, has_intercept, scale
 
     def __call__(self, y: Any, means: Any, bag_ids: Any, weights: Any, n_rows: int) -> Supervision:
-        read = read_totals(y, means, bag_ids, weights, n_rows=n_rows)
+        read = read_totals(y, means, bag_ids, weights, n_rows=n_rows, to_fit=True)
         bags = read.bags
         self._family.check(bags)
         if self.scale is None:

@@ -65,7 +65,7 @@ def read_supervision(
                 "classes, from bag_targets. For totals, use BagLikelihoodRegressor and its score."
             )
         rows = _in_stated_order(rows, stated, needs_names)
-        supervision = from_rows(rows, whole_bags(rows), classes, purpose)
+        supervision = from_rows(rows, whole_bags(rows, to_fit=purpose == "fit"), classes, purpose)
         if needs_counts is not None:
             require_counts(supervision.bags, needs_counts)
         return supervision

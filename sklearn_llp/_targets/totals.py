@@ -80,7 +80,13 @@ def total_targets(
 
 
 def read_totals(
-    y: Any, means: Any = None, bag_ids: Any = None, sample_weight: Any = None, *, n_rows: int
+    y: Any,
+    means: Any = None,
+    bag_ids: Any = None,
+    sample_weight: Any = None,
+    *,
+    n_rows: int,
+    to_fit: bool = False,
 ) -> Supervision:
     """Read ids with means, total targets or plain values, as `read_supervision` reads classes."""
     check_total_arguments(y, means, bag_ids, sample_weight)
@@ -93,7 +99,7 @@ def read_totals(
                 f"{name} holds targets for a classifier. For sums or means of a number, make them "
                 "with total_targets. For shares or counts of a class, use BagLikelihoodClassifier."
             )
-        return from_rows(rows, whole_bags(rows), None, "fit")
+        return from_rows(rows, whole_bags(rows, to_fit=to_fit), None, "fit")
     if means is not None:
         grouping = read_grouping(given, sample_weight, "sample_weight", n_rows=n_rows)
         rows = _read_report(grouping, None, means, 0.0, None)

@@ -8,7 +8,7 @@ from sklearn.preprocessing import scale
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._estimators.bag_likelihood import BagLikelihoodClassifier
-from sklearn_llp._memory import check_memory
+from sklearn_llp._memory import MOST_TABLE_CELLS, check_at_most, check_memory
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._parameters import check_number
@@ -112,8 +112,10 @@ def _infer(people: Array, votes: Array, terms: Array) -> tuple[Array, Array, Cel
     if min(n_groups, width) == 1:  # the margins are the table
         counts = np.minimum(people[:, :, None], votes[:, None])
         return counts, np.zeros(n_groups), CellErrors.zeros(*counts.shape)
+    remedy = "Merge the small groups and outcomes."
+    check_at_most(n_groups * width, MOST_TABLE_CELLS, "cells in the table", remedy)
     size = 5 * (n_groups * width * (terms.shape[1] + 1)) ** 2 + 8 * people.size * width**2
-    check_memory(size, f"A table of {n_groups} by {width}", "Merge the small groups and outcomes.")
+    check_memory(size, f"A table of {n_groups} by {width}", remedy)
     # Each unit is a bag, with a row for each group that stands for all of its people.
     X = np.einsum("ut,rs->urts", terms, np.eye(n_groups)).reshape(people.size, -1)
     y = bag_targets(np.arange(n_units).repeat(n_groups), counts=votes, multiplicity=people.ravel())

@@ -115,3 +115,16 @@ def test_a_stock_search_scores_every_kind_of_target(kind):
         truth = search.score(X, LABELS)
         assert search.score(X, y) == pytest.approx(truth, abs=0.06)
         assert bag_scorer("accuracy")(search, X, y) == pytest.approx(truth, abs=0.06)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_llp.exceptions.BagWarning")
+@pytest.mark.parametrize(("n_bags", "is_refused"), [(4, True), (7, True), (13, False), (47, False)])
+def test_a_stock_search_on_sorted_bags_scores_every_fold_or_raises(n_bags, is_refused):
+    ids = np.arange(len(X)) * n_bags // len(X)
+    y = bag_targets(ids, shares(ids, LABELS))
+    search = GridSearchCV(BagLikelihoodClassifier(bag_effect=0), {"model__l2": [1]})
+    if is_refused:
+        with pytest.raises(ValueError, match="BagKFold"):
+            search.fit(X, y)
+    else:
+        assert np.isfinite(search.fit(X, y).best_score_)
