@@ -28,6 +28,7 @@ from sklearn_llp._objectives.totals import OutcomeScale, TotalLikelihood
 from sklearn_llp._parameters import check_choice
 from sklearn_llp._statistics.bag_rates import BagRates, r2_of_means
 from sklearn_llp._statistics.fit_warnings import warn_if_uninformative
+from sklearn_llp._statistics.leaked_shares import refuse_shares_among_features
 from sklearn_llp._targets.entries import exposures_of
 from sklearn_llp._targets.supervision import Supervision, require_one_report
 from sklearn_llp._targets.totals import read_totals
@@ -310,8 +311,9 @@ class BagLikelihoodRegressor(HasBagEffect, RegressorMixin, BagEstimator):
 
     @_dask.dispatch
     def _read_totals(self, X: Any, *supervision: Any, reset: bool, reader: Any) -> Data:
-        X = self._check_X(X, reset=reset)
+        given, X = X, self._check_X(X, reset=reset)
         bags, _, rows = reader(*supervision, n_rows=X.shape[0])
+        refuse_shares_among_features(given, bags, rows)
         return rows_in_cells(X, bags, rows, FAMILIES[self.family]())
 
     def _warn_if_uninformative(self, bags: Bags) -> None:

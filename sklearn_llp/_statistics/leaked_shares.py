@@ -1,4 +1,4 @@
-"""A column of X that is the bags' own share or count, as a join leaves it.
+"""A column of X that is the bags' own share, count, mean or total, as a join leaves it.
 
 It explains the reports perfectly, so the fit would learn nothing about single rows.
 """
@@ -6,7 +6,7 @@ It explains the reports perfectly, so the fit would learn nothing about single r
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
@@ -15,6 +15,8 @@ from sklearn_llp._validation.frames import as_floats, columns_of
 _FEWEST_BAGS, _MOST_BAGS = 10, 200
 #: No real feature of a bag tells its count with this small a part of the binomial variance left.
 _LEAST_CHANCE = 0.05
+#: The variance of amounts is unknown, so only a column that leaves this part of it is a copy.
+_LEAST_ERROR = 1e-6
 
 
 def refuse_shares_among_features(X: Any, bags: Bags, rows: Array | None) -> None:
@@ -22,36 +24,42 @@ def refuse_shares_among_features(X: Any, bags: Bags, rows: Array | None) -> None
     if bags.are_labels:
         return
     (order, edges), (parts, kind) = bags.members, bags.observed.by_kind()
-    has_shares = np.array([part.gives_shares for part in parts])[kind.astype(np.intp)]
-    # Rows of pure bags share their class, so a real feature may well tell it.
-    chosen = np.flatnonzero(has_shares & (np.diff(edges) > 1) & (bags.proportions.max(axis=1) < 1))
-    if bags.reports is None:
-        groups = [chosen]
+    is_chosen, are_amounts = np.diff(edges) > 1, bags.observed.gives_totals
+    if are_amounts:
+        means = bags.observed.sums(bags.sizes) / bags.sizes[:, None]
     else:
-        groups = [chosen[bags.reports[chosen] == each] for each in np.unique(bags.reports)]
-    for group in groups:
+        # Rows of pure bags share their class, so a real feature may well tell it.
+        means = bags.proportions
+        has_shares = np.array([part.gives_shares for part in parts])[kind.astype(np.intp)]
+        is_chosen &= has_shares & (means.max(axis=1) < 1)
+    reports = np.zeros(bags.n_bags) if bags.reports is None else bags.reports
+    for report in np.unique(reports):
+        group = np.flatnonzero(is_chosen & (reports == report))
         if len(group) >= _FEWEST_BAGS:
-            group = group[:: -(-len(group) // _MOST_BAGS)]
+            group = group[:: len(group) // _MOST_BAGS + 1]
             ends = order[np.concatenate([edges[group], edges[group + 1] - 1])]
             names, table = _constant_columns(X, ends if rows is None else rows[ends])
             if names:
-                _compare(names, table, bags.proportions[group], bags.sizes[group, None])
+                _compare(names, table, means[group], bags.sizes[group, None], are_amounts)
 
 
-def _compare(names: list[Any], table: Array, shares: Array, sizes: Array) -> None:
-    centred = table - table.mean(axis=0)
-    centred /= np.linalg.norm(centred, axis=0)
-    for what, scale in ("share", 1.0), ("count", sizes):
-        reported = scale * shares - np.mean(scale * shares, axis=0)
+def _compare(names: list[Any], table: Array, means: Array, sizes: Array, are_amounts: bool) -> None:
+    words = ("mean", "total") if are_amounts else ("share", "count")
+    for what, scale in zip(words, (np.ones_like(sizes), sizes), strict=True):
+        # A total in other units may also differ by a multiple of the bag's size.
+        basis = linalg.orth(np.hstack([np.ones_like(scale), scale]))
+        columns, reported = (each - basis @ (basis.T @ each) for each in (table, scale * means))
+        columns /= np.linalg.norm(columns, axis=0) + 1e-300
         total = np.sum(reported**2, axis=0)
-        by_chance = np.sum(scale**2 * np.abs(shares * (1 - shares)) / sizes, axis=0)
-        unexplained = total - (centred.T @ reported) ** 2
-        is_copy = (unexplained < np.minimum(total / 100, _LEAST_CHANCE * by_chance)).any(axis=1)
+        by_chance = np.sum(scale**2 * np.abs(means * (1 - means)) / sizes, axis=0)
+        least = np.minimum(total / 100, _LEAST_CHANCE * by_chance)
+        unexplained = total - (columns.T @ reported) ** 2
+        is_copy = (unexplained < (_LEAST_ERROR * total if are_amounts else least)).any(axis=1)
         if is_copy.any():
             raise ValueError(
-                f"Column {names[is_copy.argmax()]!r} of X is each bag's own {what} of a class, "
-                "perhaps in other units. A model would only copy it, and learn nothing about the "
-                "rows. Drop that column from X."
+                f"Column {names[is_copy.argmax()]!r} of X is each bag's own {what}, perhaps in "
+                "other units. A model would only copy it, and learn nothing about the rows. Drop "
+                "that column from X."
             )
 
 

@@ -1,5 +1,6 @@
 """Lining up values with bags, whether they come per bag, per row or keyed by id."""
 
+import re
 from collections.abc import Mapping
 from itertools import chain
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from sklearn_llp._validation.columns import (
 from sklearn_llp._validation.frames import as_objects, columns_of, index_of
 from sklearn_llp._validation.ids import Grouping
 
+_NO_HEADER = re.compile(r"\s*|Unnamed: \d+")
 _WITHHELD = (
     "If its count was withheld, bound it with bag_targets(..., min_counts=, max_counts=), as in "
     "max_counts=4 for 'under 5'. Leaving out the bags with small counts would bias the fit."
@@ -125,8 +127,24 @@ def _take_apart(
         headers = [header] if isinstance(header, str) and header and classes is None else []
         return list(keys.values()), table, headers, classes
     headers = [each for each in columns if each not in keys]
-    parts = [_as_table(columns[each], f"Column {each!r} of {name}") for each in headers]
-    return list(keys.values()), _as_table(np.hstack(parts) if parts else [], name), headers, None
+    try:
+        parts = {each: _as_table(columns[each], f"Column {each!r} of {name}") for each in headers}
+    except ValueError as error:
+        raise ValueError(
+            f"{error} The table has the columns {show_some(list(columns), limit=10)}, and should "
+            "have only the bag ids, under their own names, and numbers. If it comes from a file, "
+            "check the separator, the header row and how numbers are written."
+        ) from None
+    empty = [each for each in headers if np.isnan(parts[each]).all()]
+    # A separator at the end of each line of a file gives an empty column with no name.
+    headers = [each for each in headers if not (each in empty and _NO_HEADER.fullmatch(str(each)))]
+    if not headers or (len(headers) > 1 and set(empty) & set(headers)):
+        problem = f"an empty column, {empty[0]!r}" if headers else "no column of values"
+        raise ValueError(
+            f"{name} has {problem}. Beside the ids it needs one column of numbers, or one for each "
+            "class, and no others."
+        )
+    return list(keys.values()), np.hstack([parts[each] for each in headers]), headers, None
 
 
 def _if_withheld(name: str) -> str:
@@ -138,7 +156,7 @@ def _as_table(values: Any, name: str) -> np.ndarray:
     if table.ndim not in (1, 2) or table.size == 0:
         raise ValueError(
             f"{name} must have an entry for each bag or each row, which is one number or one for "
-            f"each class, but its shape is {table.shape}."
+            f"each class, but {f'its shape is {table.shape}' if table.size else 'it is empty'}."
         )
     return table.reshape(len(table), -1)
 
@@ -160,7 +178,9 @@ def _by_key(
     table: np.ndarray, keys: list[Any], grouping: Grouping, name: str, allow_missing: bool
 ) -> np.ndarray:
     distinct, codes, _ = factorize_together(keys, f"The keys of {name}")
-    if len(distinct) and _has_zone(distinct[0]) != _has_zone(grouping.ids[0]):
+    if not len(distinct):
+        raise ValueError(f"The bag ids in {name} are all missing. Give each entry its bag's id.")
+    if _has_zone(distinct[0]) != _has_zone(grouping.ids[0]):
         raise ValueError(
             f"Only one of the bag id {show(grouping.ids[0])} and the key {show(distinct[0])} of "
             f"{name} has a time zone, so the other could be in local time or in UTC. Give both a "
@@ -171,7 +191,8 @@ def _by_key(
     absent[bag_of_key[bag_of_key >= 0]] = False
     pairs = look_alikes(grouping.ids[absent], distinct[bag_of_key < 0]) if absent.any() else []
     if absent.any() and (pairs or not allow_missing or (bag_of_key < 0).all()):
-        fix = f"Add each missing bag, with an id of the same type. {_if_withheld(name)}"
+        spare = distinct[bag_of_key < 0]
+        fix = f"Add each missing bag, with its id written as in bag_ids. {_if_withheld(name)}"
         if pairs:
             fix = (
                 f"The bag {show(pairs[0][0])} and the key {show(pairs[0][1])} differ only in how "
@@ -182,10 +203,8 @@ def _by_key(
             fix = "If its last level holds the classes, call .unstack(fill_value=0)."
         elif hasattr(keys[0], "nlevels") and len(table) == grouping.n_bags:
             fix += " If the entries are in the order of the sorted ids, call .to_numpy()."
-        raise ValueError(
-            f"{name} has no entry for {grouping.name_first(absent)[1]}. Its {len(distinct)} keys "
-            f"are {show_some(distinct)}. {fix}"
-        )
+        unused = f" Its keys {show_some(spare)} match no bag." if len(spare) else ""
+        raise ValueError(f"{name} has no entry for {grouping.name_first(absent)[1]}.{unused} {fix}")
     bags = np.append(bag_of_key, -1)[codes]
     return _collapse(table, bags, grouping, name, "Give each bag one entry.")
 

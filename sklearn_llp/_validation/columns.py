@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from collections import defaultdict
 from decimal import Decimal
 from itertools import count, repeat
@@ -156,8 +157,11 @@ def locate(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
     if len(keys) and alike:
         order = np.argsort(keys)
         found = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
-        return np.where(keys[found] == wanted, found, -1)
-    found = _look_up(_as_list(wanted), _as_list(keys))
+        found = np.where(keys[found] == wanted, found, -1)
+        if keys.dtype.kind != "U":
+            return found
+    else:
+        found = _look_up(_as_list(wanted), _as_list(keys))
     rest = np.flatnonzero(found < 0)
     if len(rest):
         found[rest] = _look_up(*([*map(plain, _as_list(each))] for each in (wanted[rest], keys)))
@@ -178,8 +182,10 @@ def plain(value: Any) -> Any:
 
     Fractions become the float that is written alike, bytes text, and dates naive times in UTC.
     """
-    if isinstance(value, str | int):
+    if isinstance(value, int):
         return value
+    if isinstance(value, str):  # an accent may be stored apart from its letter
+        return unicodedata.normalize("NFC", value)
     if isinstance(value, tuple):
         return tuple(None if _is_missing(each) else plain(each) for each in value)
     if isinstance(value, bytes):
@@ -205,7 +211,7 @@ def spelling(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(spelling, value))
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    text = _MIDNIGHT.sub("", text.strip().casefold())
+    text = _MIDNIGHT.sub("", " ".join(unicodedata.normalize("NFKC", text).casefold().split()))
     number = _WHOLE_NUMBER.fullmatch(text)
     return number[1] if number else text
 
@@ -238,10 +244,12 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
             array = np.where(is_missing(array), np.nan, array)
         if array.dtype.kind in "cmM":
             raise TypeError(f"found {array.dtype}")
-        return array.astype(np.float64, copy=False)
+        return (array.astype(object) if array.dtype.kind == "U" else array).astype(
+            float, copy=False
+        )
     except (TypeError, ValueError) as error:
         advice = " Write a percentage such as '25%' as 0.25." if "%" in str(error) else ""
-        if name.endswith("counts") and "string" in str(error):
+        if name.endswith("counts") and re.search("'[<>≤*x]", str(error)):
             advice = " Write a withheld count as NaN, and bound it with min_counts and max_counts."
         raise ValueError(
             f"{name} must hold plain numbers, equally many in each entry: {error}.{advice}"

@@ -51,23 +51,26 @@ def _named_keys(
     """Find ids of several columns among a report's columns and index levels."""
     names = grouping.names
     levels = [] if index is None else list(index.names)
-    absent = [each for each in names if each not in columns and each not in levels]
+    headers = dict(look_alikes(names, columns)) | {each: each for each in names if each in columns}
+    absent = [each for each in names if each not in headers and each not in levels]
     if not absent:
         spare = [level for level in levels if level not in names]
-        if spare and not columns.keys() >= set(names):
+        if spare and len(headers) < len(names):
             raise ValueError(
                 f"The index of {name} has the level {spare[0]!r} beside the ids {names}. If it "
                 "holds the classes, call .unstack(fill_value=0). Otherwise add it to the bag ids."
             )
         return {
-            each: columns[each] if each in columns else index.get_level_values(each)
+            headers.get(each, each): (
+                columns[headers[each]] if each in headers else index.get_level_values(each)
+            )
             for each in names
         }
     in_order = len(levels) == len(names) and all(
         level == each or level not in names for level, each in zip(levels, names, strict=True)
     )
     is_by_row = index is not None and index.equals(index_of(grouping.column))
-    if columns.keys() & set(names) or (len(absent) < len(names) and not in_order and not is_by_row):
+    if headers or (len(absent) < len(names) and not in_order and not is_by_row):
         raise ValueError(
             f"The bag ids are the columns {names}, but {name} has no column or index level named "
             f"{absent[0]!r}. Give both the same names. If its values head the columns, as in a "

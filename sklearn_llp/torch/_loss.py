@@ -13,6 +13,7 @@ from sklearn_llp._estimators.classifier import BagClassifier
 from sklearn_llp._estimators.regressor import BagLikelihoodRegressor
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._parameters import check_choice
+from sklearn_llp._targets.class_order import stated_classes
 from sklearn_llp._targets.entries import is_bag_targets, read_targets
 from sklearn_llp._targets.supervision import require_one_report
 from sklearn_llp._training.batches import pick_one
@@ -41,7 +42,8 @@ class BagLoss(torch.nn.Module):
     Attributes
     ----------
     classes : ndarray of shape (n_classes,) or None
-        The class of each column of the logits. None for a regressor.
+        The class of each column of the logits. Of two, the positive one is the second. None for a
+        regressor.
     n_outputs : int
         The number of outputs that a network needs: one for two classes or for a regressor, and
         otherwise one a class.
@@ -76,6 +78,12 @@ class BagLoss(torch.nn.Module):
         require_one_report(bags, "BagLoss")
         self.reduction = reduction
         self.classes = None if bags.observed.gives_totals else classes
+        # A single logit is that of the class that the user called positive.
+        stated = stated_classes(y)
+        stated = getattr(estimator, "_stated_classes", None) if stated is None else stated
+        self._sign = 1
+        if stated is not None and len(stated) == len(classes) == 2:
+            self.classes, self._sign = stated, -1
         self.n_outputs = task.likelihood.n_outputs(bags)
         self._objective = task.objective.prepare(bags, minibatch=True)
         self._one_row_a_bag = task.one_row_a_bag
@@ -141,7 +149,8 @@ class BagLoss(torch.nn.Module):
                 "Pass the logits of just the rows in the batch."
             )
         logits = logits.reshape(n_rows, -1)
-        return logits if logits.shape[1] == self.n_outputs else logits[:, 1:] - logits[:, :1]
+        is_pair = logits.shape[1] != self.n_outputs
+        return self._sign * (logits[:, 1:] - logits[:, :1] if is_pair else logits)
 
     def _batch(self, rows: Array) -> Subset:
         """Give the table of the rows' bags, and its rows' places in the batch."""

@@ -9,7 +9,14 @@ from scipy.special import expit
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
 
-from sklearn_llp import BagLikelihoodClassifier, bag_targets, combine_targets, pool_targets
+from sklearn_llp import (
+    BagLikelihoodClassifier,
+    BagLikelihoodRegressor,
+    bag_targets,
+    combine_targets,
+    pool_targets,
+    total_targets,
+)
 from sklearn_llp.datasets import make_bags
 from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.models import Linear
@@ -145,6 +152,15 @@ def test_a_count_among_the_features_of_unequal_bags():
     ids, shares = make_bags(LABELS, range(5, 20), random_state=0)
     with pytest.raises(ValueError, match="own count"):
         fit(np.column_stack([X, np.bincount(ids, LABELS)[ids]]), ids, shares)
+
+
+def test_a_mean_or_a_total_among_the_features():
+    ids, _ = make_bags(LABELS, range(5, 20), random_state=0)
+    totals, sizes = np.bincount(ids, 50 + X[:, 0]), np.bincount(ids)
+    for column, what in [(totals / sizes, "mean"), (totals, "total")]:
+        with pytest.raises(ValueError, match=f"Column 3 of X is each bag's own {what}"):
+            rows = np.column_stack([X, sizes[ids], column[ids]])
+            BagLikelihoodRegressor().fit(rows, total_targets(ids, totals))
 
 
 def test_a_feature_of_bags_may_tell_their_shares_well():

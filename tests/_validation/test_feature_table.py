@@ -60,3 +60,9 @@ def test_text_matches_only_itself():
 def test_numbers_that_could_be_two_categories_are_refused(levels):
     with pytest.raises(ValueError, match="cannot tell"):
         table([int(levels[1])]).coded({0: levels})
+
+
+def test_equal_intervals_are_one_category():
+    edges = np.array([0, 30, 100])
+    levels = table(pd.cut([5, 5, 5, 50, 50], edges)).common_levels(np.ones(5))
+    assert_array_equal(table(pd.cut([50, 5], edges.astype(float))).coded(levels)[:, 0], [1, 0])

@@ -1,6 +1,7 @@
 """Every form of supervision gives the same bag table, and bad ones a clear error."""
 
 import datetime
+import io
 import warnings
 from decimal import Decimal
 
@@ -286,7 +287,11 @@ def changed(values, position, value):
         (IDS, pd.Series([*SHARES, 0.9], [0, 1, 2, 3, 4, 4]), "bag 4.*one entry"),
         (IDS, dict(enumerate(SHARES[:4])), "no entry for bag 4"),
         (IDS, pd.Series(SHARES, range(1, 6)), "no entry for bag 0"),
-        (IDS, {str(bag): 0.5 for bag in range(5)}, r"no entry for bag 0.*'0', '1'.*same type"),
+        (
+            IDS,
+            {str(bag): 0.5 for bag in range(5)},
+            r"no entry for bag 0.*'0', '1'.*match no bag.*same type",
+        ),
         (IDS, pd.Series(IDS % 2).groupby(IDS).value_counts(normalize=True), "unstack"),
         (IDS, SHARES[:4], f"4 entries, but there are 5 bags and {N} rows"),
         (IDS, np.tile([0.5, 0.4], (5, 1)), "bag 0 .*sum to 0.9"),
@@ -331,6 +336,22 @@ def test_ids_in_another_spelling_are_pointed_out(ids, keys):
     ]:
         with pytest.raises(ValueError, match="differ only in how they are written"):
             bag_targets(ids, **options)
+
+
+@pytest.mark.parametrize("read_csv", [pd.read_csv, pl.read_csv])
+def test_a_report_as_a_spreadsheet_saves_it(read_csv):
+    rows = pd.DataFrame({"shop": ["Zürich"] * 2 + ["St Moritz"] * 4, "day": 1})
+    text = "Shop , DAY,sold,\nZu\u0308rich,1,2,\n,,,\nSt Moritz,1,3,\nTotal,,5,\n"
+    y = bag_targets(rows, counts=read_csv(io.StringIO(text)))
+    assert_array_equal(read(y).bags.observed.counts[:, 1], [3, 2])
+    for spoilt, message in [
+        (text.replace("St ", "St\u00a0"), "differ only in how they are written"),
+        (text.replace("St ", "Saint "), r"\('Saint Moritz', 1.?0?\)\] match no bag"),
+        (text.replace(",", ";"), "check the separator"),
+        (text.replace("sold,", "sold,notes"), "an empty column, 'notes'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            bag_targets(rows, counts=read_csv(io.StringIO(spoilt)))
 
 
 def test_a_table_is_refused_for_what_is_wrong_with_it():

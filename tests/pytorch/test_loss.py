@@ -313,3 +313,12 @@ def test_a_loop_learns_what_the_estimator_does():
     optimizer.step(closure)
     expected = BagLikelihoodClassifier(Linear(0.0), bag_effect=0).fit(X, y).predict_proba(X)
     assert_allclose(network(torch.tensor(X)).softmax(1).detach().numpy(), expected, atol=0.01)
+
+
+def test_one_logit_is_that_of_the_positive_class():
+    logits = torch.as_tensor(np.random.default_rng(0).normal(size=48))
+    named = BagLoss(bag_targets(IDS, counts=COUNTS, classes=["healthy", "diseased"]))
+    expected = BagLoss(bag_targets(IDS, counts=COUNTS))(logits, ROWS)
+    assert named.classes.tolist() == ["healthy", "diseased"]
+    assert_allclose(named(logits, ROWS), expected)
+    assert_allclose(named(torch.column_stack([0 * logits, logits]), ROWS), expected)
