@@ -128,12 +128,10 @@ def samples(folder: Path, n_draws: int = 20) -> None:
         for seed in range(n_draws):
             part = table.groupby("school").sample(n_pupils, random_state=seed)
             ids, shares = part["school"].to_numpy(), part["share"].to_numpy()
-            for population in (None, part["size"].to_numpy()):
-                targets = bag_targets(ids, shares, population=population)
-                slopes.append(BagLikelihoodClassifier().fit(X[part.index], targets).coef_[0, 1])
-        cells = (f"{each.mean():.2f} ± {each.std():.2f}" for each in np.reshape(slopes, (-1, 2)).T)
-        rows.append([n_pupils, f"{truth:.2f}", *cells])
-    print_table(["chem97, pupils a school", "All labels", "As whole bags", "population="], rows)
+            targets = bag_targets(ids, shares, population=part["size"].to_numpy())
+            slopes.append(BagLikelihoodClassifier().fit(X[part.index], targets).coef_[0, 1])
+        rows.append([n_pupils, f"{truth:.2f}", f"{np.mean(slopes):.2f} ± {np.std(slopes):.2f}"])
+    print_table(["chem97, pupils a school", "All labels", "population="], rows)
 
 
 def coverage(_: Path, n_draws: int = 100) -> None:

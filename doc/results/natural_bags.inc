@@ -42,12 +42,12 @@ cces2016, labels  AUC alone  Gain from totals  Worst draw
 
 The coefficient of ``gcsescore``, from a few pupils of each school and the whole school's share:
 
-=======================  ==========  =============  ===========
-chem97, pupils a school  All labels  As whole bags  population=
-=======================  ==========  =============  ===========
-5                        1.96        1.28 ± 0.05    2.29 ± 0.85
-10                       1.96        1.40 ± 0.04    2.13 ± 0.15
-=======================  ==========  =============  ===========
+=======================  ==========  ===========
+chem97, pupils a school  All labels  population=
+=======================  ==========  ===========
+5                        1.96        2.29 ± 0.85
+10                       1.96        2.13 ± 0.15
+=======================  ==========  ===========
 
 Coverage of 95% intervals for coefficients in simulations, in %:
 

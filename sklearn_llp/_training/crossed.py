@@ -25,6 +25,8 @@ from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._training.data import Data, InMemoryData, Statistic, take_rows
 from sklearn_llp._training.features import FeatureStats
 
+_CHECKED_ROWS = 20_000
+
 
 class _Parts(NamedTuple):
     """The cells, by how their loss is found."""
@@ -155,7 +157,8 @@ def read_training_rows(
 ) -> tuple[Data, Array]:
     """Join checked rows to the arguments of `fit`, given what is `known` of the classes.
 
-    Also give the classes. `check` is called with any ordinary table of bags, and its rows.
+    Also give the classes. `check` is called with a table of bags and its rows, which for
+    crossed reports are only the first ones.
     """
     n_rows, classes = X.shape[0], known.get("classes")
     crossed = read_crossed(*supervision, n_rows=n_rows, classes=classes)
@@ -166,6 +169,11 @@ def read_training_rows(
         if check:
             check(bags, rows)
         return rows_in_cells(X, bags, rows), classes
+    if check:
+        codes = crossed.members.chunks[0][:_CHECKED_ROWS]
+        rows, reports = np.nonzero(codes < crossed.cells.n_bags)
+        some = replace(crossed.cells, index=codes[rows, reports], multiplicity=None)
+        check(some, rows if crossed.rows is None else crossed.rows[rows])
     once = InMemoryData(take_rows(X, crossed.rows), crossed.members)
     return CrossedData.discounted(once, crossed.cells, crossed.is_one_row), crossed.classes
 

@@ -177,7 +177,7 @@ def test_bounds_and_pools_that_say_nothing():
         pool_targets(IDS, np.ones(120)),
         pool_targets(IDS, np.ones(120), sensitivity=0.9, specificity=0.95),
         bag_targets(IDS, counts=unknown, max_counts=4),
-        bag_targets(IDS, counts=unknown, max_counts=np.resize([4, 19], 120), count_noise=1),
+        bag_targets(IDS, counts=unknown, max_counts=np.resize([4, 19], 120)),
         bag_targets(IDS, counts=unknown, max_counts=19),
         bag_targets(IDS, min_counts=np.resize([1, 3], 120)),
     ]:
