@@ -140,7 +140,8 @@ def _fit_likelihood(
         assert free
         problem = replace(problem, data=free.data).changed(objective=free.for_training)
     solver = options.solver(problem, rough.solver.params if rough else problem.constant(constant))
-    solver = solver.informed_by(rough.solver) if rough else solver
+    if rough and problem.objective.rewards_steepness:
+        solver = solver.informed_by(rough.solver)
     loop = EmpiricalBayes(solver, prior, free, follows=follows, seed=options.seed)
     converged = loop.fit()
 
