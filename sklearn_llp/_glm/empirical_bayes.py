@@ -42,6 +42,8 @@ class EmpiricalBayes:
         self._follows, self._seed = follows, seed
         self._held_out: HeldOutFits | None = None
         self._is_flexible = False
+        #: The coefficients at which an update last left the likelihood as it was.
+        self._settled_at: Array | None = None
 
     def fit(self) -> bool:
         """Run the rounds, and then find the mode exactly. Say whether both converged."""
@@ -99,7 +101,7 @@ class EmpiricalBayes:
         return steps
 
     def _update_likelihood(self, freedom: float, leverages: Array | None) -> float:
-        if self.free is None:
+        if self.free is None or self.solver.params is self._settled_at:
             return 0.0
         solver, free = self.solver, self.free
         if leverages is None:
@@ -107,7 +109,9 @@ class EmpiricalBayes:
             leverages = min((freedom / n_free + 1) / solver.problem.data.bags.total_bags, 0.95)
         earlier = free.data
         move = free.update(solver.problem.data.transformed(self._logits), leverages)
-        if self._follows and (move or earlier is not free.data):
+        if not move and earlier is free.data:
+            self._settled_at = solver.params
+        elif self._follows:
             problem = solver.problem.changed(data=free.data, objective=free.for_training)
             self.solver = solver.changed(problem)
             self.prior = self.prior.beside(problem.objective.deviance_scale)

@@ -82,6 +82,21 @@ class Problem:
             *self.data.sum(_evaluate, self.objective, params, self.mean, self.is_rough)
         )
 
+    def evaluate_near(self, params: Array) -> tuple[Array, Evaluation]:
+        """Move the intercept to the objective's `best_shift`, if it has one, and evaluate there.
+
+        Under a log link, any change of slopes also raises the overall rate. Large bags punish that
+        so hard that plain steps would creep along a curved valley.
+        """
+        X, bags = self.data.X, self.data.bags
+        if X is None or not (self.objective.has_best_shift and self.data.has_disjoint_bags):
+            return params, self.evaluate(params)
+        self.on_pass()
+        logits = logits_at(X, params, self.mean)
+        shift = self.objective.best_shift(logits, bags)
+        loss, gradient = self.objective(logits + shift, bags)
+        return params + self.constant(shift), Evaluation(loss, by_params(X, gradient, self.mean))
+
     def logit_variance(self, params: Array) -> float:
         """Measure the variance of a row's logit, with outliers held back."""
         data = self.sample or self.data.once

@@ -115,8 +115,7 @@ class Solver:
             self._longest_step(direction),
         )
         for _ in range(12):
-            params = self.params + length * direction
-            there = self.problem.evaluate(params)
+            params, there = self.problem.evaluate_near(self.params + length * direction)
             fall = current - there.loss - penalty(params, l2)
             expected = 2 * gain * length
             if fall >= 1e-4 * expected:

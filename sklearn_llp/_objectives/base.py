@@ -26,6 +26,8 @@ class Objective(ABC):
     is_likelihood: ClassVar[bool] = False
     #: Whether a bag's loss depends on its rows' raw outputs only through their mean.
     reads_only_means: ClassVar[bool] = False
+    #: Whether it has `best_shift` in closed form.
+    has_best_shift: ClassVar[bool] = False
     #: Whether steeper logits explain an observation's variance too, as they do a count's.
     rewards_steepness: ClassVar[bool] = True
 
@@ -36,6 +38,10 @@ class Objective(ABC):
     def curvature(self, logits: Array, bags: Bags) -> Array:
         """Give a positive stand-in for each logit's second derivative, for one copy of a row."""
         return link.slopes(bags.xp, logits)
+
+    def best_shift(self, logits: Array, bags: Bags) -> Array:
+        """Give the shift of all logits, (K,), that about minimises the loss."""
+        raise NotImplementedError
 
     def scale(self, bags: Bags) -> float:
         """Give the loss's true curvature near the prior, as a share of `curvature`."""

@@ -1,6 +1,7 @@
 """The Poisson family: counts, and amounts that cannot be negative, with the log link."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,6 +21,8 @@ class PoissonTotals(TotalLikelihood):
     a gamma factor of mean one on its rate. So exp(z) is the mean rate in a new bag.
     """
 
+    has_best_shift: ClassVar[bool] = True
+
     def rates(self, xp: Namespace, raw: Array) -> Array:
         return xp.exp(link.bounded(xp, raw))
 
@@ -29,9 +32,21 @@ class PoissonTotals(TotalLikelihood):
         return np.log(np.maximum(rates, _LEAST_RATE))
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
-        xp, effect = bags.xp, self.deviation**2
-        rates, (shift, dispersion) = self.rates(xp, logits[:, 0]), self._without_noise(bags)
-        expected = (bags.total(rates) + shift) / dispersion
+        rates = self.rates(bags.xp, logits[:, 0])
+        losses, by_total = self._by_expected_total(bags.total(rates), bags)
+        return losses, (rates * bags.spread(by_total))[:, None]
+
+    def best_shift(self, logits: Array, bags: Bags) -> Array:
+        """Take a step of Fisher scoring in a factor on all rates. For counts it is exact."""
+        totals = bags.total(self.mean(logits[:, 0]))
+        slope = bags.by_weight(totals) @ self._by_expected_total(totals, bags)[1]
+        curvature = bags.by_weight(totals) @ (totals / self.variances(totals, bags))
+        return self.link(np.array([1 - slope / curvature]))
+
+    def _by_expected_total(self, totals: Array, bags: Bags) -> tuple[Array, Array]:
+        """Give each bag's loss, and its derivative by the expected total."""
+        xp, effect, (shift, dispersion) = bags.xp, self.deviation**2, self._without_noise(bags)
+        expected = (totals + shift) / dispersion
         observed = (bags.observed.totals + shift) / dispersion
         best = xp.maximum(observed, shift / dispersion + 1e-30)
         if effect:
@@ -40,7 +55,7 @@ class PoissonTotals(TotalLikelihood):
         else:
             rest = best - expected
         by_total = (1 - observed / expected) / (1 + effect * expected) / dispersion
-        return observed * xp.log(best / expected) - rest, (rates * bags.spread(by_total))[:, None]
+        return observed * xp.log(best / expected) - rest, by_total
 
     def _without_noise(self, bags: Bags) -> tuple[Array, Array]:
         """Give the shift c and the dispersion φ′ at which φ′(M + c) + τ²(M + c)² is the variance.
