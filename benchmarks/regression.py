@@ -17,7 +17,16 @@ from sklearn_llp import BagLikelihoodRegressor, combine_targets, total_targets
 from sklearn_llp.models import BoostedTrees, Linear, Smooth
 
 BAG_SIZE = 32
-FIELDS = ["recency", "history_segment", "mens", "womens", "zip_code", "newbie", "channel", "segment"]
+FIELDS = [
+    "recency",
+    "history_segment",
+    "mens",
+    "womens",
+    "zip_code",
+    "newbie",
+    "channel",
+    "segment",
+]
 
 
 def ridge_on_means(X, ids, values, exposure):
@@ -85,8 +94,12 @@ def spend(folder):
         of_values = predicted if of_values is None else of_values
         best = values[predicted > np.quantile(predicted, 0.8)].mean()
         figures = f"{d2_tweedie_score(values, predicted, power=1):.4f}", f"{best:.2f}"
-        lines.append([name, *figures, f"{gain.mean():.2f}", f"{np.corrcoef(predicted, of_values)[0, 1]:.2f}"])
-    print_table(["Fitted to", "Held-out D²", "Best fifth, $", "E-mail's gain, $", "Correlation"], lines)
+        lines.append(
+            [name, *figures, f"{gain.mean():.2f}", f"{np.corrcoef(predicted, of_values)[0, 1]:.2f}"]
+        )
+    print_table(
+        ["Fitted to", "Held-out D²", "Best fifth, $", "E-mail's gain, $", "Correlation"], lines
+    )
     print(f"Mean spend: {values.mean():.2f}", table.groupby("segment")["spend"].mean(), sep="\n")
 
 

@@ -37,6 +37,7 @@ from sklearn_llp._training.data import Data
 from sklearn_llp._training.overlapping import rows_in_bags
 from sklearn_llp._training.task import Task
 from sklearn_llp.models._base import Model
+from sklearn_llp.models._regressor import WrappedRegressor
 
 FAMILIES: dict[str, type[TotalLikelihood]] = {"gaussian": GaussianTotals, "poisson": PoissonTotals}
 
@@ -315,6 +316,9 @@ class BagLikelihoodRegressor(HasBagEffect, RegressorMixin, BagEstimator):
         bags, _, rows = reader(*supervision, n_rows=X.shape[0])
         refuse_shares_among_features(given, bags, rows)
         return rows_in_cells(X, bags, rows, FAMILIES[self.family]())
+
+    def _foreign_model(self, learnt: Learnt) -> Model:
+        return WrappedRegressor(self.model, learnt.get("_scale"))
 
     def _warn_if_uninformative(self, bags: Bags) -> None:
         warn_if_uninformative(bags)

@@ -102,6 +102,8 @@ def _train_on_posterior(pilot: Pilot, task: Task, verbose: int) -> Trained:
         if not fit.only_by_posterior:  # so the bags may also score the model's own predictions
             order, data = pilot.data.content_order(seed), _weighted_as(fit, data)
             labels = improve_labels(model, data, labels, fit.likelihood, order=order, seed=seed)
+    elif task.likelihood.has_free_parameters:
+        task = task.with_likelihood(pilot.fit.likelihood)
     labelled = InMemoryData(data.X, labels)
     fitted = fit_to_labels(model, labelled, task.likelihood, seed=seed, verbose=verbose)
     return Trained(fitted, task)

@@ -8,10 +8,13 @@ import numpy as np
 from sklearn_llp._arrays import Array, Namespace
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
-from sklearn_llp._objectives.totals import OutcomeScale, TotalLikelihood, noise_of, overall_rate
-
-#: The least rate that a raw output stands for, in standard units.
-_LEAST_RATE = 1e-3
+from sklearn_llp._objectives.totals import (
+    OutcomeScale,
+    TotalLikelihood,
+    noise_of,
+    overall_rate,
+    safe_log,
+)
 
 
 class PoissonTotals(TotalLikelihood):
@@ -29,7 +32,7 @@ class PoissonTotals(TotalLikelihood):
     slopes = rates
 
     def link(self, rates: Array) -> Array:
-        return np.log(np.maximum(rates, _LEAST_RATE))
+        return safe_log(rates)
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         rates = self.rates(bags.xp, logits[:, 0])
@@ -92,7 +95,7 @@ class PoissonTotals(TotalLikelihood):
         if not rate > 0:
             raise ValueError("Every total is zero, but family='poisson' needs some above zero.")
         rate = rate if has_intercept else 1.0
-        return OutcomeScale(math.log(rate), 1.0, 0.0, rate * exposure, exposure)
+        return OutcomeScale(math.log(rate), 1.0, 0.0, rate * exposure, exposure, has_log_link=True)
 
     def usual_dispersion(self, bags: Bags) -> float | None:
         """Give the size of one event, if the totals are counts in any unit."""

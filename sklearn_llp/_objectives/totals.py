@@ -53,6 +53,11 @@ def overall_rate(bags: Bags) -> float:
     return float(bags.by_weight(bags.observed.totals).sum() / bags.total_size)
 
 
+def safe_log(rates: Array) -> Array:
+    """Take the logarithm of standard rates. One of zero or less stands for a slight one."""
+    return np.log(np.maximum(rates, 1e-3))
+
+
 def noise_of(bags: Bags) -> Array:
     return 0 * bags.sizes if bags.observed.noise is None else bags.observed.noise
 
@@ -71,6 +76,7 @@ class OutcomeScale(Stored):
     total_unit: float
     #: The mean exposure of a row, which becomes one.
     exposure: float
+    has_log_link: bool = False
 
     def standardised(self, bags: Bags) -> Bags:
         totals, noise = bags.observed.totals, bags.observed.noise
@@ -84,6 +90,16 @@ class OutcomeScale(Stored):
         return replace(
             bags, observed=observed, sizes=sizes, multiplicity=multiplicity, are_labels=False
         )
+
+    def rates_of(self, standard: Bags) -> Array:
+        """Give each standardised bag's total for one unit of exposure, in its own unit."""
+        means = standard.observed.totals / standard.sizes
+        return self.base_rate + self.total_unit / self.exposure * means
+
+    def raw_of(self, rates: Array) -> Array:
+        """Give the standard raw outputs that stand for some rates in their own unit."""
+        standard = (rates - self.base_rate) * self.exposure / self.total_unit
+        return safe_log(standard) if self.has_log_link else standard
 
     @property
     def dispersion_unit(self) -> float:

@@ -4,22 +4,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn import config_context
-from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.pipeline import Pipeline
+from sklearn.base import is_classifier
 from sklearn.svm import SVC, NuSVC
-from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import has_fit_parameter, validate_data
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._objectives import link
 from sklearn_llp._training.data import Data, take_rows
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.columns import comes_from
-from sklearn_llp._validation.feature_table import read_rows
-from sklearn_llp._validation.frames import columns_of
-from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._base import Fitted
+from sklearn_llp.models._wrapped import Wrapped, last_step
 
 #: Log-odds beyond these are not believed, since a tree gives probabilities of 0 and 1.
 _SUREST = float(np.log(999))
@@ -83,15 +79,14 @@ def _log_odds(proba: Array, surest: float) -> Array:
     return believed + 0.1 * (scores - believed) / (1 + np.abs(scores - believed))
 
 
-class WrappedClassifier(Model):
-    """Trains a clone of `classifier`, with the objective's label weights as `sample_weight`."""
+class WrappedClassifier(Wrapped):
+    """Trains a clone of a classifier, with the objective's label weights as `sample_weight`."""
 
-    _accepts = frozenset()
     _may_memorise = True
 
     def __init__(self, classifier: Any, classes: Array = None) -> None:
         self.check(classifier)
-        self.classifier = classifier
+        self.wrapped = classifier
         self.classes = classes
 
     @classmethod
@@ -102,7 +97,7 @@ class WrappedClassifier(Model):
                 "model must be an instance of a class in sklearn_llp.models, such as Linear(), or "
                 f"a scikit-learn classifier that takes sample_weight; got {classifier!r}."
             )
-        classifier = _last_step(classifier)[1]
+        classifier = last_step(classifier)[1]
         if not has_fit_parameter(classifier, "sample_weight"):
             raise ValueError(
                 f"{type(classifier).__name__}.fit does not take sample_weight, which is how it "
@@ -122,14 +117,10 @@ class WrappedClassifier(Model):
             raise ValueError("model cannot take a precomputed kernel. Give it the kernel itself.")
 
     def _check_loss(self, loss: str) -> None:
-        inner = _last_step(self.classifier)[1]
+        inner = last_step(self.wrapped)[1]
         is_hinge = isinstance(inner, SVC | NuSVC) or getattr(inner, "loss", None) == "hinge"
         if loss != "log" and not (loss == "hinge" and is_hinge):
             raise ValueError(f"{self._name} has its own loss, and would ignore loss={loss!r}.")
-
-    @property
-    def _name(self) -> str:
-        return type(self.classifier).__name__
 
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedClassifier:
         bags = data.bags
@@ -142,7 +133,7 @@ class WrappedClassifier(Model):
             weights = bags.by_weight(soft.sum(axis=1))
             labels = self._labels(soft.argmax(axis=1))
             return FittedClassifier(self._trained(data.X, labels, weights, seed, verbose), _SUREST)
-        if not hasattr(self.classifier, "predict_proba"):
+        if not hasattr(self.wrapped, "predict_proba"):
             raise ValueError(
                 f"{self._name} has no predict_proba, which these targets need. Use a classifier "
                 "that has, or wrap it in CalibratedClassifierCV."
@@ -162,79 +153,12 @@ class WrappedClassifier(Model):
 
     def _labels(self, codes: Array) -> Array:
         """XGBoost takes nothing but 0, 1, ...; other classifiers get the classes themselves."""
-        if comes_from(_last_step(self.classifier)[1], "xgboost"):
+        if comes_from(last_step(self.wrapped)[1], "xgboost"):
             return np.unique(codes, return_inverse=True)[1]
         return self.classes[codes]
-
-    def _trained(self, X: Any, labels: Array, weights: Array, seed: int, verbose: int) -> Any:
-        estimator = clone(self.classifier)
-        unseeded = [
-            name
-            for name, value in estimator.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and value is None
-        ]
-        estimator.set_params(**{name: seed ^ place for place, name in enumerate(unseeded)})
-        with config_context(enable_metadata_routing=False):
-            estimator.fit(X, labels, **{f"{_last_step(estimator)[0]}sample_weight": weights})
-        if verbose:
-            print(f"[{self._name}] fitted to {len(labels)} weighted rows")
-        return estimator
-
-    def _rows_for_pilot(self, X: Any) -> Any:
-        for _, step in self.classifier.steps[:-1] if self._is_pipeline else ():
-            if hasattr(step, "fit"):
-                if _needs_labels(step):
-                    break
-                X = clone(step).fit_transform(X)
-        return read_rows(BaseEstimator(), X, reset=True)
-
-    def _check_X(self, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
-        # A data frame goes through as it is, since the classifier may read its dtypes.
-        is_raw = bool(columns_of(X)) and (
-            comes_from(X, "pandas") or comes_from(X, "polars") or self._is_pipeline
-        )
-        if (
-            self._is_pipeline
-            and not (is_raw or sparse.issparse(X))
-            and isinstance(next(iter(X), None), str)
-        ):
-            return np.asarray(X, dtype=object)  # texts, for a vectoriser
-        return validate_data(
-            estimator,
-            X,
-            reset=reset,
-            skip_check_array=is_raw,
-            accept_sparse="csr",
-            ensure_all_finite=False,
-            dtype=None if self._is_pipeline else "numeric",
-        )
-
-    @property
-    def _is_pipeline(self) -> bool:
-        return isinstance(self.classifier, Pipeline)
-
-    def _update_tags(self, tags: Tags) -> None:
-        own = get_tags(self.classifier).input_tags
-        for name in ("sparse", "allow_nan", "positive_only"):
-            setattr(tags.input_tags, name, getattr(own, name))
-
-
-def _last_step(classifier: Any) -> tuple[str, Any]:
-    """Give the prefix of the parameters of a pipeline's classifier, and that classifier."""
-    if not isinstance(classifier, Pipeline):
-        return "", classifier
-    prefix, inner = _last_step(classifier[-1])
-    return f"{classifier.steps[-1][0]}__{prefix}", inner
 
 
 def _favours_a_class(name: str, value: Any) -> bool:
     if name not in _CLASS_WEIGHTS or value is None:
         return False
     return not (np.isscalar(value) and value == _CLASS_WEIGHTS[name])
-
-
-def _needs_labels(step: Any) -> bool:
-    parts = (
-        each for each in (step, *step.get_params().values()) if isinstance(each, BaseEstimator)
-    )
-    return any(get_tags(each).target_tags.required or hasattr(each, "score_func") for each in parts)

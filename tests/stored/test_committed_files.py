@@ -143,8 +143,8 @@ def test_every_case_of_the_present_format_is_committed():
 
 
 def test_every_concrete_stored_class_is_in_some_file():
-    # `WrappedClassifier` is made anew for each call.
-    names = {"WrappedClassifier"}
+    # These are made anew for each call.
+    names = {"WrappedClassifier", "WrappedRegressor"}
     for path in FILES:
         if path.suffix in (".pkl", ".xz"):
             names |= {
