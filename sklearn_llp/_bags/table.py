@@ -136,6 +136,11 @@ class Bags:
         return len(self.index)
 
     @property
+    def ids_or_none(self) -> Array:
+        """The ids, with None for each bag if there are none."""
+        return np.full(self.n_bags, None) if self.ids is None else self.ids
+
+    @property
     def multiplicities(self) -> Array:
         """The multiplicity, with ones for None."""
         return self.by_multiplicity(np.ones(self.n_rows))

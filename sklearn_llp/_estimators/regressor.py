@@ -30,7 +30,7 @@ from sklearn_llp._statistics.bag_rates import BagRates, r2_of_means
 from sklearn_llp._statistics.fit_warnings import warn_if_uninformative
 from sklearn_llp._statistics.leaked_shares import refuse_shares_among_features
 from sklearn_llp._targets.entries import exposures_of
-from sklearn_llp._targets.supervision import Supervision, require_one_report
+from sklearn_llp._targets.supervision import Supervision
 from sklearn_llp._targets.totals import read_totals
 from sklearn_llp._training.crossed import rows_in_cells
 from sklearn_llp._training.data import Data
@@ -230,7 +230,6 @@ class BagLikelihoodRegressor(HasBagEffect, RegressorMixin, BagEstimator):
         exposure = exposures_of(y if bag_ids is None else bag_ids)
         return rates[:, 0] * (1 if exposure is None else exposure)
 
-    @_dask.dispatch
     def bag_rates(
         self,
         X: Any,
@@ -254,12 +253,11 @@ class BagLikelihoodRegressor(HasBagEffect, RegressorMixin, BagEstimator):
         BagRates
             It has ``bag_ids``, ``observed``, ``predicted``, ``shrunk`` and ``to_frame()``.
         """
-        raw = self._logits(X)
-        bags, rows = self._bags_of(len(raw), y, means, bag_ids, sample_weight)
-        require_one_report(bags, "bag_rates")
-        return BagRates.of(self._likelihood(bags), raw[rows], bags)
+        data = self._raw_in_bags(X, y, means, bag_ids, sample_weight)
+        likelihood = self._likelihood(data.bags)
+        likelihood.check(data.bags)
+        return BagRates.of(likelihood, data)
 
-    @_dask.dispatch
     def score(
         self,
         X: Any,
@@ -284,9 +282,8 @@ class BagLikelihoodRegressor(HasBagEffect, RegressorMixin, BagEstimator):
         float
             At most one. Higher is better.
         """
-        rates = self.predict(X)
-        bags, _, rows = read_totals(y, means, bag_ids, sample_weight, n_rows=len(rates))
-        return r2_of_means(bags.total(rates if rows is None else rates[rows]), bags)
+        data = self._raw_in_bags(X, y, means, bag_ids, sample_weight)
+        return r2_of_means(data.for_each_bag(self._likelihood(data.bags).moments)[:, 0], data.bags)
 
     @property
     def coef_(self) -> Array:
@@ -316,6 +313,13 @@ class BagLikelihoodRegressor(HasBagEffect, RegressorMixin, BagEstimator):
         bags, _, rows = reader(*supervision, n_rows=X.shape[0])
         refuse_shares_among_features(given, bags, rows)
         return rows_in_cells(X, bags, rows, FAMILIES[self.family]())
+
+    @_dask.dispatch
+    def _raw_in_bags(self, X: Any, *supervision: Any) -> Data:
+        """Give the fitted function's raw outputs beside the bags, in their own units."""
+        raw = self._logits(X)
+        bags, _, rows = read_totals(*supervision, n_rows=len(raw))
+        return rows_in_bags(raw, bags, rows)[0]
 
     def _foreign_model(self, learnt: Learnt) -> Model:
         return WrappedRegressor(self.model, learnt.get("_scale"))

@@ -18,8 +18,8 @@ class GaussianTotals(TotalLikelihood):
     def rates(self, xp: Namespace, raw: Array) -> Array:
         return 1.0 * raw
 
-    def slopes(self, xp: Namespace, raw: Array) -> Array:
-        return xp.ones_like(raw)
+    def slopes_at(self, rates: Array) -> Array:
+        return 0 * rates + 1
 
     def link(self, rates: Array) -> Array:
         return rates

@@ -29,7 +29,8 @@ class PoissonTotals(TotalLikelihood):
     def rates(self, xp: Namespace, raw: Array) -> Array:
         return xp.exp(link.bounded(xp, raw))
 
-    slopes = rates
+    def slopes_at(self, rates: Array) -> Array:
+        return rates
 
     def link(self, rates: Array) -> Array:
         return safe_log(rates)
@@ -80,7 +81,7 @@ class PoissonTotals(TotalLikelihood):
         is_negative = (bags.observed.totals < 0) & (noise_of(bags) == 0)
         if is_negative.any():
             bag = is_negative.argmax()
-            name = None if bags.ids is None else bags.ids[bag : bag + 1].tolist()[0]
+            name = bags.ids_or_none[bag : bag + 1].tolist()[0]
             where = "a row's value" if name is None else f"bag {name!r}, less any known values,"
             raise ValueError(
                 f"family='poisson' takes no negative totals or values, but {where} is "

@@ -126,8 +126,8 @@ class TotalLikelihood(Likelihood):
         """Apply the inverse link."""
 
     @abstractmethod
-    def slopes(self, xp: Namespace, raw: Array) -> Array:
-        """Give the derivative of `rates`."""
+    def slopes_at(self, rates: Array) -> Array:
+        """Give the inverse link's derivative at some rates. It is also the variance function."""
 
     @abstractmethod
     def link(self, rates: Array) -> Array:
@@ -172,14 +172,21 @@ class TotalLikelihood(Likelihood):
     def start_from_sums(self, sums: Array, size: float) -> Array:
         return self.link(np.atleast_1d(sums / size))
 
+    def slopes(self, xp: Namespace, raw: Array) -> Array:
+        return self.slopes_at(self.rates(xp, raw))
+
     def variances(self, slopes: Array, bags: Bags) -> Array:
         """Give each total's variance, from the sums of its rows' `slopes`, (B,)."""
-        return slopes * (self.dispersion + self.deviation**2 * slopes) + noise_of(bags)
+        return self.noiseless_variances(slopes) + noise_of(bags)
+
+    def noiseless_variances(self, slopes: Array) -> Array:
+        return slopes * (self.dispersion + self.deviation**2 * slopes)
 
     def moments(self, raw: Array, bags: Bags) -> Array:
         """Give each bag's expected total, M, and its slope, U, as two columns."""
-        parts = self.rates(NumPy, raw[:, 0]), self.slopes(NumPy, raw[:, 0])
-        return NumPy.columns([bags.total(each) for each in parts])
+        totals = bags.total(self.mean(raw[:, 0]))
+        # A slope is linear in its rate, so a bag's mean slope is that at its mean rate.
+        return NumPy.columns([totals, bags.sizes * self.slopes_at(totals / bags.sizes)])
 
     def sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         slopes = self.slopes(bags.xp, logits)

@@ -11,6 +11,7 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.totals import TotalLikelihood
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
+from sklearn_llp._training.data import Data
 
 _COLUMNS = ("size", "observed", "predicted", "shrunk", "standard_error")
 
@@ -23,6 +24,7 @@ class BagRates(Stored, PrintsAsTables):
     ----------
     bag_ids : ndarray of shape (n_bags,)
         The bags' ids. A row whose value is known is a bag of its own, with the id None.
+        For combined targets, an id is the report's number and the bag's own id.
     size : ndarray of shape (n_bags,)
         Each bag's number of rows, or its exposure.
     observed, predicted : ndarray of shape (n_bags,)
@@ -41,19 +43,20 @@ class BagRates(Stored, PrintsAsTables):
     standard_error: Array
 
     @classmethod
-    def of(cls, likelihood: TotalLikelihood, raw: Array, bags: Bags) -> Self:
+    def of(cls, likelihood: TotalLikelihood, raw: Data) -> Self:
         """Give the best linear predictor, as in Fay and Herriot (1979).
 
         For counts it is the posterior mean under a gamma factor (Clayton and Kaldor 1987).
         """
-        (expected, slopes), sizes = likelihood.moments(raw, bags).T, bags.sizes
+        bags, sizes = raw.bags, raw.bags.sizes
+        expected, slopes = raw.for_each_bag(likelihood.moments).T
         of_effect = (likelihood.deviation * slopes) ** 2
         trust = of_effect / likelihood.variances(slopes, bags)
         shrunk = likelihood.within_range(expected + trust * (bags.observed.totals - expected))
         # A gamma factor's posterior variance is in proportion to its mean.
-        growth = 1.0 if likelihood.reads_only_means else shrunk / expected
+        growth = sizes * likelihood.slopes_at(shrunk / sizes) / slopes
         error = np.sqrt(of_effect * (1 - trust) * growth)
-        ids = np.full(bags.n_bags, None) if bags.ids is None else bags.ids
+        ids = bags.ids_or_none
         return cls(
             ids, sizes, *(x / sizes for x in (bags.observed.totals, expected, shrunk, error))
         )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import is_regressor
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
@@ -84,7 +85,8 @@ class PredictionsDisplay(Display):
         Parameters
         ----------
         estimator : estimator
-            Any fitted classifier or pipeline with ``predict_proba``.
+            Any fitted classifier or pipeline with ``predict_proba``. :class:`ProportionDisplay`
+            also takes a :class:`~sklearn_llp.BagLikelihoodRegressor`, and shows the bags' means.
         X : array-like or sparse matrix of shape (n_rows, n_features)
             The rows.
         y : array-like of shape (n_rows,)
@@ -99,6 +101,11 @@ class PredictionsDisplay(Display):
         display
             The display, already drawn.
         """
+        if is_regressor(estimator):
+            name = type(estimator).__name__ if name is None else name
+            confidence = kwargs.pop("confidence", 0.95)
+            check_number("confidence", confidence, above=0, below=1)
+            return cls._of_regressor(estimator, X, y, confidence, name).plot(**kwargs)
         proba = estimator.predict_proba(X)
         if "classes" not in kwargs:
             proba, kwargs["classes"] = in_stated_order(estimator, y, proba)
@@ -146,6 +153,10 @@ class PredictionsDisplay(Display):
         check_number("confidence", confidence, above=0, below=1)
         shown = read_shown(y, proba, pos_label, noise_rates, classes, sample_weight)
         return cls._measure(shown, confidence, name, assume_random_bags).plot(ax, **kwargs)
+
+    @classmethod
+    def _of_regressor(cls, regressor: Any, X: Any, y: Any, confidence: float, name: str) -> Self:
+        raise ValueError(f"{cls.__name__} is for classifiers. ProportionDisplay takes a regressor.")
 
     @classmethod
     def _measure(

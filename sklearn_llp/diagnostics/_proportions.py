@@ -8,7 +8,9 @@ from scipy import special
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._objectives.count_noise import count_variance
+from sklearn_llp._objectives.totals import noise_of
 from sklearn_llp.diagnostics._plotting import PredictionsDisplay, Shown, draw_diagonal
+from sklearn_llp.diagnostics._totals import read_fitted_totals
 from sklearn_llp.metrics._count_metrics import effect_of
 
 
@@ -34,7 +36,7 @@ class ProportionDisplay(PredictionsDisplay):
     confidence : float, default=0.95
         The band's level.
     pos_label : class, default=1
-        The class shown.
+        The class shown, or None for the means of a regressor's outcome.
     name : str, default=None
         The model's name.
 
@@ -79,9 +81,24 @@ class ProportionDisplay(PredictionsDisplay):
             *self.band, color=colour, alpha=0.15, linewidth=0, zorder=0, label=label
         )
         draw_diagonal(ax, "Perfectly predicted")
-        ax.set_xlabel(f"Predicted share of class {self.pos_label}")
-        ax.set_ylabel(f"Observed share of class {self.pos_label}")
+        what = "mean" if self.pos_label is None else f"share of class {self.pos_label}"
+        ax.set(xlabel=f"Predicted {what}", ylabel=f"Observed {what}")
         ax.legend(loc="upper left", fontsize="small")
+
+    @classmethod
+    def _of_regressor(cls, regressor: Any, X: Any, y: Any, confidence: float, name: str) -> Self:
+        likelihood, raw = read_fitted_totals(regressor, X, y)
+        sizes, totals = raw.bags.sizes, raw.bags.observed.totals
+        expected, slopes = raw.for_each_bag(likelihood.moments).T
+        factor, predicted = special.ndtri((1 + confidence) / 2), expected / sizes
+        is_outside = (totals - expected) ** 2 > factor**2 * likelihood.variances(slopes, raw.bags)
+
+        grid, typical = np.linspace(predicted.min(), predicted.max(), 100), np.median(sizes)
+        of_typical = likelihood.noiseless_variances(typical * likelihood.slopes_at(grid))
+        margin = factor * np.sqrt(of_typical + np.median(noise_of(raw.bags))) / typical
+        band = np.stack([grid, grid - margin, grid + margin])
+        band = likelihood.within_range(band) if raw.bags.observed.noise is None else band
+        return cls(predicted, totals / sizes, sizes, is_outside, band, confidence, None, name)
 
     @classmethod
     def _measure(

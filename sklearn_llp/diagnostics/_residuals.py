@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._nested import final_step
@@ -14,6 +15,7 @@ from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.counts import bag_targets
 from sklearn_llp._training.effect_size import allowing_for_effect, residuals_of
+from sklearn_llp.diagnostics._totals import read_fitted_totals
 from sklearn_llp.metrics._positive_class import stated_order
 from sklearn_llp.metrics._predictions import read_logits
 
@@ -49,14 +51,14 @@ class BagResiduals(Stored, PrintsAsTables):
 
 
 def bag_residuals(estimator: Any, X: Any, y: Any, proportions: Any = None) -> BagResiduals:
-    """Measure how far each bag's count is from a fitted classifier's prediction.
+    """Measure how far each bag's count or total is from a fitted estimator's prediction.
 
     Under a right model the distances have a deviation of about one. One beyond five suggests a
     typing error, or a bag unlike the rest.
 
     Parameters
     ----------
-    estimator : fitted classifier or Pipeline
+    estimator : fitted classifier, BagLikelihoodRegressor or Pipeline
         Its own ``bag_effect_`` and ``noise_matrix_`` are allowed for. Without the first, the
         effect is estimated from these bags.
     X : array-like or sparse matrix of shape (n_rows, n_features)
@@ -64,7 +66,7 @@ def bag_residuals(estimator: Any, X: Any, y: Any, proportions: Any = None) -> Ba
     y : array-like of shape (n_rows,)
         Any targets, or bag ids beside `proportions`.
     proportions : array-like, dict, Series or DataFrame, default=None
-        As in an estimator's ``fit``.
+        As in an estimator's ``fit``. For a regressor, the means.
 
     Returns
     -------
@@ -85,6 +87,10 @@ def bag_residuals(estimator: Any, X: Any, y: Any, proportions: Any = None) -> Ba
     >>> int(residuals.bag_ids[residuals.z.argmax()])
     7
     """
+    if is_regressor(estimator):
+        family, raw = read_fitted_totals(estimator, X, y, proportions)
+        z = residuals_of(family, raw).z[:, 0]
+        return BagResiduals(raw.bags.ids_or_none, z, family.bag_effect)
     y = y if proportions is None else bag_targets(y, proportions)
     order, classes = stated_order(estimator, y), np.asarray(estimator.classes_)
     logits = read_logits(y, estimator.predict_proba(X)[:, order], classes=classes[order])
@@ -94,5 +100,5 @@ def bag_residuals(estimator: Any, X: Any, y: Any, proportions: Any = None) -> Ba
     effect = getattr(inner, "bag_effect_", None)
     effect = allowing_for_effect(likelihood, logits) if effect is None else effect
     z = residuals_of(with_effect(likelihood, effect), logits).z
-    ids = np.full(bags.n_bags, None) if bags.ids is None else bags.ids
-    return BagResiduals(ids, z[:, 0] if bags.n_classes == 2 else z[:, np.argsort(order)], effect)
+    z = z[:, 0] if bags.n_classes == 2 else z[:, np.argsort(order)]
+    return BagResiduals(bags.ids_or_none, z, effect)

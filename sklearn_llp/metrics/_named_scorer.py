@@ -18,6 +18,7 @@ from sklearn_llp.exceptions import UninformativeBagsWarning
 from sklearn_llp.metrics._count_metrics import OF_LIKELIHOOD, count_metrics
 from sklearn_llp.metrics._estimate import departure_from_random, expected_means
 from sklearn_llp.metrics._likelihood import bag_log_loss
+from sklearn_llp.metrics._of_means import SCORES_OF_MEANS, MeansScorer
 from sklearn_llp.metrics._positive_class import in_stated_order, positive_last
 from sklearn_llp.metrics._predictions import read_predictions
 from sklearn_llp.metrics._row_metrics import row_metrics
@@ -39,7 +40,7 @@ _METRIC_OF |= {"roc_auc_ovr": "roc_auc"}
 
 def bag_scorer(
     name: str, *, noise_rates: Any = None, assume_random_bags: bool = False
-) -> "_NamedScorer":
+) -> "_NamedScorer | MeansScorer":
     """Make a scorer that estimates a metric from bags, for scikit-learn's own tools.
 
     Parameters
@@ -72,7 +73,11 @@ def bag_scorer(
     >>> bool(cross_val_score(classifier, X, y, cv=BagKFold(), scoring=scorer).mean() > 0.95)
     True
     """
-    check_choice("The metric's name", name, _METRIC_OF)
+    check_choice("The metric's name", name, [*_METRIC_OF, *SCORES_OF_MEANS])
+    if name in SCORES_OF_MEANS:
+        if noise_rates is not None or assume_random_bags:
+            raise ValueError(f"{name!r} scores the bags' means, and takes no other arguments.")
+        return MeansScorer(name)
     if noise_rates is not None:
         check_rates(noise_rates)
     check_flag("assume_random_bags", assume_random_bags)

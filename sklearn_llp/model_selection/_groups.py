@@ -32,6 +32,8 @@ def bag_numbers(y: Any, groups: Any = None) -> tuple[np.ndarray, np.ndarray]:
             index = bags
         else:
             _check_nested(bags, index)
+    elif groups is None and _are_values(y):
+        index, weights = np.arange(len(y)), None
     elif groups is None:
         try:
             classes, codes = read_labels(y)
@@ -48,6 +50,13 @@ def bag_numbers(y: Any, groups: Any = None) -> tuple[np.ndarray, np.ndarray]:
             )
         index, weights = np.arange(len(codes)), None
     return index, np.bincount(index, weights)
+
+
+def _are_values(y: Any) -> bool:
+    """Tell a regressor's plain values from ids, and from means that a bag's rows repeat."""
+    values = np.asarray(y)
+    is_fractional = values.dtype.kind == "f" and values.ndim == 1 and (values % 1 > 0).any()
+    return bool(is_fractional and 2 * len(np.unique(values)) > len(values))
 
 
 def count_bags(y: Any, sample_weight: Any) -> float:

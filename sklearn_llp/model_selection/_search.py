@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, Self
 
 from sklearn import get_config
+from sklearn.base import is_regressor
 from sklearn.model_selection import (
     GridSearchCV,
     ParameterGrid,
@@ -18,6 +19,7 @@ from sklearn_llp._storage import Stored
 from sklearn_llp._targets.counts import bag_targets
 from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp._targets.supervision import check_arguments, refuse_extras
+from sklearn_llp._targets.totals import check_total_arguments, total_targets
 from sklearn_llp._warn import silencing
 from sklearn_llp.exceptions import NoiseRatesWarning
 from sklearn_llp.model_selection._search_scoring import SearchScoring, stand_in
@@ -44,7 +46,8 @@ class _BagSearch(Stored):
         X : array-like or sparse matrix of shape (n_rows, n_features)
             The rows.
         y, proportions, bag_ids
-            As in an estimator's ``fit``: bag ids and proportions, any targets, or labels.
+            As in an estimator's ``fit``: bag ids and proportions, any targets, or labels. A
+            regressor's means take the place of the proportions.
         **params : dict
             As in scikit-learn's search, such as ``groups``. Beside proportions,
             ``sample_weight`` is the rows' multiplicity.
@@ -54,7 +57,7 @@ class _BagSearch(Stored):
         self
             The fitted search. After an error, it is as it was before.
         """
-        y = _as_targets(y, proportions, bag_ids, params)
+        y = _as_targets(self.estimator, y, proportions, bag_ids, params)
         keeps_groups = is_bag_targets(y) or params.get("groups") is not None
         context = self.estimator, list(self._candidates()), X, y, params.get("sample_weight")
         search = self._copy_with(SearchScoring(*context).resolve(self.scoring), keeps_groups)
@@ -79,7 +82,7 @@ class _BagSearch(Stored):
             Higher is better. By default it is a log-likelihood. For the accuracy, call
             ``best_estimator_.score``.
         """
-        y = _as_targets(y, proportions, bag_ids, params)
+        y = _as_targets(self.estimator, y, proportions, bag_ids, params)
         if "sample_weight" not in params or get_config()["enable_metadata_routing"]:
             return super().score(X, y, **params)  # type: ignore[misc]
         # Without routing, scikit-learn passes the weights to the scorer only in `fit`.
@@ -118,10 +121,18 @@ class _BagSearch(Stored):
         raise NotImplementedError
 
 
-def _as_targets(y: Any, proportions: Any, bag_ids: Any, params: dict[str, Any]) -> Any:
-    """Pack a direct call, taking its weights out of `params`."""
-    check_arguments(y, proportions, bag_ids)
+def _as_targets(
+    estimator: Any, y: Any, proportions: Any, bag_ids: Any, params: dict[str, Any]
+) -> Any:
+    """Pack a direct call, taking its weights, and any `means`, out of `params`."""
     given = y if bag_ids is None else bag_ids
+    if is_regressor(estimator):
+        means = params.pop("means", None) if proportions is None else proportions
+        check_total_arguments(y, means, bag_ids, params.get("sample_weight"))
+        if means is None:
+            return given
+        return total_targets(given, means=means, multiplicity=params.pop("sample_weight", None))
+    check_arguments(y, proportions, bag_ids)
     if is_bag_targets(given):
         refuse_extras(proportions, params.get("sample_weight"))
     elif proportions is not None:
@@ -144,7 +155,8 @@ class BagGridSearchCV(_BagSearch, GridSearchCV):
     scoring : str, callable, list or dict, default=None
         A name such as "accuracy", "roc_auc" or "f1" means its estimate from the bags, as in
         :func:`~sklearn_llp.metrics.bag_scorer`, and for noisy labels that of the true classes.
-        None is the held-out likelihood. Where noise rates are searched, each distinct rate must
+        None is the held-out likelihood, or a regressor's ``score``.
+        Where noise rates are searched, each distinct rate must
         gain 2 in log-likelihood over all the data. Where ``alpha`` of ``NoisyLabelClassifier`` is
         set, None is the accuracy, under rates that are estimated once.
     n_jobs, refit

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from sklearn_llp._estimators.noisy_label import NoisyLabelClassifier
@@ -21,6 +21,7 @@ from sklearn_llp.metrics import (
     noisy_accuracy_scorer,
     noisy_likelihood_scorer,
 )
+from sklearn_llp.metrics._of_means import MeansScorer
 from sklearn_llp.metrics._scorer import AsksForWeights
 from sklearn_llp.model_selection._groups import count_bags
 
@@ -87,7 +88,7 @@ class SearchScoring:
             return bag_scorer(scoring, noise_rates=self._common_rates)
         is_stock = not is_bag_targets(self.y) and scoring in get_scorer_names()
         if not is_stock:
-            return bag_scorer(scoring)
+            return MeansScorer(scoring) if is_regressor(self.estimator) else bag_scorer(scoring)
         if get_config()["enable_metadata_routing"]:
             return get_scorer(scoring).set_score_request(sample_weight=True)
         return scoring
