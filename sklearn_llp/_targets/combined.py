@@ -22,14 +22,16 @@ def combine_targets(*targets: Any) -> np.ndarray:
     Parameters
     ----------
     *targets : array-like of shape (n_rows,)
-        Results of :func:`bag_targets` or :func:`pool_targets`, for the same rows in the same order
-        and with the same multiplicity. For a row that a report does not cover, put None or NaN in
+        Results of :func:`bag_targets` or :func:`pool_targets`, or else of :func:`total_targets`,
+        for the same rows in the same order and with the same multiplicity and exposure.
+        For a row that a report does not cover, put None or NaN in
         its targets. Messages number the reports from 0.
 
     Returns
     -------
     y : ndarray of shape (n_rows,)
-        Targets for :class:`BagLikelihoodClassifier` or :class:`PropMatchClassifier`.
+        Targets for :class:`BagLikelihoodClassifier`, :class:`PropMatchClassifier` or
+        :class:`BagLikelihoodRegressor`.
 
     Raises
     ------
@@ -60,7 +62,8 @@ def combine_targets(*targets: Any) -> np.ndarray:
         if (differs := (copies[positions] >= 0) & ~np.isclose(copies[positions], own)).any():
             raise ValueError(
                 f"Report {number} gives row {positions[differs.argmax()]} another multiplicity "
-                "than an earlier report does. Pass the same multiplicity to each."
+                "than an earlier report does. Pass the same multiplicity, and any exposure, "
+                "to each."
             )
         copies[positions] = own
         if rows.report.observed.gives_totals:
@@ -104,8 +107,9 @@ def _read_with_gaps(targets: Any, number: int, n_rows: int) -> tuple[ReportRows,
     is_covered = np.fromiter(map(Bag.__instancecheck__, column), bool, n_rows)
     if not is_covered.any() or (not is_covered.all() and _has_values(column[~is_covered], name)):
         raise ValueError(
-            f"{name} must come from bag_targets or pool_targets, with None or NaN for any rows "
-            "that it does not cover. For known labels, use bag_targets(..., labels=...)."
+            f"{name} must come from bag_targets, pool_targets or total_targets, with None or NaN "
+            "for any rows that it does not cover. For known labels, use "
+            "bag_targets(..., labels=...)."
         )
     positions = np.flatnonzero(is_covered)
     rows = read_targets(column[positions], name)

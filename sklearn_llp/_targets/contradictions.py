@@ -17,6 +17,8 @@ _ROUNDING = 0.005
 
 def check_agreement(combined: CombinedReports, numbers: Array) -> None:
     """Refuse a pair of which one has more of a class, somewhere, than the other leaves room for."""
+    if combined.report.observed.gives_totals:
+        return _check_grand_totals(combined, numbers)
     report, (is_exact, observed) = combined.report, counted_part(combined.report.observed)
     if observed is None:
         return
@@ -39,6 +41,23 @@ def check_agreement(combined: CombinedReports, numbers: Array) -> None:
                     bag = combined.bags[numbers == first[0]][:, first[1] == found[0] + 1].max()
                     raise ValueError(_message(combined, first[0], second[0], bag, *found[1:]))
         earlier.append(here)
+
+
+def _check_grand_totals(combined: CombinedReports, numbers: Array) -> None:
+    """Refuse exact reports that cover every row, and whose totals add up to different sums."""
+    observed, earlier = combined.report.observed, None
+    for number, bags in zip(numbers, combined.bags, strict=True):
+        own = np.flatnonzero(np.bincount(bags + 1)[1:])
+        if bags.min() < 0 or observed.noise[own].any():
+            continue
+        total, slack = observed.totals[own].sum(), _ROUNDING * np.abs(observed.totals[own]).sum()
+        if earlier is not None and abs(total - earlier[1]) > slack + earlier[2]:
+            raise ValueError(
+                f"Reports {earlier[0]} and {number} contradict each other: their totals add up to "
+                f"{earlier[1]:.6g} and {total:.6g}. Check that they are of the same rows, time and "
+                "unit, and that no means were given as totals. If they are rounded, pass noise."
+            )
+        earlier = number, total, slack
 
 
 def _excess(least: Array, most: Array, overlaps: Array) -> tuple[int, int, int, float] | None:

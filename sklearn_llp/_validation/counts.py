@@ -3,6 +3,7 @@
 import numpy as np
 
 from sklearn_llp._validation.ids import Grouping
+from sklearn_llp._validation.labels import USE_REGRESSOR
 
 # Shares may have been stored in single precision.
 SHARE_ERROR = 2e-7
@@ -58,7 +59,7 @@ def _check_range(shares: np.ndarray, grouping: Grouping) -> None:
         )
         raise ValueError(
             f"proportions must be between 0 and 1, but {words} has "
-            f"{shares[bag][outside[bag]][0]:g}. {fix}"
+            f"{shares[bag][outside[bag]][0]:g}. {fix} {USE_REGRESSOR}"
         )
 
 
@@ -113,7 +114,7 @@ def complete_counts(
         raise ValueError(
             f"A count must be between 0 and the bag's size, but {words} has a count of "
             f"{table[bag][outside[bag]][0]:g} and a size of {sizes[bag]:g}. Check that all of "
-            f"the bag's rows are present. {fix}"
+            f"the bag's rows are present. {fix} {USE_REGRESSOR}"
         )
     exact = deviation == 0
     if is_whole:
@@ -123,7 +124,7 @@ def complete_counts(
             raise ValueError(
                 f"counts must be whole numbers, but {words} has "
                 f"{table[bag][fractional[bag]][0]:g}. Pass shares as proportions, also if the "
-                f"counts were worked out from rounded shares. {_MENTION_NOISE}"
+                f"counts were worked out from rounded shares. {_MENTION_NOISE} {USE_REGRESSOR}"
             )
         table = np.where(exact[:, None], np.rint(table), table)
     table = np.where(exact[:, None], table.clip(0, sizes[:, None]), table)

@@ -19,6 +19,7 @@ USE_TARGETS = (
     "scikit-learn's own tools or a metric, pass y = bag_targets(bag_ids, proportions), with "
     f"cv=BagKFold(). {USE_SEARCHES}"
 )
+USE_REGRESSOR = "For means or sums of a number, use BagLikelihoodRegressor and total_targets."
 # A table of counts with this many entries takes 8 GiB.
 _MAX_TABLE = 2**30
 
@@ -46,7 +47,7 @@ def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if classes.dtype.kind == "f" and (np.isinf(classes) | (classes != classes.round())).any():
         raise ValueError(
             "Unknown label type: continuous. y must hold classes or bag ids. Proportions go after "
-            "the bag ids, as in fit(X, bag_ids, proportions)."
+            f"the bag ids, as in fit(X, bag_ids, proportions). {USE_REGRESSOR}"
         )
     if classes.dtype.kind not in "biufU":
         raise ValueError(

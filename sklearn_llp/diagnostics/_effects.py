@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
+from sklearn.base import is_regressor
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._nested import step_with
@@ -38,6 +39,8 @@ class EffectsDisplay(Display):
         The level of the bands.
     name : str, default=None
         The title.
+    scale : str, default="logit"
+        What the effects add to. For a regressor it is the outcome, or the log rate.
 
     Attributes
     ----------
@@ -52,6 +55,7 @@ class EffectsDisplay(Display):
     output: int = 0
     confidence: float = 0.95
     name: str | None = None
+    scale: str = "logit"
 
     @classmethod
     def from_estimator(
@@ -87,18 +91,24 @@ class EffectsDisplay(Display):
         """
         check_number("confidence", confidence, above=0, below=1)
         estimator = step_with(estimator, "effects_", "Fit it with model=Smooth().")
-        effects, classes = estimator.effects_, estimator.classes_
+        effects = estimator.effects_
         if columns is None:
             columns = sorted(effects, key=lambda each: -effects[each].spread)[:_DEFAULT_COLUMNS]
         columns = [columns] if isinstance(columns, str | int) else columns
         if unknown := [each for each in columns if each not in effects]:
             known = show_some(np.array(list(effects), object), limit=20) if effects else "none"
             raise ValueError(f"Column {show(unknown[0])} has no curve. Those that do: {known}.")
+        shown = {each: effects[each] for each in columns}
+        if is_regressor(estimator):
+            if pos_label is not None:
+                raise ValueError("pos_label names a class, and a regressor has none. Leave it out.")
+            scale = "log rate" if estimator._scale.has_log_link else "outcome"
+            return cls(shown, estimator.term_shares_, 0, confidence, name, scale).plot(ax, **kwargs)
+        classes = estimator.classes_
         if pos_label is None and len(classes) == 2:
             pos_label = classes[stated_order(estimator, None)[1]]
         # Wide rows have no curves, and so no class to choose.
         output = class_column(classes, pos_label) if columns or pos_label is not None else 0
-        shown = {each: effects[each] for each in columns}
         if len(classes) == 2:
             shown = shown if output else {key: each.negated() for key, each in shown.items()}
             output = 0
@@ -127,7 +137,7 @@ class EffectsDisplay(Display):
             _draw_column(panel, each.values, each.effect[:, self.output], reach, look)
             panel.set_xlabel(column if isinstance(column, str) else f"Column {column}")
             if number == 0 or (number + 1) % _PANELS_ACROSS == 0:
-                panel.set_ylabel("Effect on the logit")
+                panel.set_ylabel(f"Effect on the {self.scale}")
             if number:
                 panel.sharey(panels[0])
         for panel in panels:

@@ -49,7 +49,9 @@ def bag_scorer(
         Any number that :func:`estimate_metrics` gives, such as "accuracy", "roc_auc" or "f1", or
         one of "neg_log_loss", "neg_brier_score", "precision_macro", "recall_macro", "f1_macro"
         and "roc_auc_ovr". On bags that do not look random, or that give no counts, a metric of
-        rows is its expected value given what was observed.
+        rows is its expected value given what was observed. For a regressor, "r2",
+        "neg_mean_squared_error", "neg_root_mean_squared_error" and "neg_mean_poisson_deviance"
+        score the bags' means, weighted by their sizes.
     noise_rates, assume_random_bags
         As in :func:`estimate_metrics`.
 
