@@ -10,12 +10,15 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._dask.blocks import Prepare
 from sklearn_llp._dask.data import DaskData
 from sklearn_llp._dask.partitions import as_partitioned, in_whole_rows, meta, shuffles
 from sklearn_llp._dask.reading import read_rows
+from sklearn_llp._dask.totals import read_rows_with_totals
 from sklearn_llp._glm.solver import SOLVER_COPIES
 from sklearn_llp._memory import check_coefficients
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
+from sklearn_llp._targets import totals
 from sklearn_llp.models._base import Model
 
 
@@ -23,6 +26,27 @@ def read(
     estimator: Any, X: Any, *supervision: Any, reset: bool, **_: Any
 ) -> tuple[DaskData, Array]:
     """Check the input and record its features. Give blocks of whole bags, and the classes."""
+    X, prepare = _for_training(estimator, X, reset=reset)
+    rows, classes = read_rows(X, *supervision, prepare=prepare)
+    check_coefficients(X.shape[1], rows.bags.n_classes, SOLVER_COPIES)
+    return rows, classes
+
+
+def read_totals(estimator: Any, X: Any, *supervision: Any, reset: bool, reader: Any) -> DaskData:
+    """Do the same for a regressor."""
+    X, prepare = _for_training(estimator, X, reset=reset)
+    return read_rows_with_totals(X, *supervision, prepare=prepare, reader=reader)
+
+
+def raw_in_bags(estimator: Any, X: Any, *supervision: Any) -> DaskData:
+    """Give a regressor's raw outputs in blocks of whole bags. The features are not shuffled."""
+    check_is_fitted(estimator)
+    X, reader = _check_columns(estimator, X, reset=False), totals.read_totals
+    return read_rows_with_totals(X, *supervision, prepare=estimator._logits, reader=reader)
+
+
+def _for_training(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, Prepare]:
+    """Check the model and the columns. Give X, and what checks each of its partitions."""
     model = estimator._model({})
     if "dask" not in model._accepts:
         raise ValueError(
@@ -33,9 +57,7 @@ def read(
     X = _check_columns(estimator, X, reset=reset)
     prepare = partial(Model._check_X, model, estimator, reset=False)
     check_coefficients(X.shape[1], 2, SOLVER_COPIES)  # before any reading, which tells the classes
-    rows, classes = read_rows(X, *supervision, prepare=prepare)
-    check_coefficients(X.shape[1], rows.bags.n_classes, SOLVER_COPIES)
-    return rows, classes
+    return X, prepare
 
 
 def _predict_lazily(estimator: Any, X: Any, method: str) -> Any:
@@ -86,9 +108,10 @@ class _Prediction:
 
     def __init__(self, estimator: Any, method: str) -> None:
         self._estimator, self.__name__, self._token = copy.copy(estimator), method, uuid.uuid4().hex
-        n_classes = len(estimator.classes_)
+        classes = getattr(estimator, "classes_", np.empty(0))  # a regressor predicts floats
+        n_classes = len(classes)
         self.empty = {
-            "predict": estimator.classes_[:0],
+            "predict": classes[:0],
             "predict_proba": np.empty((0, n_classes)),
             "decision_function": np.empty(0 if n_classes == 2 else (0, n_classes)),
         }[method]

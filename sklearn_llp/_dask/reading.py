@@ -141,16 +141,24 @@ def _from_memory(
     given = (each.compute() if is_dask(each) else each for each in supervision)
     bags, found, rows = read_supervision(*given, n_rows=n_rows, needs_counts=None, **known)
     require_one_report(bags, "A fit on Dask")
+    return in_blocks(X, bags, rows, n_rows, prepare), found
+
+
+def in_blocks(X: Any, bags: Bags, rows: Array | None, n_rows: int, prepare: Prepare) -> DaskData:
+    """Join rows to bags that were read on the client, given the positions of the rows kept."""
     # Rows that were left out get a weight of zero.
     kept = slice(None) if rows is None else rows
     numbers, weights = np.zeros(n_rows, np.intp), np.zeros(n_rows)
-    if bags.are_labels:
+    if bags.are_labels and bags.observed.gives_counts:
         numbers[kept], weights[kept] = bags.observed.counts.argmax(axis=1), bags.bag_copies
         labelled = _labelled(X, numbers, weights, prepare)
-        return labelled.with_labels(labelled.totals.ids, len(found)), found
+        return labelled.with_labels(labelled.totals.ids, bags.n_classes)
     numbers[kept], weights[kept] = bags.index, bags.multiplicities
-    shuffled = _shuffled(X, numbers, None, weights, prepare)
-    return shuffled.with_bags(bags, shuffled.totals.ids, are_labels=False), found
+    if bags.are_labels:  # each row is a whole bag where it lies, so none need move
+        whole = _labelled(X, numbers, weights, prepare)
+    else:
+        whole = _shuffled(X, numbers, None, weights, prepare)
+    return whole.with_bags(bags, whole.totals.ids, bags.are_labels)
 
 
 def _from_labels(
@@ -173,6 +181,30 @@ def _from_labels(
 def _from_ids(
     X: Any, ids: Any, proportions: Any, sample_weight: Any, prepare: Prepare, known: dict[str, Any]
 ) -> tuple[DaskData, Array]:
+    by_id = group_by_id(X, ids, proportions, sample_weight, prepare, "proportions")
+    # A bag reads as one row that stands for as many as its size.
+    given, n_bags = (by_id.ids, by_id.values, None, by_id.sizes), len(by_id.sizes)
+    bags, found, _ = read_supervision(*given, n_rows=n_bags, merged_rows=by_id.n_rows, **known)
+    are_labels = bags.are_labels and by_id.n_rows.max() == 1
+    return by_id.blocks.with_bags(bags, by_id.numbers, are_labels), found
+
+
+class _ById(NamedTuple):
+    """Blocks of whole bags, and the distinct ids, with an entry for each in the next three."""
+
+    blocks: _Blocks
+    ids: Array
+    values: Any
+    sizes: Array
+    n_rows: Array
+    #: The number, among the bags of positive size, of each id in the blocks' totals.
+    numbers: Array
+
+
+def group_by_id(
+    X: Any, ids: Any, proportions: Any, sample_weight: Any, prepare: Prepare, name: str
+) -> _ById:
+    """Bring each bag's rows together, and line up its values, which the user calls `name`."""
     by_row = _if_by_row(proportions, ids)
     shuffled = _shuffled(X, ids, by_row, sample_weight, prepare)
     totals = shuffled.totals
@@ -188,7 +220,7 @@ def _from_ids(
         # Where each row is a bag, only the in-memory reader can tell what an array's order means.
         proportions = proportions.compute() if is_dask(proportions) else proportions
         grouping = _grouping(ids, proportions, distinct, is_sorted, sizes, n_rows)
-        by_bag = _with_names(*align(proportions, grouping, "proportions"))
+        by_bag = _with_names(*align(proportions, grouping, name))
     else:
         assert totals.proportions is not None
         by_bag = totals.proportions[order]
@@ -197,19 +229,8 @@ def _from_ids(
         elif isinstance(by_row, dd.Series) and by_bag.shape[1] == 1:
             by_bag = pd.Series(by_bag[:, 0], name=by_row.name)
 
-    # A bag reads as one row that stands for as many as its size.
-    bags, found, _ = read_supervision(
-        distinct,
-        by_bag,
-        None,
-        sizes,
-        n_rows=len(sizes),
-        merged_rows=totals.n_counted[order],
-        **known,
-    )
-    are_labels = bags.are_labels and totals.n_counted.max() == 1
     numbers = (np.cumsum(sizes > 0) - 1)[codes]
-    return shuffled.with_bags(bags, numbers, are_labels), found
+    return _ById(shuffled, distinct, by_bag, sizes, totals.n_counted[order], numbers)
 
 
 def _if_by_row(proportions: Any, ids: Any) -> Any:

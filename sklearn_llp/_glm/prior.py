@@ -130,8 +130,9 @@ class Prior:
         return updated, np.append(family_steps, column_steps)
 
     def without_idle_families(self, freedom: Array) -> Self:
-        """Drop each optional family that has less than one degree of freedom."""
-        is_idle = np.bincount(self.families, freedom, len(self.variances)) < 1
+        """Drop each optional family that has under one degree of freedom, or half for one term."""
+        least = np.minimum(np.bincount(self.families, minlength=len(self.variances)) / 2, 1)
+        is_idle = np.bincount(self.families, freedom, len(self.variances)) < least
         return replace(self, variances=np.where(is_idle & self.is_optional, _NONE, self.variances))
 
 

@@ -239,6 +239,7 @@ class TotalLikelihood(Likelihood):
             bags.sizes,
             bags.bag_copies,
             leverages,
+            self.search.usual_dispersion,
         )
         dispersion, deviation, search = self.search.best(components)
         return replace(self, dispersion=dispersion, deviation=deviation, search=search)

@@ -13,8 +13,8 @@ from scipy.optimize import minimize
 from sklearn_llp._arrays import Array
 from sklearn_llp._objectives.residuals import MIN_GAIN
 
-#: The least mean square of a residual, in standard units. It keeps a perfect fit finite.
-_LEAST_SQUARE = 1e-8
+#: The least dispersion, in standard units. It keeps a perfect fit well conditioned.
+_LEAST_DISPERSION = 1e-6
 
 
 class Variances(NamedTuple):
@@ -34,12 +34,14 @@ class Components:
         sizes: Array,
         weights: Array,
         leverages: Array,
+        usual_dispersion: float | None,
     ) -> None:
         slopes = np.maximum(slopes, 1e-12)
         self._terms, self._noise = np.stack([slopes, slopes**2]), noise
         self._weights, self._freedom = weights, weights * (1 - leverages)
         total = weights @ slopes
-        self._squares = residuals**2 + _LEAST_SQUARE * slopes * total / weights.sum()
+        least = _LEAST_DISPERSION * min(1.0, 1000 * (usual_dispersion or 1))  # counts may be huge
+        self._squares = residuals**2 + least * slopes
         #: Each variance if it were the only one.
         self._alone = (self._squares / self._terms) @ weights / self._freedom.sum()
         #: What τ² and the noise add to the variance of a typical row, in units of φ.

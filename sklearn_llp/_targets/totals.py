@@ -10,8 +10,9 @@ from sklearn_llp._objectives.totals import Totals, bags_of_values
 from sklearn_llp._targets.cut_bags import whole_bags
 from sklearn_llp._targets.entries import as_targets, is_bag_targets, read_targets
 from sklearn_llp._targets.report import Report, ReportRows, count_rows, read_grouping
-from sklearn_llp._targets.supervision import Supervision, from_rows
+from sklearn_llp._targets.supervision import Supervision, are_normalised, from_rows
 from sklearn_llp._validation.alignment import number_for_each_bag
+from sklearn_llp._validation.checks import Given, check_report
 from sklearn_llp._validation.columns import Factors, as_column, as_numbers, as_weights, check_length
 from sklearn_llp._validation.ids import Grouping, total_by_bag
 
@@ -144,6 +145,8 @@ def _from_values(y: Any, sample_weight: Any, n_rows: int) -> Supervision:
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
         values, weights = values[kept], weights[kept]
+    if weights is not None and are_normalised(weights.sum(), len(weights)):
+        weights = weights / weights.mean()
     return Supervision(bags_of_values(values, weights), np.arange(1), kept)
 
 
@@ -167,6 +170,7 @@ def _read_report(
     deviations = number_for_each_bag(noise, exposed, "noise")
     if not deviations.min() >= 0:
         raise ValueError(f"noise is the standard deviation of the error in the {name}: 0 or more.")
+    check_report(Given(grouping, name, numbers[:, None], deviations))
     if means is not None:
         numbers, deviations = numbers * exposed.sizes, deviations * exposed.sizes
     if (is_impossible := (exposed.sizes == 0) & (numbers != 0) & (not deviations.any())).any():

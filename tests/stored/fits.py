@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_regressor
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 from sklearn_llp import (
     BagLikelihoodClassifier,
@@ -167,6 +167,7 @@ FITS = {
     ),
     "totals-Linear": Fit(BagLikelihoodRegressor(Linear()), amounts),
     "totals-Smooth": Fit(BagLikelihoodRegressor(Smooth(("linear", "curves")), "poisson"), amounts),
+    "totals-regressor": Fit(BagLikelihoodRegressor(PoissonRegressor(alpha=0), "poisson"), amounts),
     "totals-OnlineLinear": Fit(BagLikelihoodRegressor(OnlineLinear(epochs=3)), amounts),
     "totals-BoostedTrees": Fit(
         BagLikelihoodRegressor(BoostedTrees(3, num_leaves=3, validation_fraction=None), "poisson"),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
-from sklearn.dummy import DummyClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV
 
@@ -95,6 +95,7 @@ OBJECTS = {
         random_state=0,
     ).fit(X, LABELS),
     "bag_scorer": lambda: metrics.bag_scorer("accuracy"),
+    "bag_scorer-r2": lambda: metrics.bag_scorer("r2"),
     "BagResiduals": lambda: diagnostics.bag_residuals(linear(), X[:20], targets()[:20]),
     "LabelIssues": lambda: diagnostics.find_label_issues(linear(), X[:20], LABELS[:20]),
     "InferredTable": lambda: infer_table(*np.split(np.array(MARGINS), 2, axis=1)),
@@ -156,6 +157,8 @@ def outputs(value):
         return outputs({"proba": proba} | {name: getattr(value, name) for name in names})
     if hasattr(value, "get_params"):
         return outputs({"class": type(value).__name__} | value.get_params(deep=False))
+    if repr(value) == "bag_scorer('r2')":
+        return float(value(DummyRegressor().fit(X, PROBA), X, PROBA))
     if callable(value):
         return float(value(DummyClassifier().fit(X, LABELS), X, LABELS))
     if dataclasses.is_dataclass(value) or hasattr(value, "get_n_splits"):
