@@ -26,7 +26,7 @@ from sklearn_llp._objectives.gaussian import GaussianTotals
 from sklearn_llp._objectives.poisson import PoissonTotals
 from sklearn_llp._objectives.totals import OutcomeScale, TotalLikelihood
 from sklearn_llp._parameters import check_choice
-from sklearn_llp._statistics.bag_rates import BagRates, r2_of_means
+from sklearn_llp._statistics.bag_rates import BagRates, r2_of_means, shrink_rates
 from sklearn_llp._statistics.fit_warnings import warn_if_uninformative
 from sklearn_llp._statistics.leaked_shares import refuse_shares_among_features
 from sklearn_llp._targets.entries import exposures_of
@@ -256,7 +256,7 @@ class BagLikelihoodRegressor(HasBagEffect, RegressorMixin, BagEstimator):
         data = self._raw_in_bags(X, y, means, bag_ids, sample_weight)
         likelihood = self._likelihood(data.bags)
         likelihood.check(data.bags)
-        return BagRates.of(likelihood, data)
+        return shrink_rates(likelihood, data)
 
     def score(
         self,

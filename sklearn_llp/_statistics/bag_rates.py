@@ -1,7 +1,7 @@
 """Bags' observed means and rates beside a regressor's."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import r2_score
@@ -42,25 +42,6 @@ class BagRates(Stored, PrintsAsTables):
     shrunk: Array
     standard_error: Array
 
-    @classmethod
-    def of(cls, likelihood: TotalLikelihood, raw: Data) -> Self:
-        """Give the best linear predictor, as in Fay and Herriot (1979).
-
-        For counts it is the posterior mean under a gamma factor (Clayton and Kaldor 1987).
-        """
-        bags, sizes = raw.bags, raw.bags.sizes
-        expected, slopes = raw.for_each_bag(likelihood.moments).T
-        of_effect = (likelihood.deviation * slopes) ** 2
-        trust = of_effect / likelihood.variances(slopes, bags)
-        shrunk = likelihood.within_range(expected + trust * (bags.observed.totals - expected))
-        # A gamma factor's posterior variance is in proportion to its mean.
-        growth = sizes * likelihood.slopes_at(shrunk / sizes) / slopes
-        error = np.sqrt(of_effect * (1 - trust) * growth)
-        ids = bags.ids_or_none
-        return cls(
-            ids, sizes, *(x / sizes for x in (bags.observed.totals, expected, shrunk, error))
-        )
-
     def to_frame(self) -> Any:
         """Give a pandas DataFrame with a row for each bag, indexed by its id.
 
@@ -81,6 +62,25 @@ class BagRates(Stored, PrintsAsTables):
             f"The rates of {len(body)} of {len(self.size):,} bags.",
             [["bag", *_COLUMNS], *body],
         ]
+
+
+def shrink_rates(likelihood: TotalLikelihood, raw: Data) -> BagRates:
+    """Give the best linear predictor, as in Fay and Herriot (1979).
+
+    For counts it is the posterior mean under a gamma factor (Clayton and Kaldor 1987).
+    """
+    bags, sizes = raw.bags, raw.bags.sizes
+    expected, slopes = raw.for_each_bag(likelihood.moments).T
+    of_effect = (likelihood.deviation * slopes) ** 2
+    trust = of_effect / likelihood.variances(slopes, bags)
+    shrunk = likelihood.within_range(expected + trust * (bags.observed.totals - expected))
+    # A gamma factor's posterior variance is in proportion to its mean.
+    growth = sizes * likelihood.slopes_at(shrunk / sizes) / slopes
+    error = np.sqrt(of_effect * (1 - trust) * growth)
+    ids = bags.ids_or_none
+    return BagRates(
+        ids, sizes, *(x / sizes for x in (bags.observed.totals, expected, shrunk, error))
+    )
 
 
 def r2_of_means(expected: Array, bags: Bags) -> float:
