@@ -1,5 +1,7 @@
 """Sphinx settings."""
 
+from importlib.util import find_spec
+
 import sklearn_llp
 
 project = "sklearn_llp"
@@ -19,7 +21,7 @@ default_role = "literal"
 
 smartquotes = False  # it would curl those in default="auto"
 toc_object_entries_show_parents = "hide"
-autodoc_mock_imports = ["torch"]
+autodoc_mock_imports = [] if find_spec("torch") else ["torch"]
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 sphinx_gallery_conf = {
