@@ -1,37 +1,29 @@
 """What a fitted estimator can infer from bags: their rows' classes, and its own uncertainty."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_llp import _dask
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._inference import coefficients
-from sklearn_llp._inference.expected_counts import ExpectedCounts
-from sklearn_llp._inference.likelihood_score import LikelihoodScore
+from sklearn_llp._estimators.results import ResultsMixin
+from sklearn_llp._inference.columns import columns_of
+from sklearn_llp._inference.covariance import Covariance, student_interval
+from sklearn_llp._inference.doubts import warn_of_doubts
+from sklearn_llp._inference.nuisance import Nuisance, of_random_intercept
 from sklearn_llp._parameters import check_number
 from sklearn_llp._progress import showing_progress
 from sklearn_llp._statistics.count_errors import dispersion
-from sklearn_llp._statistics.intervals import (
-    FEW_BAGS,
-    Estimate,
-    warn_if_few,
-    warn_of_survey_weights,
-)
+from sklearn_llp._statistics.intervals import Estimate
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.supervision import read_supervision, require_counts, require_one_report
 from sklearn_llp._training.overlapping import rows_in_bags
-from sklearn_llp._validation.columns import show_some
-from sklearn_llp._warn import warn
-from sklearn_llp.exceptions import UninformativeBagsWarning
-
-_MOST_COEFFICIENTS = 2000
+from sklearn_llp._validation.columns import show, show_some
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,7 +58,7 @@ class CoefficientIntervals(Stored, PrintsAsTables):
     covariance: Array = None
 
     def _blocks(self) -> list[str | Table]:
-        title = f"Unpenalised coefficients with {100 * self.confidence:g}% intervals."
+        title = f"Coefficients with {100 * self.confidence:g}% intervals."
         if np.isfinite(self.dispersion):
             title += (
                 f" The counts vary {self.dispersion:.2f} times as much as independent rows' would."
@@ -84,7 +76,7 @@ class CoefficientIntervals(Stored, PrintsAsTables):
         return blocks
 
 
-class InferenceMixin:
+class InferenceMixin(ResultsMixin):
     """Methods of a fitted `BagClassifier` that are given bags again, so that it stores none."""
 
     @_dask.dispatch
@@ -145,10 +137,8 @@ class InferenceMixin:
     ) -> CoefficientIntervals:
         """Give standard errors and intervals for the coefficients of a linear likelihood fit.
 
-        The values are the unpenalised coefficients that match the expected counts to the observed
-        ones, or for other targets maximise the likelihood. The errors are the sandwich over bags,
-        which allows for ``bag_effect_``, and holds even if that is wrong. Each interval is then
-        stretched, if need be, to contain the penalised ``coef_``.
+        The values are ``coef_`` and ``intercept_``, and the covariance is that of :meth:`summary`,
+        which is easier to read. Use this one for arrays in the shape of ``coef_``.
 
         Parameters
         ----------
@@ -162,27 +152,76 @@ class InferenceMixin:
         CoefficientIntervals
             Its ``coef`` and ``intercept`` have ``value``, ``low``, ``high`` and
             ``standard_error``. With more than two classes, each feature's coefficients sum to
-            zero. A coefficient that the bags do not determine has an infinite interval.
+            zero. A constant feature's coefficient has an infinite interval.
         """
-        check_is_fitted(self)
         check_number("confidence", confidence, above=0, below=1)
+        check_is_fitted(self)
         if not hasattr(self, "coef_"):
-            raise ValueError("coef_intervals needs coefficients. Fit with model=Linear().")
-        X = self._check_X(X, reset=False)
-        bags, rows = self._bags_of(X.shape[0], y, proportions, bag_ids, sample_weight)
-        require_one_report(bags, "coef_intervals")
+            raise ValueError(
+                "coef_intervals needs coefficients. Fit with model=Linear(), or for Smooth call "
+                "summary."
+            )
+        mode, X, _ = self._mode("coef_intervals", X, y, proportions, bag_ids, sample_weight)
+        covariance, bags = Covariance.of(mode), mode.data.bags
+        warn_of_doubts(mode, covariance, columns_of(self._fitted, X, self._column_names(None), mode))
+
+        n_outputs, n_terms = self.coef_.shape
+        terms = np.eye(len(mode.params))[[*range(n_terms), -1]]
+        terms[-1, :-1] = -mode.mean
+        values = np.column_stack([self.coef_, self.intercept_])
+        errors = covariance.errors(mode, terms, np.eye(n_outputs)).T
+        tables = astuple(student_interval(values, errors, confidence, covariance.residual_freedom))
+        root = covariance.loadings(terms, mode.free_logits.T).swapaxes(0, 1).reshape(values.size, -1)
+        matrix = root @ root.T
+        np.fill_diagonal(matrix, errors.ravel() ** 2)
+
+        ratio = np.nan
+        if bags.has_disjoint_counts:
+            recorded = mode.likelihood.mean(mode.logits) @ mode.likelihood.noise_matrix(bags.n_classes)
+            spent = covariance.effective_freedom.sum() / (bags.n_classes - 1) / bags.total_bags
+            ratio = dispersion(recorded, bags).value / max(1 - spent, 1e-3)
+        return CoefficientIntervals(
+            Estimate(*(table[:, :-1] for table in tables)),
+            Estimate(*(table[:, -1] for table in tables)),
+            float(ratio),
+            confidence,
+            self.term_names_,
+            self.classes_[-n_outputs:],
+            matrix,
+        )
+
+    def _scale_names(self: Any) -> tuple[str, str]:
+        """Name the regression, and the exponential of a coefficient."""
+        kind = "Logistic" if len(self.classes_) == 2 else "Multinomial logistic"
+        return f"{kind} regression", "odds ratio"
+
+    def _check_targets(self: Any, bags: Bags) -> None:
+        if not self._takes_overlaps:
+            require_one_report(bags, type(self).__name__)
         if not self._takes(bags):
             require_counts(bags, type(self).__name__)
-        if not self._task(bags, self._likelihood(bags), self._learnt).objective.is_likelihood:
-            raise ValueError(
-                f"coef_intervals needs a likelihood fit, and this {type(self).__name__} is not "
-                "one. Use BagLikelihoodClassifier, or for noisy labels method='forward'."
-            )
-        return _coef_intervals(self, self._terms.features(X[rows]), bags, confidence)
 
-    def _estimates_rates(self) -> bool:
-        """Tell whether the noise matrix is fitted, and so uncertain too."""
-        return False
+    def _nuisance(self: Any, bags: Bags) -> list[Nuisance]:
+        # A steeper model and a larger random intercept give the counts the same variance.
+        is_fitted = self._effect and self._given_effect(bags) is None and bags.reports is None
+        plain = self._plain_likelihood(bags, self._learnt)
+        return [of_random_intercept(plain, self._effect)] if is_fitted else []
+
+    def _shown_outputs(self: Any, pos_label: Any) -> dict[str, Any]:
+        classes = self.classes_.tolist()
+        if pos_label is not None and pos_label not in classes:
+            raise ValueError(
+                f"pos_label must be one of the classes, {show_some(self.classes_, limit=20)}; got "
+                f"{show(pos_label)}."
+            )
+        is_binary = len(classes) == 2
+        shown = classes[1 if is_binary else 0 :] if pos_label is None else [pos_label]
+        return {
+            "outputs": [0] if is_binary else [classes.index(each) for each in shown],
+            "classes": shown,
+            "is_complement": is_binary and shown == classes[:1],
+            "limits": (0.0, 1.0),
+        }
 
     def _bags_of(self: Any, n_rows: int, *supervision: Any, use: Any = "fit") -> tuple[Bags, Any]:
         """Read bags over the fitted classes. Also give an index of the rows that count."""
@@ -191,81 +230,3 @@ class InferenceMixin:
             *supervision, n_rows=n_rows, purpose=use, needs_counts=None, **known
         )
         return bags, slice(None) if rows is None else rows
-
-
-def _coef_intervals(
-    estimator: Any, X: Array, bags: Bags, confidence: float
-) -> CoefficientIntervals:
-    params = np.vstack([estimator.coef_.T, estimator.intercept_])
-    if params.size > _MOST_COEFFICIENTS:
-        raise ValueError(
-            f"coef_intervals handles up to {_MOST_COEFFICIENTS} coefficients, but there are "
-            f"{params.size}. Fit a model with only the features of interest."
-        )
-    if bags.observed.is_exact and bags.prior.min() <= 0:
-        raise ValueError(
-            f"The bags hold no rows of {show_some(estimator.classes_[bags.prior <= 0])}, so no "
-            "finite coefficients fit them. Fit without that class, or use bags that have it."
-        )
-    X = X.astype(float) if sparse.issparse(X) else np.ascontiguousarray(X, dtype=float)
-    basis = coefficients.Directions.of(X, bags)
-    with_rates = estimator._estimates_rates()
-    unknowns = basis.features.shape[1] + with_rates * bags.n_classes
-    if bags.total_bags < unknowns + 1:
-        raise ValueError(
-            f"{bags.total_bags:g} bags cannot determine {unknowns} unknowns without a penalty. "
-            "Use more bags, or fewer features."
-        )
-    likelihood, ratio = estimator._likelihood(bags), np.nan
-    matrix = likelihood.noise_matrix(bags.n_classes)
-    equations: Any = LikelihoodScore(X, bags, basis, likelihood.for_training())
-    if bags.observed.gives_counts:
-        equations = ExpectedCounts(X, bags, basis, matrix, estimator._effect, with_rates)
-    point = coefficients.solve(equations, params)
-    covariance, margin = coefficients.margins(equations, point, confidence)
-    if bags.observed.gives_counts:
-        ratio = dispersion(equations.proba(point) @ matrix, bags).value / (
-            1 - unknowns / bags.total_bags
-        )
-    values = basis.matrix @ point
-    ends = np.minimum(values - margin, params.ravel()), np.maximum(values + margin, params.ravel())
-    tables = [x.reshape(params.shape) for x in (values, *ends, np.sqrt(np.diag(covariance)))]
-    by_class = np.arange(params.size).reshape(params.shape).T.ravel()
-
-    names = estimator.term_names_
-    warn_of_survey_weights(bags, X)
-    _warn_of_doubts(bags, unknowns, names, basis.is_dependent, np.isinf(tables[3][:-1]).any(1))
-    return CoefficientIntervals(
-        Estimate(*(table[:-1].T for table in tables)),
-        Estimate(*(table[-1] for table in tables)),
-        float(ratio),
-        confidence,
-        names,
-        estimator.classes_[-bags.n_outputs :],
-        covariance[np.ix_(by_class, by_class)],
-    )
-
-
-def _warn_of_doubts(
-    bags: Bags, unknowns: int, names: Array, is_dependent: Array, is_undetermined: Array
-) -> None:
-    warn_if_few(bags.total_bags, "The coefficients rest")
-    if FEW_BAGS <= bags.total_bags < 10 * unknowns:
-        warn(
-            f"There are only {bags.total_bags:g} bags for {unknowns} unknowns, so the intervals "
-            "may be off centre. Use at least ten bags for each feature.",
-            UninformativeBagsWarning,
-        )
-    if is_dependent.any():
-        warn(
-            f"The features {show_some(names[is_dependent])} are linearly dependent, so only "
-            "contrasts of their coefficients mean anything. The intervals are for the smallest "
-            "equivalent coefficients. Drop a column, as OneHotEncoder(drop='first') does.",
-            UserWarning,
-        )
-    if is_undetermined.any():
-        warn(
-            f"The bags do not determine the coefficients of {show_some(names[is_undetermined])}, "
-            "so their intervals are infinite. Drop or merge those features, or use more bags.",
-            UninformativeBagsWarning,
-        )
