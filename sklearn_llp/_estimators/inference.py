@@ -163,7 +163,9 @@ class InferenceMixin(ResultsMixin):
             )
         mode, X, _ = self._mode("coef_intervals", X, y, proportions, bag_ids, sample_weight)
         covariance, bags = Covariance.of(mode), mode.data.bags
-        warn_of_doubts(mode, covariance, columns_of(self._fitted, X, self._column_names(None), mode))
+        warn_of_doubts(
+            mode, covariance, columns_of(self._fitted, X, self._column_names(None), mode)
+        )
 
         n_outputs, n_terms = self.coef_.shape
         terms = np.eye(len(mode.params))[[*range(n_terms), -1]]
@@ -171,13 +173,17 @@ class InferenceMixin(ResultsMixin):
         values = np.column_stack([self.coef_, self.intercept_])
         errors = covariance.errors(mode, terms, np.eye(n_outputs)).T
         tables = astuple(student_interval(values, errors, confidence, covariance.residual_freedom))
-        root = covariance.loadings(terms, mode.free_logits.T).swapaxes(0, 1).reshape(values.size, -1)
+        root = (
+            covariance.loadings(terms, mode.free_logits.T).swapaxes(0, 1).reshape(values.size, -1)
+        )
         matrix = root @ root.T
         np.fill_diagonal(matrix, errors.ravel() ** 2)
 
         ratio = np.nan
         if bags.has_disjoint_counts:
-            recorded = mode.likelihood.mean(mode.logits) @ mode.likelihood.noise_matrix(bags.n_classes)
+            recorded = mode.likelihood.mean(mode.logits) @ mode.likelihood.noise_matrix(
+                bags.n_classes
+            )
             spent = covariance.effective_freedom.sum() / (bags.n_classes - 1) / bags.total_bags
             ratio = dispersion(recorded, bags).value / max(1 - spent, 1e-3)
         return CoefficientIntervals(

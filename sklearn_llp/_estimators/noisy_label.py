@@ -15,6 +15,7 @@ from sklearn_llp._estimators.base import HasBagEffect, Learnt, attributes_of
 from sklearn_llp._estimators.classifier import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._fitting.recipe import Trained
+from sklearn_llp._inference.nuisance import Nuisance, of_noise_rates
 from sklearn_llp._noise_rates.annotators import estimate_matrices, typical_matrix
 from sklearn_llp._noise_rates.rate_warnings import warn_if_rates_contradict, warn_of_doubts
 from sklearn_llp._noise_rates.search import estimate_noise
@@ -188,6 +189,19 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         # A new annotator is taken to be a typical one.
         known = np.concatenate([learnt["annotator_matrices_"], learnt["noise_matrix_"][None]])
         return AnswerLikelihood(known[bags.observed.places_among(learnt["annotators_"])])
+
+    def _nuisance(self, bags: Bags) -> list[Nuisance]:
+        if not self._estimates_rates():
+            return super()._nuisance(bags)
+        name = "annotator_matrices_" if bags.observed.has_annotators else "noise_matrix_"
+        fitted = getattr(self, name)
+
+        def likelihood(matrices: Array) -> Likelihood:
+            learnt = self._learnt | {name: matrices.reshape(fitted.shape)}
+            return with_effect(self._plain_likelihood(bags, learnt), self._effect)
+
+        rates = of_noise_rates(fitted.reshape(-1, *fitted.shape[-2:]), likelihood)
+        return rates + super()._nuisance(bags)
 
     def _task(self, bags: Bags, likelihood: Likelihood, learnt: Learnt) -> Task:
         return self._corrected(self._method(bags), likelihood, bags)

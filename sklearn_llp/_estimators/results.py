@@ -158,7 +158,9 @@ class ResultsMixin:
         data, rows = rows_in_bags(features, bags, rows)
         warn_of_weights(bags, data.X)
         nuisance = tuple(self._nuisance(bags))
-        mode = Mode(data, data.once.bags.row_copies, coef, intercept, l2, likelihood, objective_of, nuisance)
+        mode = Mode(
+            data, data.once.bags.row_copies, coef, intercept, l2, likelihood, objective_of, nuisance
+        )
         if fitted.has_context:
             # The estimates stay the stored ones, from which the refit differs by its tolerance.
             mode = mode.with_context(self._seed())

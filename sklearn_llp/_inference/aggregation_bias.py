@@ -9,10 +9,10 @@ intercept, and are carried through to the coefficients.
 import numpy as np
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
 from sklearn_llp._inference.covariance import Covariance, gram
 from sklearn_llp._inference.mode import Mode
 from sklearn_llp._training import products
-from sklearn_llp._bags.table import Bags
 from sklearn_llp.models._smooth.design import dense
 
 

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._inference.mode import Mode
+from sklearn_llp._memory import check_memory
 from sklearn_llp._validation.feature_table import FeatureTable
 from sklearn_llp.models._linear.terms import Term, Terms
 from sklearn_llp.models._smooth.basis import FAMILIES
@@ -54,8 +55,10 @@ def linear_form(fitted: Any, X: Any) -> LinearForm:
     if isinstance(fitted, FittedSmooth):
         if fitted.penalties is None:
             raise ValueError("This Smooth fit was stored without its penalties. Fit it again.")
-        features, coef, intercept = fitted.basis.features_of(X), fitted.coef, fitted.intercept
-        return LinearForm(_in_double_precision(features), coef, intercept, fitted.penalties)
+        check_memory(2 * X.shape[0] * len(fitted.coef), "Smooth's terms", "Use model=Linear().")
+        parts = [_in_double_precision(each) for each in fitted.basis.in_batches(X)]
+        features = sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+        return LinearForm(features, fitted.coef, fitted.intercept, fitted.penalties)
     features, coef = getattr(fitted, "terms", Terms()).features(X), fitted.coef_.T
     # Online descent has no penalty that stays the same from batch to batch.
     l2 = getattr(fitted, "feature_l2_", np.zeros(len(coef)))
@@ -67,7 +70,7 @@ def _in_double_precision(X: Array) -> Array:
 
 
 def columns_of(fitted: Any, X: Any, names: Sequence[str], mode: Mode) -> list[Column]:
-    """Group the terms by their column. Words and graph terms belong to none."""
+    """Group the terms by their column. Graph terms belong to none."""
     table, curves = FeatureTable.of(X), {}
     if not isinstance(fitted, FittedSmooth):
         terms = getattr(fitted, "terms", Terms()).describe(len(names))
@@ -92,7 +95,7 @@ def columns_of(fitted: Any, X: Any, names: Sequence[str], mode: Mode) -> list[Co
         for position, term in own.items():
             name = term.name(names)
             if term.kind == "number":
-                is_date = column in table.dates
+                is_date = table.holds_dates(column)
                 unit = (_YEAR if is_date else 1.0) / scales[column]
                 origin = mode.mean[position] if is_date else -centres[column] / scales[column]
                 line = Column(name, np.array([position]), [name], np.full((1, 1), unit), origin)
@@ -111,6 +114,7 @@ def _smooth_terms(basis: Any, n_columns: int) -> tuple[list[Term], Array, Array,
     for column in design.categorical.tolist():
         terms += [Term(column, "level", level) for level in basis.levels[column]]
         terms.append(Term(column, "other"))
+    terms += [Term(text.column, "word", word) for text in basis.texts for word in text.words]
     centres, scales = np.zeros(n_columns), np.ones(n_columns)
     centres[design.numeric], scales[design.numeric] = design.centre, design.scale
     is_curve = basis.families[: len(basis.sources)] == FAMILIES.index("curves")

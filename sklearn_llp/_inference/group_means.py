@@ -10,7 +10,6 @@ from sklearn_llp._inference.aggregation_bias import bias_root
 from sklearn_llp._inference.covariance import Covariance, student_interval
 from sklearn_llp._inference.group_totals import Groups, group_totals
 from sklearn_llp._inference.mode import Mode
-from sklearn_llp._optional import require
 from sklearn_llp._statistics.intervals import Estimate, as_estimate
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
@@ -69,7 +68,10 @@ class GroupMeans(Stored, PrintsAsTables):
     ) -> Self:
         bias, sizes = bias_root(mode, covariance, aggregation_bias), groups.sizes
         root, totals = np.hstack([covariance.root, bias]), group_totals(mode, groups, outputs)
-        roots, within = np.stack([each.gradients @ root for each in totals]), [e.within for e in totals]
+        roots, within = (
+            np.stack([each.gradients @ root for each in totals]),
+            [e.within for e in totals],
+        )
         variances = np.sum(roots**2, axis=2) + [each.diagonal() for each in within]
         values = np.array([each.values for each in totals]) / sizes
         values, freedom = 1 - values if is_complement else values, covariance.residual_freedom
@@ -127,7 +129,8 @@ class GroupMeans(Stored, PrintsAsTables):
             Its columns are ``value``, ``low`` and ``high``. It is indexed by group, or for several
             classes by group and class.
         """
-        pd = require("pandas", extra="pandas", purpose="to_frame")
+        import pandas as pd
+
         index = pd.Index(list(self.groups), name="group", tupleize_cols=False)
         if self.value.ndim > 1:
             index = pd.MultiIndex.from_product([index, self.classes], names=["group", "class"])

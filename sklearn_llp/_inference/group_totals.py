@@ -73,7 +73,7 @@ def group_totals(mode: Mode, groups: Groups, outputs: list[int]) -> list[Totals]
                 by_params[:, :-1, logit] += dense(summing @ mode.data.X)
         by_params[:, :-1] -= mode.mean[:, None] * by_params[:, -1:]
         gradients = (by_params @ mode.free_logits).reshape(groups.n_groups, -1)
-        within = within * mode.likelihood.dispersion * _design_effect(mode.data, groups)
+        within = within * mode.dispersion * _design_effect(mode.data, groups)
         within = within + _through_intercepts(mode, groups, output)
         totals.append(
             Totals(
@@ -95,7 +95,9 @@ def _response(mode: Mode, is_moved: Array, output: int) -> Array:
     """Give the derivative of every row's posterior by a shift of some rows' logit."""
     step, change = _STEP * mode.likelihood.unit, np.zeros_like(mode.logits)
     change[is_moved, output] = step
-    above, below = (_posterior(mode, mode.logits + each, mode.likelihood) for each in (change, -change))
+    above, below = (
+        _posterior(mode, mode.logits + each, mode.likelihood) for each in (change, -change)
+    )
     return (above - below) / (2 * step)
 
 

@@ -7,7 +7,13 @@ from scipy import sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._validation import frames
-from sklearn_llp._validation.columns import check_length, factorize_together, locate, show, show_some
+from sklearn_llp._validation.columns import (
+    check_length,
+    factorize_together,
+    locate,
+    show,
+    show_some,
+)
 
 _MOST_GROUPS = 10_000
 
@@ -21,7 +27,9 @@ class Groups(NamedTuple):
 
     def summing(self, values: Array | float = 1.0, codes: Array | None = None) -> sparse.csr_array:
         """Give the matrix, (G, n), that sums weighted values into each row's group, or `codes`."""
-        return indicators(self.codes if codes is None else codes, self.n_groups, self.weights * values)
+        return indicators(
+            self.codes if codes is None else codes, self.n_groups, self.weights * values
+        )
 
     @property
     def indicators(self) -> sparse.csr_array:

@@ -42,6 +42,8 @@ class Mode:
     objective_of: Callable[[Any], Objective]
     #: The likelihood's own parameters that were fitted too.
     nuisance: tuple[Nuisance, ...] = ()
+    #: The factor from the slope of a row's mean to its variance.
+    dispersion: float = 1.0
 
     @cached_property
     def objective(self) -> Objective:

@@ -11,7 +11,6 @@ from sklearn_llp._inference.columns import Column
 from sklearn_llp._inference.covariance import Covariance, bag_losses, gram, student_interval
 from sklearn_llp._inference.mode import Mode
 from sklearn_llp._inference.nuisance import LOG_EFFECT
-from sklearn_llp._optional import require
 from sklearn_llp._statistics.intervals import Estimate
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
@@ -118,7 +117,8 @@ class Summary(Stored, PrintsAsTables):
             Its columns are ``estimate``, ``standard_error``, ``z``, ``p_value``, ``low`` and
             ``high``. It is indexed by term, or with more than two classes by class and term.
         """
-        pd = require("pandas", extra="pandas", purpose="to_frame")
+        import pandas as pd
+
         index = pd.Index(self.terms, name="term")
         if self._has_many_classes:
             index = pd.MultiIndex.from_arrays([self.classes, self.terms], names=["class", "term"])

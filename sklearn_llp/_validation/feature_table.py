@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from hashlib import blake2b
 from numbers import Real
@@ -26,6 +26,7 @@ from sklearn_llp._validation.spelling import (
 )
 
 _NUMBERS = (Real, Decimal, np.bool_)
+_ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 
 
@@ -41,6 +42,9 @@ class FeatureTable:
     text: frozenset[int] = frozenset()
     #: The columns whose type says that they are categories, and so are taken as they are.
     declared: frozenset[int] = frozenset()
+    #: For reports: the categories of each column whose type orders them, and the columns of dates.
+    orders: dict[int, list[str]] = field(default_factory=dict)
+    dates: frozenset[int] = frozenset()
 
     @classmethod
     def of(cls, X: Any) -> Self:
@@ -106,6 +110,23 @@ class FeatureTable:
             if len(each) > 1 or n_rows[each[0]] > 1
         )
         return [level for _, level in ranked]
+
+    def own_order(self, column: int, known: list[str]) -> list[int]:
+        """Sort some categories as the column's type does, or else by their numbers and letters."""
+        places = _positions(self.orders.get(column, []))
+
+        def key(position: int) -> tuple[Any, ...]:
+            level = known[position]
+            parts = re.split(r"(\d{1,18})", folded(level))
+            natural = [int(part) if index % 2 else part for index, part in enumerate(parts)]
+            return places.get(level, np.inf), np.nan_to_num(number(level), nan=np.inf), natural
+
+        return sorted(range(len(known)), key=key)
+
+    def holds_dates(self, column: int) -> bool:
+        """Tell whether a column of numbers is of dates, which may be written as text."""
+        cells = self.levels.get(column, [])[:100]
+        return column in self.dates or any(map(_ISO_DATE.match, cells))
 
     def coded(self, levels: dict[int, list[str]]) -> Array:
         """Return numbers, with categories as positions in a fit's `levels`, or NaN if not there."""
@@ -213,7 +234,10 @@ def _read_columns(columns: list[tuple[Any, Any]]) -> FeatureTable:
         elif np.isinf(values[:, position]).any():
             raise ValueError(f"Column {name!r} contains infinity. Use NaN for a missing value.")
     declared = (position for position in levels if frames.is_categorical(columns[position][1]))
-    return FeatureTable(values, levels, None, frozenset(text), frozenset(declared))
+    found = ((position, frames.declared_order(columns[position][1])) for position in levels)
+    orders = {position: [*map(_name, order)] for position, order in found if order is not None}
+    dates = frozenset(i for i, (_, column) in enumerate(columns) if frames.holds_dates(column))
+    return FeatureTable(values, levels, None, frozenset(text), frozenset(declared), orders, dates)
 
 
 def read_column(column: Any, name: Any) -> tuple[Array, list[str] | None, bool]:

@@ -4,6 +4,7 @@ Frames and series are read through narwhals. Only pandas has indexes, which need
 """
 
 import datetime
+from itertools import islice
 from operator import length_hint
 from typing import Any
 
@@ -53,6 +54,24 @@ def _wrap(values: Any) -> Any:
 def is_categorical(column: Any) -> bool:
     series = as_series(column)
     return series is not None and series.dtype in (nw.Categorical, nw.Enum)
+
+
+def declared_order(column: Any) -> list[Any] | None:
+    """List the categories of a column whose type gives them an order. Give None for any other."""
+    series = as_series(column)
+    if series is not None and series.dtype == nw.Enum:
+        return list(series.dtype.categories)  # type: ignore[attr-defined]
+    # Of the unordered types, only pandas' keeps the order in which the user named them.
+    categories = getattr(getattr(column, "dtype", None), "categories", None)
+    return list(categories) if hasattr(categories, "tolist") else None
+
+
+def holds_dates(column: Any) -> bool:
+    if (series := as_series(column)) is not None and series.dtype in (nw.Date, nw.Datetime):
+        return True
+    kind = getattr(getattr(column, "dtype", None), "kind", "")
+    cells = (getattr(each, "start_time", each) for each in islice(column, 100))
+    return kind == "M" or (kind == "O" and any(isinstance(each, datetime.date) for each in cells))
 
 
 def as_array(values: Any, name: str) -> np.ndarray:

@@ -25,6 +25,8 @@ class Fitted(Stored, ABC):
     exposes: ClassVar[tuple[str, ...]] = ()
     #: What the entries of an exposed ``history_`` count.
     history_step: ClassVar[str] = "Epoch"
+    #: Whether it was fitted beside contextual effects, which predictions leave out.
+    has_context: bool = False
 
     @abstractmethod
     def logits(self, X: Any) -> Array:

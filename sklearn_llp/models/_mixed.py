@@ -29,6 +29,7 @@ class MixedFit(NamedTuple):
     @classmethod
     def of(cls, fitted: Fitted, fit: GLMFit, data: Data) -> "MixedFit":
         weighted = data if fit.weights is None else data.reweighted(fit.weights)
+        fitted.has_context = fit.has_context
         only_by_posterior = fit.has_context or not data.has_disjoint_bags
         return cls(
             fitted, fit.likelihood, weighted, fit.posterior, only_by_posterior, fit.logit_scale

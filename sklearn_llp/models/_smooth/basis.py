@@ -107,6 +107,12 @@ class Basis(Stored):
             blocks.append(self.graph.features(linear))
         return side_by_side(blocks)
 
+    def in_batches(self, X: Any) -> Iterator[Array]:
+        """Give the terms of checked rows, a batch at a time."""
+        values, words = self.coded(X), self.words(X)
+        for rows in self.batches(values):
+            yield self.features(values[rows], self.linear(values[rows], words[rows]))
+
     def batches(self, values: Array) -> Iterator[slice]:
         """Cut coded rows into batches whose terms take little memory."""
         stored = values.size // values.shape[0]

@@ -38,6 +38,8 @@ class FittedSmooth(Fitted):
     intercept: Array
     effects_: dict[str | int, ColumnEffect] = field(default_factory=dict)
     term_shares_: dict[str, float] = field(default_factory=dict)
+    #: Each term's penalty. Files of release 0.1 have none.
+    penalties: Array | None = None
 
     @classmethod
     def of(cls, basis: Basis, posterior: Posterior) -> "FittedSmooth":
@@ -45,19 +47,14 @@ class FittedSmooth(Fitted):
         if basis.graph and not posterior.coef[basis.families == FAMILIES.index("graph")].any():
             basis = basis.without_graph()
         coef = posterior.coef[: len(basis.families)]
-        return cls(basis, coef, posterior.intercept)
+        return cls(basis, coef, posterior.intercept, penalties=posterior.prior.l2[: len(coef)])
 
     def logits(self, X: Any) -> Array:
         if isinstance(X, PreparedRows) and X.basis.design is self.basis.design:
             unused = X.features.shape[1] - len(self.coef)
             coef = np.pad(self.coef, [(0, unused), (0, 0)])
             return products.times(X.features, coef) + self.intercept
-        basis = self.basis
-        values, words = basis.coded(given_rows(X)), basis.words(given_rows(X))
-        terms = (
-            basis.features(values[rows], basis.linear(values[rows], words[rows]))
-            for rows in basis.batches(values)
-        )
+        terms = self.basis.in_batches(given_rows(X))
         return np.asfortranarray(np.vstack([each @ self.coef for each in terms]) + self.intercept)
 
     def rescaled(self, unit: float, origin: float) -> Fitted:
