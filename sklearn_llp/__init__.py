@@ -7,9 +7,9 @@ from sklearn_llp._estimators.inference import CoefficientIntervals
 from sklearn_llp._estimators.noisy_label import NoisyLabelClassifier
 from sklearn_llp._estimators.prop_match import PropMatchClassifier
 from sklearn_llp._estimators.regressor import BagLikelihoodRegressor
-from sklearn_llp._statistics.bag_rates import BagRates
 from sklearn_llp._inference.group_means import GroupMeans
 from sklearn_llp._inference.summary import Summary
+from sklearn_llp._statistics.bag_rates import BagRates
 from sklearn_llp._storage_v1 import register_paths as _register_paths
 from sklearn_llp._targets.annotations import annotation_targets
 from sklearn_llp._targets.combined import combine_targets

@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Sized
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -47,6 +48,13 @@ def learns_in_batches(estimator: "BagEstimator") -> bool:
     if not (isinstance(estimator.model, Model) and "partial_fit" in estimator.model._accepts):
         raise AttributeError("partial_fit needs model=OnlineLinear().")
     return True
+
+
+def or_constant(X: Any, supervision: tuple[Any, ...]) -> Any:
+    """Read ``X=None`` as no features, which leaves a model only its intercept."""
+    y, _, bag_ids, _ = supervision
+    given = y if bag_ids is None else bag_ids
+    return np.zeros((len(given), 1)) if X is None and isinstance(given, Sized) else X
 
 
 class BagEstimator(Stored, BaseEstimator, ABC):
@@ -111,7 +119,7 @@ class BagEstimator(Stored, BaseEstimator, ABC):
     ) -> tuple[Data, Learnt]:
         """Read the first data, and learn the features' number and names as well."""
         # scikit-learn's validation writes those on the estimator, so it is given a new one.
-        reader = type(self)(**self.get_params(deep=False))
+        reader, X = type(self)(**self.get_params(deep=False)), or_constant(X, supervision)
         data, of_targets = reader._read_training_data(X, supervision, {}, **options)
         return data, reader._learnt | of_targets
 

@@ -1,5 +1,6 @@
 """What a fitted estimator can infer from bags: their rows' classes, and its own uncertainty."""
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -14,7 +15,9 @@ from sklearn_llp._estimators.results import ResultsMixin
 from sklearn_llp._inference.columns import columns_of
 from sklearn_llp._inference.covariance import Covariance, student_interval
 from sklearn_llp._inference.doubts import warn_of_doubts
+from sklearn_llp._inference.group_means import GroupMeans, Shown
 from sklearn_llp._inference.nuisance import Nuisance, of_random_intercept
+from sklearn_llp._inference.summary import Summary
 from sklearn_llp._parameters import check_number
 from sklearn_llp._progress import showing_progress
 from sklearn_llp._statistics.count_errors import dispersion
@@ -125,6 +128,83 @@ class InferenceMixin(ResultsMixin):
         return result
 
     @_dask.dispatch
+    def summary(
+        self: Any,
+        X: Any,
+        y: Any = None,
+        proportions: Any = None,
+        *,
+        bag_ids: Any = None,
+        sample_weight: ArrayLike | None = None,
+        feature_names: Sequence[str] | None = None,
+        confidence: float = 0.95,
+    ) -> Summary:
+        """Give the table of a ``Linear`` or ``Smooth`` fit: its terms, intervals and tests.
+
+        The estimates are the fitted, penalised coefficients. See :doc:`/summaries`.
+
+        Parameters
+        ----------
+        X, y, proportions, bag_ids, sample_weight
+            The training data, as in :meth:`fit`. Fractional weights are sampling weights.
+        feature_names : list of str, default=None
+            The names of the columns of X, in place of any that it had in :meth:`fit`. For the last
+            step of a pipeline, pass ``pipeline[:-1].get_feature_names_out()``.
+        confidence : float, default=0.95
+            The level of each interval.
+
+        Returns
+        -------
+        Summary
+            It prints as a table, and has ``to_frame()``.
+        """
+        return self._summary(X, (y, proportions, bag_ids, sample_weight), feature_names, confidence)
+
+    @_dask.dispatch
+    def group_means(
+        self: Any,
+        X: Any,
+        y: Any = None,
+        proportions: Any = None,
+        *,
+        by: Any = None,
+        bag_ids: Any = None,
+        sample_weight: ArrayLike | None = None,
+        pos_label: Any = None,
+        confidence: float = 0.95,
+        aggregation_bias: float = 0.25,
+    ) -> GroupMeans:
+        """Estimate these rows' share of a class in each group.
+
+        It is the mean of the rows' posteriors given their bags, and needs a ``Linear`` or
+        ``Smooth`` fit. Groups that are not among the features first get effects of their own.
+        See :doc:`/summaries`.
+
+        Parameters
+        ----------
+        X, y, proportions, bag_ids, sample_weight
+            The training data, as in :meth:`fit`.
+        by : str, list of str, array-like of shape (n_rows,) or data frame, default=None
+            Each row's group: the name of a column of X or several, or the values themselves. With
+            None, all rows are one group. A row with a missing value is in no group.
+        pos_label : class, default=None
+            The class whose share to give. By default it is the second of two
+            classes, or each of more.
+        confidence : float, default=0.95
+            The level of each interval.
+        aggregation_bias : float, default=0.25
+            How far the bags' random intercept may follow their make-up, as a correlation. It
+            widens the intervals to allow for the :term:`ecological fallacy`. Zero trusts the model.
+
+        Returns
+        -------
+        GroupMeans
+            It prints as a table, and has ``to_frame()`` and ``difference(first, second)``.
+        """
+        supervision, shown = (y, proportions, bag_ids, sample_weight), self._shown(pos_label)
+        return self._group_means(X, supervision, by, shown, confidence, aggregation_bias)
+
+    @_dask.dispatch
     def coef_intervals(
         self: Any,
         X: Any,
@@ -213,7 +293,8 @@ class InferenceMixin(ResultsMixin):
         plain = self._plain_likelihood(bags, self._learnt)
         return [of_random_intercept(plain, self._effect)] if is_fitted else []
 
-    def _shown_outputs(self: Any, pos_label: Any) -> dict[str, Any]:
+    def _shown(self: Any, pos_label: Any) -> Shown:
+        check_is_fitted(self)
         classes = self.classes_.tolist()
         if pos_label is not None and pos_label not in classes:
             raise ValueError(
@@ -222,12 +303,8 @@ class InferenceMixin(ResultsMixin):
             )
         is_binary = len(classes) == 2
         shown = classes[1 if is_binary else 0 :] if pos_label is None else [pos_label]
-        return {
-            "outputs": [0] if is_binary else [classes.index(each) for each in shown],
-            "classes": shown,
-            "is_complement": is_binary and shown == classes[:1],
-            "limits": (0.0, 1.0),
-        }
+        outputs = [0] if is_binary else [classes.index(each) for each in shown]
+        return Shown(outputs, shown, is_binary and shown == classes[:1])
 
     def _bags_of(self: Any, n_rows: int, *supervision: Any, use: Any = "fit") -> tuple[Bags, Any]:
         """Read bags over the fitted classes. Also give an index of the rows that count."""

@@ -1,5 +1,6 @@
 """The regressor, which learns single rows' values from bags' totals or means."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,8 +20,11 @@ from sklearn_llp._estimators.base import (
     learns_in_batches,
 )
 from sklearn_llp._estimators.docs import with_shared_docs
+from sklearn_llp._estimators.results import ResultsMixin
 from sklearn_llp._fitting.recipe import Trained, train, train_further
 from sklearn_llp._fitting.stream import variances_in_stream
+from sklearn_llp._inference.group_means import GroupMeans, Shown
+from sklearn_llp._inference.summary import Summary
 from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._objectives.gaussian import GaussianTotals
 from sklearn_llp._objectives.poisson import PoissonTotals
@@ -43,7 +47,7 @@ FAMILIES: dict[str, type[TotalLikelihood]] = {"gaussian": GaussianTotals, "poiss
 
 
 @with_shared_docs
-class BagLikelihoodRegressor(HasBagEffect, RegressorMixin, BagEstimator):
+class BagLikelihoodRegressor(HasBagEffect, ResultsMixin, RegressorMixin, BagEstimator):
     """Learn a number for single rows from each bag's total or mean.
 
     It fits a generalised linear mixed model, or any other model with the same likelihood, to
@@ -258,6 +262,79 @@ class BagLikelihoodRegressor(HasBagEffect, RegressorMixin, BagEstimator):
         likelihood.check(data.bags)
         return shrink_rates(likelihood, data)
 
+    @_dask.dispatch
+    def summary(
+        self,
+        X: Any,
+        y: Any = None,
+        means: Any = None,
+        *,
+        bag_ids: Any = None,
+        sample_weight: ArrayLike | None = None,
+        feature_names: Sequence[str] | None = None,
+        confidence: float = 0.95,
+    ) -> Summary:
+        """Give the table of a ``Linear`` or ``Smooth`` fit: its terms, intervals and tests.
+
+        The estimates are the fitted, penalised coefficients. See :doc:`/summaries`.
+
+        Parameters
+        ----------
+        X, y, means, bag_ids, sample_weight
+            The training data, as in :meth:`fit`. Fractional weights are sampling weights.
+        feature_names : list of str, default=None
+            The names of the columns of X, in place of any that it had in :meth:`fit`. For the last
+            step of a pipeline, pass ``pipeline[:-1].get_feature_names_out()``.
+        confidence : float, default=0.95
+            The level of each interval.
+
+        Returns
+        -------
+        Summary
+            It prints as a table, and has ``to_frame()``.
+        """
+        return self._summary(X, (y, means, bag_ids, sample_weight), feature_names, confidence)
+
+    @_dask.dispatch
+    def group_means(
+        self,
+        X: Any,
+        y: Any = None,
+        means: Any = None,
+        *,
+        by: Any = None,
+        bag_ids: Any = None,
+        sample_weight: ArrayLike | None = None,
+        confidence: float = 0.95,
+        aggregation_bias: float = 0.25,
+    ) -> GroupMeans:
+        """Estimate these rows' mean in each group, which with an exposure is a rate.
+
+        It is the mean of the rows' posteriors given their bags, and needs a ``Linear`` or
+        ``Smooth`` fit. Groups that are not among the features first get effects of their own.
+        See :doc:`/summaries`.
+
+        Parameters
+        ----------
+        X, y, means, bag_ids, sample_weight
+            The training data, as in :meth:`fit`.
+        by : str, list of str, array-like of shape (n_rows,) or data frame, default=None
+            Each row's group: the name of a column of X or several, or the values themselves. With
+            None, all rows are one group. A row with a missing value is in no group.
+        confidence : float, default=0.95
+            The level of each interval.
+        aggregation_bias : float, default=0.25
+            How far the bags' random intercept may follow their make-up, as a correlation. It
+            widens the intervals to allow for the :term:`ecological fallacy`. Zero trusts the model.
+
+        Returns
+        -------
+        GroupMeans
+            It prints as a table, and has ``to_frame()`` and ``difference(first, second)``.
+        """
+        supervision = y, means, bag_ids, sample_weight
+        return self._group_means(X, supervision, by, Shown([0]), confidence, aggregation_bias)
+
     def score(
         self,
         X: Any,
@@ -365,7 +442,11 @@ class BagLikelihoodRegressor(HasBagEffect, RegressorMixin, BagEstimator):
         return family.freed(bags, effect and effect / scale.unit)
 
     def _likelihood(self, bags: Bags) -> TotalLikelihood:
-        return FAMILIES[self._family](self.dispersion_, self._effect)
+        return FAMILIES[self._family](self.dispersion_, self._effect, raw_unit=self._scale.unit)
+
+    def _scale_names(self) -> tuple[str, str | None]:
+        is_poisson = self._family == "poisson"
+        return ("Poisson regression", "rate ratio") if is_poisson else ("Linear regression", None)
 
     def _bags_of(self, n_rows: int, *supervision: Any) -> tuple[Bags, Any]:
         """Read bags in their own units. Also give an index of the rows that count."""

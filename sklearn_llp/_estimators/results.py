@@ -5,16 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_llp import _dask
-from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._estimators.base import or_constant
 from sklearn_llp._inference.columns import columns_of, count_coefficients, linear_form
 from sklearn_llp._inference.covariance import MOST_COEFFICIENTS, Covariance
 from sklearn_llp._inference.doubts import warn_of_doubts, warn_of_weights
-from sklearn_llp._inference.group_means import GroupMeans
+from sklearn_llp._inference.group_means import GroupMeans, Shown
 from sklearn_llp._inference.group_totals import need_own_terms
 from sklearn_llp._inference.groups import read_groups
 from sklearn_llp._inference.mode import Mode
@@ -27,43 +25,17 @@ from sklearn_llp._training.overlapping import rows_in_bags
 class ResultsMixin:
     """Methods that are given the training data again, so that the estimator stores none.
 
-    An estimator that has them writes `_bags_of` and `_scale_names`.
+    An estimator that has them writes `_bags_of` and `_scale_names`, and gives `_summary` and
+    `_group_means` their public signatures.
     """
 
-    @_dask.dispatch
-    def summary(
-        self: Any,
-        X: Any,
-        y: Any = None,
-        proportions: Any = None,
-        *,
-        bag_ids: Any = None,
-        sample_weight: ArrayLike | None = None,
-        feature_names: Sequence[str] | None = None,
-        confidence: float = 0.95,
+    def _summary(
+        self: Any, X: Any, supervision: tuple[Any, ...], feature_names: Any, confidence: float
     ) -> Summary:
-        """Give the table of a ``Linear`` or ``Smooth`` fit: its terms, intervals and tests.
-
-        The estimates are the fitted, penalised coefficients. See :doc:`/summaries`.
-
-        Parameters
-        ----------
-        X, y, proportions, bag_ids, sample_weight
-            The training data, as in :meth:`fit`. Fractional weights are sampling weights.
-        feature_names : list of str, default=None
-            The names of the columns of X, in place of any that it had in :meth:`fit`. For the last
-            step of a pipeline, pass ``pipeline[:-1].get_feature_names_out()``.
-        confidence : float, default=0.95
-            The level of each interval.
-
-        Returns
-        -------
-        Summary
-            It prints as a table, and has ``to_frame()``.
-        """
         check_number("confidence", confidence, above=0, below=1)
-        mode, X, _ = self._mode("summary", X, y, proportions, bag_ids, sample_weight)
-        columns = columns_of(self._fitted, X, self._column_names(feature_names), mode)
+        mode, checked, _ = self._mode("summary", X, *supervision)
+        names = self._column_names(feature_names)
+        columns = [] if X is None else columns_of(self._fitted, checked, names, mode)
         covariance = Covariance.of(mode)
         warn_of_doubts(mode, covariance, columns)
         regression, ratio_name = self._scale_names()
@@ -77,59 +49,26 @@ class ResultsMixin:
             ratio_name=ratio_name,
         )
 
-    @_dask.dispatch
-    def group_means(
+    def _group_means(
         self: Any,
         X: Any,
-        y: Any = None,
-        proportions: Any = None,
-        *,
-        by: Any = None,
-        bag_ids: Any = None,
-        sample_weight: ArrayLike | None = None,
-        pos_label: Any = None,
-        confidence: float = 0.95,
-        aggregation_bias: float = 0.25,
+        supervision: tuple[Any, ...],
+        by: Any,
+        shown: Shown,
+        confidence: float,
+        aggregation_bias: float,
     ) -> GroupMeans:
-        """Estimate these rows' share of a class, or their mean, in each group.
-
-        It is the mean of the rows' posteriors given their bags, and needs a ``Linear`` or
-        ``Smooth`` fit. Groups that the features do not determine first get an effect of their own.
-        See :doc:`/summaries`.
-
-        Parameters
-        ----------
-        X, y, proportions, bag_ids, sample_weight
-            The training data, as in :meth:`fit`.
-        by : str, list of str, array-like of shape (n_rows,) or data frame, default=None
-            Each row's group: the name of a column of X or several, or the values themselves. With
-            None, all rows are one group. A row with a missing value is in no group.
-        pos_label : class, default=None
-            For a classifier, the class whose share to give. By default it is the second of two
-            classes, or each of more.
-        confidence : float, default=0.95
-            The level of each interval.
-        aggregation_bias : float, default=0.25
-            How far the bags' random intercept may follow their make-up, as a correlation. It
-            widens the intervals to allow for the :term:`ecological fallacy`. Zero trusts the model.
-
-        Returns
-        -------
-        GroupMeans
-            It prints as a table, and has ``to_frame()`` and ``difference(first, second)``.
-        """
         check_number("confidence", confidence, above=0, below=1)
         check_number("aggregation_bias", aggregation_bias, at_least=0)
-        mode, checked, rows = self._mode("group_means", X, y, proportions, bag_ids, sample_weight)
-        shown = self._shown_outputs(pos_label)
+        mode, checked, rows = self._mode("group_means", X, *supervision)
         names, groups = read_groups(by, X, checked.shape[0], rows, mode.copies)
-        if need_own_terms(mode.data, groups):
+        if need_own_terms(mode, groups):
             _check_size("group_means", mode.params.size + groups.n_groups * mode.coef.shape[1])
             mode = mode.with_terms(groups.indicators.T, self._seed())
         covariance = Covariance.of(mode)
         warn_of_doubts(mode, covariance, [])
         options = {"confidence": confidence, "aggregation_bias": aggregation_bias}
-        return GroupMeans._of(mode, covariance, groups, names, **shown, **options)
+        return GroupMeans._of(mode, covariance, groups, names, shown, **options)
 
     def _mode(self: Any, method: str, X: Any, *supervision: Any) -> tuple[Mode, Any, Any]:
         """Rebuild the fit. Also give the checked rows, and an index of those that count."""
@@ -141,7 +80,7 @@ class ResultsMixin:
                 "has none. Fit with model=Linear(), or for curves model=Smooth()."
             )
         _check_size(method, n_coefficients)
-        X = self._check_X(X, reset=False)
+        X = self._check_X(or_constant(X, supervision), reset=False)
         bags, rows = self._bags_of(X.shape[0], *supervision)
         self._check_targets(bags)
         likelihood = self._likelihood(bags)
@@ -154,12 +93,20 @@ class ResultsMixin:
                 f"{method} needs a likelihood fit, and this {name} is not one. Use "
                 "BagLikelihoodClassifier, or for noisy labels method='forward'."
             )
+        # The penalties are those of the standard units that the model was trained in.
         features, coef, intercept, l2 = linear_form(fitted, X)
         data, rows = rows_in_bags(features, bags, rows)
         warn_of_weights(bags, data.X)
         nuisance = tuple(self._nuisance(bags))
         mode = Mode(
-            data, data.once.bags.row_copies, coef, intercept, l2, likelihood, objective_of, nuisance
+            data,
+            data.once.bags.row_copies,
+            coef,
+            intercept,
+            l2 / likelihood.unit**2,
+            likelihood,
+            objective_of,
+            nuisance,
         )
         if fitted.has_context:
             # The estimates stay the stored ones, from which the refit differs by its tolerance.
@@ -184,13 +131,6 @@ class ResultsMixin:
     def _nuisance(self, bags: Bags) -> list[Nuisance]:
         """List the likelihood's fitted parameters that bear on the coefficients."""
         return []
-
-    def _shown_outputs(self, pos_label: Any) -> dict[str, Any]:
-        """Say which outputs `group_means` reports, and what they are."""
-        if pos_label is not None:
-            raise ValueError("pos_label names a class, and a regressor has none. Leave it out.")
-        limits: Array = (-np.inf, np.inf)
-        return {"outputs": [0], "classes": None, "is_complement": False, "limits": limits}
 
 
 def _check_size(method: str, n_coefficients: int) -> None:

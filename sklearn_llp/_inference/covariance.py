@@ -217,4 +217,4 @@ def _between_reports(mode: Mode) -> Array:
     total, flat = -variance(by_total, of_bags), by_total.reshape(bags.n_bags, -1)
     for rows in gen_batches(n_rows, max(64, 2**20 // flat.shape[1])):
         total += variance((members[rows] @ flat).reshape(-1, *by_total.shape[1:]), slopes[rows])
-    return mode.dispersion * total
+    return likelihood.variance_factor * total

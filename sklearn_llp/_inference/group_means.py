@@ -1,13 +1,14 @@
 """Each group's mean outcome, and the difference between two groups."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._inference.aggregation_bias import bias_root
 from sklearn_llp._inference.covariance import Covariance, student_interval
+from sklearn_llp._inference.forest import draw_forest
 from sklearn_llp._inference.group_totals import Groups, group_totals
 from sklearn_llp._inference.mode import Mode
 from sklearn_llp._statistics.intervals import Estimate, as_estimate
@@ -15,6 +16,15 @@ from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
 from sklearn_llp._validation.columns import locate, show, show_some
 from sklearn_llp._validation.frames import as_objects
+
+
+class Shown(NamedTuple):
+    """The raw outputs whose means are wanted, and their classes."""
+
+    outputs: list[int]
+    classes: list[Any] | None = None
+    #: Whether the class is the first of two, which has no logit.
+    is_complement: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,14 +68,12 @@ class GroupMeans(Stored, PrintsAsTables):
         covariance: Covariance,
         groups: Groups,
         names: Array,
+        shown: Shown,
         *,
-        outputs: list[int],
-        classes: list[Any] | None,
-        is_complement: bool,
-        limits: tuple[float, float],
         confidence: float,
         aggregation_bias: float,
     ) -> Self:
+        outputs, classes, is_complement = shown
         bias, sizes = bias_root(mode, covariance, aggregation_bias), groups.sizes
         root, totals = np.hstack([covariance.root, bias]), group_totals(mode, groups, outputs)
         roots, within = (
@@ -76,8 +84,7 @@ class GroupMeans(Stored, PrintsAsTables):
         values = np.array([each.values for each in totals]) / sizes
         values, freedom = 1 - values if is_complement else values, covariance.residual_freedom
         own = student_interval(values, np.sqrt(variances.clip(min=0)) / sizes, confidence, freedom)
-        # A mean from noisy totals may lie a little outside its limits, and stays unbiased so.
-        ends = np.fmin(own.low.clip(*limits), values), np.fmax(own.high.clip(*limits), values)
+        ends = np.clip([own.low, own.high], *((0, 1) if classes else (-np.inf, np.inf)))
         value, low, high, error = (_by_group(each) for each in (values, *ends, own.standard_error))
         allowance = float(aggregation_bias) if bias.size else 0.0
         fields = value, low, high, error, sizes, confidence, allowance
@@ -136,6 +143,24 @@ class GroupMeans(Stored, PrintsAsTables):
             index = pd.MultiIndex.from_product([index, self.classes], names=["group", "class"])
         names = ("value", "low", "high")
         return pd.DataFrame({name: getattr(self, name).ravel() for name in names}, index)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw a forest plot of the groups.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default it is a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+            Where it was drawn.
+        """
+        fields = np.reshape([self.value, self.low, self.high], (3, len(self.groups), -1))
+        what = "Mean" if self.classes is None else "Share"
+        what += f" of class {self.classes[0]}" if self.classes and self.value.ndim == 1 else ""
+        return draw_forest(ax, self.groups, fields, self.classes, what, self.confidence)
 
     def _blocks(self) -> list[str | Table]:
         title = f"Each group's {'share' if self.classes else 'mean'} among these rows, with "

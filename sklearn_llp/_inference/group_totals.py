@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._inference.covariance import NUISANCE_STEP, has_sampling_weights
+from sklearn_llp._inference.covariance import NUISANCE_STEP, gram, has_sampling_weights
 from sklearn_llp._inference.groups import Groups, indicators
 from sklearn_llp._inference.mode import Mode
 from sklearn_llp._objectives.residuals import shift_variance
@@ -23,7 +22,8 @@ from sklearn_llp.models._smooth.design import dense
 _MOST_MIXED = 500
 #: In logits. Some posteriors are the result of a search, so the step is not a tiny one.
 _STEP = 0.02
-_SAMPLE_SIZE = 20_000
+#: The share of an indicator's variance that the terms must explain, to stand for it.
+_SPANNED = 0.999
 
 
 class Totals(NamedTuple):
@@ -36,20 +36,22 @@ class Totals(NamedTuple):
     within: sparse.csr_array
 
 
-def need_own_terms(data: Data, groups: Groups) -> bool:
+def need_own_terms(mode: Mode, groups: Groups) -> bool:
     """Tell whether the groups may differ in ways that neither the terms nor the bags can show."""
     if groups.n_groups < 2:
         return False
-    bags = data.bags
+    data, bags = mode.data, mode.data.bags
     # A group that is one bag has its random intercept, and exact totals need no model.
     is_nested = data.has_disjoint_bags and _meetings(data, groups).sum(axis=0).max() == 1
     if is_nested and (bags.observed.is_exact or 2 * groups.n_groups > bags.n_bags):
         return False
-    # A small tree finds the groups if they are a column's levels or bands, or crosses of those.
-    sample = np.random.default_rng(0).permutation(np.flatnonzero(groups.codes >= 0))[:_SAMPLE_SIZE]
-    X, codes = data.X[sample], groups.codes[sample]
-    tree = DecisionTreeClassifier(max_leaf_nodes=2 * groups.n_groups, random_state=0)
-    return bool(tree.fit(X, codes).score(X, codes) < 1)
+    # Regress each group's indicator on the terms.
+    stats, sizes = data.feature_stats, groups.sizes
+    scales = np.where(stats.is_varying, stats.deviation, np.inf)
+    squares = gram(data.X, mode.copies, mode.mean) / np.outer(scales, scales)
+    cross = (dense(groups.summing() @ data.X) - np.outer(sizes, mode.mean)) / scales
+    explained = np.sum(cross @ np.linalg.pinv(squares, 1e-10, hermitian=True) * cross, axis=1)
+    return bool(np.any(explained < _SPANNED * sizes * (1 - sizes / mode.copies.sum())))
 
 
 def group_totals(mode: Mode, groups: Groups, outputs: list[int]) -> list[Totals]:
@@ -73,7 +75,7 @@ def group_totals(mode: Mode, groups: Groups, outputs: list[int]) -> list[Totals]
                 by_params[:, :-1, logit] += dense(summing @ mode.data.X)
         by_params[:, :-1] -= mode.mean[:, None] * by_params[:, -1:]
         gradients = (by_params @ mode.free_logits).reshape(groups.n_groups, -1)
-        within = within * mode.dispersion * _design_effect(mode.data, groups)
+        within = within * mode.likelihood.variance_factor * _design_effect(mode.data, groups)
         within = within + _through_intercepts(mode, groups, output)
         totals.append(
             Totals(

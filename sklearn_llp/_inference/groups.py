@@ -69,15 +69,16 @@ def _columns(by: Any, X: Any, n_rows: int) -> list[Any]:
         if unknown := [each for each in by if not np.isscalar(each) or each not in named]:
             raise ValueError(
                 f"by={show(unknown[0])} is not a column of X, whose named columns are "
-                f"{show_some(frames.as_objects(named), limit=20)}. Name one, or pass each row's group."
+                f"{show_some(frames.as_objects(named), limit=20)}. Name one, or pass each row's "
+                "group."
             )
         return [named[each] for each in by]
-    if frames.is_pandas(by) and frames.is_pandas(X) and not by.index.equals(X.index):
-        if len(by) == n_rows and by.index.isin(X.index).all():
-            raise ValueError(
-                "by has the index of X in another order, but rows are matched by position. Pass "
-                "by.reindex(X.index), or by.to_numpy() if the positions are right."
-            )
+    are_indexed = frames.is_pandas(by) and frames.is_pandas(X) and len(by) == n_rows
+    if are_indexed and not by.index.equals(X.index) and by.index.isin(X.index).all():
+        raise ValueError(
+            "by has the index of X in another order, but rows are matched by position. Pass "
+            "by.reindex(X.index), or by.to_numpy() if the positions are right."
+        )
     return [column for _, column in frames.columns_of(by) or [(None, by)]]
 
 

@@ -42,8 +42,6 @@ class Mode:
     objective_of: Callable[[Any], Objective]
     #: The likelihood's own parameters that were fitted too.
     nuisance: tuple[Nuisance, ...] = ()
-    #: The factor from the slope of a row's mean to its variance.
-    dispersion: float = 1.0
 
     @cached_property
     def objective(self) -> Objective:
@@ -113,7 +111,10 @@ class Mode:
         return np.maximum(self.l2, 1e-11 * squares / self.likelihood.unit**2)
 
     def _refitted(self, data: Data, prior: Prior, seed: int) -> Self:
-        prior = replace(prior, is_optional=np.zeros_like(prior.is_optional))
+        base = np.append(self.penalties, prior.base[len(self.l2) :] / self.likelihood.unit**2)
+        prior = replace(
+            prior, base=base, is_optional=np.zeros_like(prior.is_optional), is_given=False
+        )
         task = Task(self.objective, self.likelihood)
         fit = fit_glm(data, task, lambda: prior, given=prior, name="The refit", seed=seed).posterior
         return replace(self, data=data, coef=fit.coef, intercept=fit.intercept, l2=fit.prior.l2)

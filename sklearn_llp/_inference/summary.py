@@ -9,6 +9,7 @@ from scipy import special
 from sklearn_llp._arrays import Array
 from sklearn_llp._inference.columns import Column
 from sklearn_llp._inference.covariance import Covariance, bag_losses, gram, student_interval
+from sklearn_llp._inference.forest import draw_forest
 from sklearn_llp._inference.mode import Mode
 from sklearn_llp._inference.nuisance import LOG_EFFECT
 from sklearn_llp._statistics.intervals import Estimate
@@ -99,7 +100,7 @@ class Summary(Stored, PrintsAsTables):
             {each.name: _wald_test(each, mode, covariance) for each in tested},
             _bag_effect(mode, covariance, confidence),
             float(covariance.effective_freedom.sum()),
-            -float(bags.by_weight(losses).sum()),
+            float(bags.by_weight(mode.likelihood.saturated(bags) - losses).sum()),
             len(mode.logits) if covariance.is_sampled else mode.data.once.bags.total_size,
             bags.n_bags if covariance.is_sampled else bags.total_bags,
             confidence,
@@ -123,6 +124,31 @@ class Summary(Stored, PrintsAsTables):
         if self._has_many_classes:
             index = pd.MultiIndex.from_arrays([self.classes, self.terms], names=["class", "term"])
         return pd.DataFrame(self._columns, index)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw a forest plot of the terms but the intercept, as odds or rate ratios if they are.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default it is a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+            Where it was drawn.
+        """
+        classes = list(dict.fromkeys(self.classes or [None]))
+        fields = [self.estimates.value, self.estimates.low, self.estimates.high]
+        lines = np.reshape(fields, (3, len(classes), -1)).swapaxes(1, 2)[:, 1:]
+        if not lines.size:
+            raise ValueError("This fit has only an intercept, so there are no terms to plot.")
+        names, what = (
+            self.terms[1 : lines.shape[1] + 1],
+            (self.ratio_name or "estimate").capitalize(),
+        )
+        ratios = self.ratio_name is not None
+        return draw_forest(ax, names, lines, classes, what, self.confidence, null=0, ratios=ratios)
 
     @property
     def _has_many_classes(self) -> bool:

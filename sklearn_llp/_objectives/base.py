@@ -122,6 +122,15 @@ class Likelihood(Objective):
         return 1.0
 
     @property
+    def variance_factor(self) -> float:
+        """The factor from the slope of a row's mean to its variance: a GLM's dispersion."""
+        return 1.0
+
+    def saturated(self, bags: Bags) -> Array:
+        """Give each bag's log-likelihood where its loss is zero, (B,), which a deviance omits."""
+        return np.zeros(bags.n_bags)
+
+    @property
     def family(self) -> "Likelihood":
         """The likelihood of a row's own outcome, with no noise and no random intercept."""
         return likelihood_of(Counts(np.zeros((0, 2))))

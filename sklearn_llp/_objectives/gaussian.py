@@ -29,6 +29,9 @@ class GaussianTotals(TotalLikelihood):
         scaled = errors / self.variances(bags.sizes, bags)
         return errors * scaled / 2, bags.spread(scaled)[:, None]
 
+    def saturated(self, bags: Bags) -> Array:
+        return -np.log(2 * np.pi * self.variances(bags.sizes, bags)) / 2
+
     def scale_of(self, bags: Bags, exposure: float, *, has_intercept: bool) -> OutcomeScale:
         """Centre on the mean, and divide by the deviation of single rows that the totals imply."""
         origin = overall_rate(bags) * has_intercept

@@ -4,6 +4,7 @@ import math
 from typing import ClassVar
 
 import numpy as np
+from scipy.special import gammaln, xlogy
 
 from sklearn_llp._arrays import Array, Namespace
 from sklearn_llp._bags.table import Bags
@@ -60,6 +61,17 @@ class PoissonTotals(TotalLikelihood):
             rest = best - expected
         by_total = (1 - observed / expected) / (1 + effect * expected) / dispersion
         return observed * xp.log(best / expected) - rest, by_total
+
+    def saturated(self, bags: Bags) -> Array:
+        """Take the totals as counts, in units of the dispersion."""
+        shift, dispersion = self._without_noise(bags)
+        counts = np.maximum(bags.observed.totals + shift, 0) / dispersion
+        poisson = xlogy(counts, counts) - gammaln(counts + 1)
+        if not self.deviation:
+            return poisson - counts
+        shape = self.deviation**-2
+        mixing = gammaln(counts + shape) - gammaln(shape) + xlogy(shape, shape)
+        return poisson + mixing - xlogy(counts + shape, counts + shape)
 
     def _without_noise(self, bags: Bags) -> tuple[Array, Array]:
         """Give the shift c and the dispersion φ′ at which φ′(M + c) + τ²(M + c)² is the variance.

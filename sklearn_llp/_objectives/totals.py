@@ -120,6 +120,8 @@ class TotalLikelihood(Likelihood):
     penalty_unit: float = 1.0
     #: How the two variances are being fitted, or None if they are fixed.
     search: VarianceSearch | None = None
+    #: The `unit`, which is one in the standard units of training.
+    raw_unit: float = 1.0
 
     @abstractmethod
     def rates(self, xp: Namespace, raw: Array) -> Array:
@@ -151,6 +153,14 @@ class TotalLikelihood(Likelihood):
     @property
     def bag_effect(self) -> float:
         return self.deviation
+
+    @property
+    def unit(self) -> float:
+        return self.raw_unit
+
+    @property
+    def variance_factor(self) -> float:
+        return self.dispersion
 
     @property
     def deviance_scale(self) -> float:
@@ -224,6 +234,8 @@ class TotalLikelihood(Likelihood):
         return replace(self, search=search).updated(bags, expected, slopes, 0.0)
 
     def refit(self, fit: FitSoFar) -> tuple[Self, float]:
+        if self.search is None:
+            return self, 0.0
         bags, (expected, slopes) = fit.bags, fit.for_each_bag(self.moments).T
         updated = self.updated(bags, expected, slopes, np.ravel(fit.leverages))
         changes = np.log(updated.variances(slopes, bags) / self.variances(slopes, bags))

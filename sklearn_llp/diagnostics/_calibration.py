@@ -57,9 +57,7 @@ class BagCalibrationDisplay(PredictionsDisplay):
     is_valid: bool = True
 
     def _draw(self, ax: Any, name: str | None, kwargs: dict[str, Any]) -> None:
-        label = (name or "Estimate") + (
-            "" if self.is_valid else "\nNOT VALID: the bags are not random"
-        )
+        label = (name or "Estimate") + ("" if self.is_valid else ", assuming random bags")
         look = style({"marker": "o", "label": label}, kwargs)
         (self.line_,) = ax.plot(self.prob_pred, self.prob_true, **look)
         self.bars_ = ax.vlines(self.prob_pred, self.low, self.high, color=self.line_.get_color())

@@ -133,8 +133,8 @@ class EffectsDisplay(Display):
         first.set(xlabel="Family of terms", ylabel="Share of the variance", ylim=(0, 1))
         for number, (column, each) in enumerate(self.effects.items()):
             panel = panels[number]
-            reach = ndtri((1 + self.confidence) / 2) * each.standard_error[:, self.output]
-            _draw_column(panel, each.values, each.effect[:, self.output], reach, look)
+            margin = ndtri((1 + self.confidence) / 2) * each.standard_error[:, self.output]
+            _draw_column(panel, each, each.effect[:, self.output], margin, look)
             panel.set_xlabel(column if isinstance(column, str) else f"Column {column}")
             if number == 0 or (number + 1) % _PANELS_ACROSS == 0:
                 panel.set_ylabel(f"Effect on the {self.scale}")
@@ -144,23 +144,37 @@ class EffectsDisplay(Display):
             panel.autoscale(axis="y")
 
 
-def _draw_column(ax: Any, values: Array, effect: Array, reach: Array, look: dict[str, Any]) -> None:
+def _draw_column(
+    ax: Any, column: ColumnEffect, effect: Array, margin: Array, look: dict[str, Any]
+) -> None:
     ax.axhline(0, color="0.3", linestyle=":", linewidth=1)
+    values = column.values
     is_number = np.isfinite(values) if values.dtype.kind == "f" else np.zeros(len(values), bool)
+    if column.are_dates:
+        values = (1000 * values).astype("datetime64[ms]")
     if is_number.sum() > 2:
-        low, high = (effect - reach)[is_number], (effect + reach)[is_number]
+        low, high = (effect - margin)[is_number], (effect + margin)[is_number]
         ax.plot(values[is_number], effect[is_number], **look)
         ax.fill_between(values[is_number], low, high, color=look["color"], alpha=0.2, linewidth=0)
+        if column.are_dates:
+            _use_date_axis(ax)
         if not is_number.all():
             ax.axhline(effect[-1], color=look["color"], linestyle="--", label="missing")
             ax.legend(fontsize="small")
         return
-    if values.dtype.kind == "f":
-        values = np.array(["missing" if np.isnan(each) else f"{each:g}" for each in values])
-    order = np.arange(len(values)) if is_number.any() else np.argsort(effect)
-    places = np.arange(len(order))
-    ax.errorbar(places, effect[order], reach[order], **{"marker": "o", "linestyle": ""} | look)
-    slant = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"} if len(order) > 3 else {}
-    labels = [each[:16].replace("$", r"\$") for each in values[order]]
-    ax.set_xticks(places, labels, fontsize="x-small", **slant)
-    ax.set_xlim(-0.5, len(order) - 0.5)
+    if column.values.dtype.kind == "f":
+        dated = column.are_dates
+        texts = np.datetime_as_string(values, "auto") if dated else np.char.mod("%g", values)
+        values = np.where(is_number, texts, "missing")
+    places = np.arange(len(values))
+    ax.errorbar(places, effect, margin, **{"marker": "o", "linestyle": ""} | look)
+    slant = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"} if len(values) > 3 else {}
+    ax.set_xticks(places, [each[:16] for each in values], fontsize="x-small", **slant)
+    ax.set_xlim(-0.5, len(values) - 0.5)
+
+
+def _use_date_axis(ax: Any) -> None:
+    from matplotlib import dates
+
+    locator = dates.AutoDateLocator(minticks=2, maxticks=6)
+    ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))

@@ -1,7 +1,5 @@
 """What the displays share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +8,7 @@ from sklearn.base import is_regressor
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._figures import plain_text
 from sklearn_llp._optional import require
 from sklearn_llp._parameters import check_flag, check_number
 from sklearn_llp._storage import Stored
@@ -164,19 +163,6 @@ class PredictionsDisplay(Display):
     ) -> Self:
         """Compute the numbers to draw."""
         raise NotImplementedError
-
-
-@contextmanager
-def plain_text(ax: Any) -> Iterator[None]:
-    """Keep Matplotlib from reading what is now written in a figure as mathematics or as TeX."""
-    from matplotlib.text import Text
-
-    before = {text: text.get_text() for text in ax.figure.findobj(Text)}
-    yield
-    for text in ax.figure.findobj(Text):
-        # Matplotlib's own formatters write numbers as mathematics.
-        if text.get_text() != before.get(text, "") and r"\mathdefault" not in text.get_text():
-            text.set(parse_math=False, usetex=False)
 
 
 def draw_diagonal(ax: Any, label: str) -> None:

@@ -66,7 +66,7 @@ class BagRocCurveDisplay(PredictionsDisplay):
     def _draw(self, ax: Any, name: str | None, kwargs: dict[str, Any]) -> None:
         area = self.roc_auc
         label = f"AUC {area.value:.3f} ({area.low:.3f} to {area.high:.3f})"
-        label = label if self.is_valid else "NOT VALID: the bags are not random"
+        label += "" if self.is_valid else ", assuming random bags"
         look = style({"label": f"{name}\n{label}" if name else label}, kwargs)
         (self.line_,) = ax.plot(self.fpr, self.tpr, **look)
         outline = np.hstack([self.band[0], self.band[1, :, ::-1]])

@@ -7,12 +7,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._optional import require
+from sklearn_llp._figures import axes_or_new, plain_text
 from sklearn_llp._statistics.intervals import Estimate
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
 from sklearn_llp._validation.columns import comes_from, show, show_some
-from sklearn_llp.diagnostics._plotting import plain_text
 from sklearn_llp.ecological._errors import CellErrors
 
 
@@ -183,7 +182,7 @@ class InferredTable(Stored, PrintsAsTables):
             Where it was drawn.
         """
         rates = np.asarray(self.rates.value)
-        ax = _axes(ax, (2.5 + 0.85 * len(self.outcomes), 1.8 + 0.5 * len(self.groups)))
+        ax = axes_or_new(ax, (2.5 + 0.85 * len(self.outcomes), 1.8 + 0.5 * len(self.groups)))
         ax.imshow(rates, cmap="Blues", vmin=0, vmax=1, aspect="auto")
         for (row, column), text in np.ndenumerate(self._cells("\n")):
             colour = "white" if rates[row, column] > 0.55 else "black"
@@ -218,7 +217,10 @@ class InferredTable(Stored, PrintsAsTables):
         if outcome not in [None, *self.outcomes]:
             raise ValueError(f"outcome must be one of {show_some(self.outcomes, limit=20)}.")
         column = 0 if outcome is None else list(self.outcomes).index(outcome)
-        ax, (low, high) = _axes(ax, (5, 5)), (each[:, :, column].T for each in self.unit_bounds)
+        ax, (low, high) = (
+            axes_or_new(ax, (5, 5)),
+            (each[:, :, column].T for each in self.unit_bounds),
+        )
         alpha = min(0.6, 6 / np.sqrt(len(self.units)))
         ax.plot([low[0], high[0]], [high[1], low[1]], color="0.5", linewidth=0.5, alpha=alpha)
         ax.plot(*self.unit_rates.value[:, :, column].T, ".", markersize=3, label="Each unit")
@@ -244,8 +246,3 @@ class InferredTable(Stored, PrintsAsTables):
             f"from {len(self.units):,} units.",
             [["", *map(str, self.outcomes)], *([str(name), *cells] for name, cells in lines)],
         ]
-
-
-def _axes(ax: Any, size: tuple[float, float]) -> Any:
-    pyplot = require("matplotlib.pyplot", extra="plot", purpose="Plotting")
-    return pyplot.subplots(figsize=size, layout="constrained")[1] if ax is None else ax

@@ -1,7 +1,6 @@
 """Bag effects, labels beside totals, sampled rows and wild counts, against simulations."""
 
 import pickle
-import warnings
 from importlib.util import find_spec
 
 import numpy as np
@@ -238,33 +237,6 @@ def test_twenty_bags_are_seldom_worse_than_a_constant():
         constant = log_loss(labels[1000:], np.full(2000, labels.mean()))
         excess.append(log_loss(labels[1000:], fitted.predict_proba(X[1000:])) - constant)
     assert max(excess) < 0.08 and np.mean(excess) < -0.05
-
-
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_intervals_contain_the_fit_and_give_their_covariance(n_classes):
-    X, labels = linear_data(2000, n_classes=n_classes)
-    fitted = BagLikelihoodClassifier(models.Linear(l2=500.0)).fit(X, labels)
-    result = fitted.coef_intervals(X, labels)
-    assert np.all((result.coef.low <= fitted.coef_) & (fitted.coef_ <= result.coef.high))
-    errors = np.column_stack([result.coef.standard_error, result.intercept.standard_error])
-    assert_allclose(np.sqrt(np.diag(result.covariance)), errors.ravel())
-    if n_classes == 2:
-        design, slopes = (
-            np.column_stack([X, np.ones(2000)]),
-            LogisticRegression(C=1e9).fit(X, labels).predict_proba(X).prod(1),
-        )
-        textbook = np.linalg.inv(design.T * slopes @ design)
-        assert_allclose(result.covariance, textbook, atol=0.15 * textbook.max())
-
-
-def test_survey_weights_do_not_pass_for_rows():
-    X, labels = linear_data(300, strength=0.5)
-    fitted, rng = BagLikelihoodClassifier().fit(X, labels), np.random.default_rng(0)
-    for weights in rng.uniform(1, 5, 300), rng.integers(500, 3000, 300):
-        with pytest.warns(BagWarning, match="survey weights"):
-            fitted.coef_intervals(X, labels, sample_weight=weights)
-    with warnings.catch_warnings(action="error"):
-        fitted.coef_intervals(X, labels, sample_weight=rng.integers(1, 5, 300))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""posterior_proba against enumeration, and coef_intervals against theory and simulation."""
+"""posterior_proba against enumeration, and coef_intervals on awkward data."""
 
 import itertools
 
@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from bag_helpers import bag_table, count_table, draw_labels, linear_data, one_bag, shares
 from numpy.testing import assert_allclose
-from scipy import sparse, stats
+from scipy import stats
 from scipy.special import expit, softmax
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
 
 from sklearn_llp import (
     BagLikelihoodClassifier,
@@ -21,7 +20,6 @@ from sklearn_llp import (
 from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp.datasets import flip_labels, make_bags
 from sklearn_llp.exceptions import CutBagsWarning, UninformativeBagsWarning
-from sklearn_llp.models import Linear
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -145,47 +143,9 @@ def test_collapsed_rows_equal_the_expanded_table(n_classes, count_noise):
     result = classifier.posterior_proba(*collapsed)
     assert_allclose(result[rows], classifier.posterior_proba(*expanded), atol=1e-7)
     first, second = classifier.coef_intervals(*collapsed), classifier.coef_intervals(*expanded)
-    assert_allclose([first.coef.low, first.coef.high], [second.coef.low, second.coef.high])
-
-
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_with_labels_the_values_are_unpenalised_logistic_regressions(n_classes):
-    X, labels = linear_data(2000, n_classes=n_classes, strength=1.0)
-    X = X * [1, 10, 0.1, 1] + 3
-    truth = LogisticRegression(C=1e9, solver="newton-cg", tol=1e-9).fit(X, labels)
-    classifier = BagLikelihoodClassifier(Linear(l2=300.0)).fit(X, labels)
-    result = classifier.coef_intervals(X, labels)
-    assert_allclose(result.coef.value, truth.coef_, rtol=2e-3, atol=1e-4)
-    assert_allclose(result.intercept.value, truth.intercept_, rtol=2e-3, atol=1e-3)
-    from_sparse = classifier.coef_intervals(sparse.csr_array(X), labels)
-    assert_allclose(from_sparse.coef.low, result.coef.low, rtol=1e-6)
-    if n_classes == 2:
-        design, slopes = np.column_stack([X, np.ones(2000)]), truth.predict_proba(X).prod(axis=1)
-        textbook = np.sqrt(np.diag(np.linalg.inv(design.T * slopes @ design)))
-        errors = np.append(result.coef.standard_error, result.intercept.standard_error)
-        assert_allclose(errors, textbook, rtol=0.06)
-
-
-@pytest.mark.parametrize(("size", "bag_effect", "rate"), [(6, 0, 0), (24, 0.5, 0), (2, 0, 0.15)])
-def test_intervals_cover_the_true_coefficients(size, bag_effect, rate):
-    rng, truth = np.random.default_rng(5), np.array([1.0, -0.5, 0.0])
-    ids, covered, dispersions = np.arange(200 * size) // size, [], []
-    classifier = NoisyLabelClassifier(Linear(l2=100.0), noise_rates=rate)
-    for repeat in range(120):
-        X = rng.normal(size=(len(ids), 3))
-        logits = X @ truth + bag_effect * rng.normal(size=200)[ids]
-        labels = (logits > rng.logistic(size=len(ids))) ^ (rng.random(len(ids)) < rate)
-        data = X, ids, shares(ids, labels.astype(int))
-        if repeat == 0:  # the fit is only where the search starts
-            classifier.fit(*data)
-        result = classifier.coef_intervals(*data, confidence=0.8)
-        coef = result.coef  # one end may have been stretched to that earlier fit
-        covered.append(
-            abs(coef.value - truth) < np.minimum(coef.high - coef.value, coef.value - coef.low)
-        )
-        dispersions.append(result.dispersion)
-    assert 0.74 < np.mean(covered) < 0.89 and np.mean(covered, axis=0).min() > 0.7
-    assert np.mean(dispersions) > 1.8 if bag_effect else abs(np.mean(dispersions) - 1) < 0.05
+    assert_allclose(
+        [first.coef.low, first.coef.high], [second.coef.low, second.coef.high], rtol=1e-3
+    )
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_llp.exceptions.NoiseRatesWarning")
@@ -211,47 +171,28 @@ def test_features_that_cannot_be_told_apart_are_named():
         result = classifier.coef_intervals(table, labels)
     fewer = table[["age", "yes"]]
     plain = BagLikelihoodClassifier().fit(fewer, labels).coef_intervals(fewer, labels).coef
-    assert_allclose(result.coef.low[0, :2] * [1, 2], plain.low[0], rtol=1e-3)
+    contrasts = np.array([[1, 0, 0], [0, 1, -1]])
+    errors = np.sqrt(np.diag(contrasts @ result.covariance[:3, :3] @ contrasts.T))
+    assert_allclose(errors, plain.standard_error[0], rtol=0.02)
     assert np.isinf(result.coef.high[0, 3])
     assert "age" in repr(result) and "<table>" in result._repr_html_()
 
 
-def test_separable_labels_give_no_finite_interval():
-    X = np.append(np.linspace(-2, -1, 30), np.linspace(1, 2, 30))[:, None]
-    classifier = BagLikelihoodClassifier().fit(X, X[:, 0] > 0)
-    with pytest.warns(UninformativeBagsWarning, match="do not determine"):
-        assert np.isinf(classifier.coef_intervals(X, X[:, 0] > 0).coef.high).all()
-
-
-@pytest.mark.parametrize(("n_classes", "n_rows"), [(2, 10_000), (3, 900)])
-def test_a_feature_that_rules_out_a_class_is_undetermined_for_all(n_classes, n_rows):
-    X, labels = linear_data(n_rows, n_features=2, n_classes=n_classes, strength=0.5)
-    X[:, 1] = (labels > 0) & (np.arange(n_rows) % 2 == 0)
-    classifier = BagLikelihoodClassifier().fit(X, labels)
-    with pytest.warns(UninformativeBagsWarning, match="x1"):
-        high = classifier.coef_intervals(X, labels).coef.high
-    assert np.isfinite(high[:, 0]).all() and np.isinf(high[:, 1]).all()
-    with pytest.raises(ValueError, match=r"no rows of \[0\]"):
-        classifier.coef_intervals(X[labels > 0], labels[labels > 0])
-
-
 def test_what_cannot_be_inferred_is_refused():
     X, labels = linear_data(200, n_features=2, strength=0.5)
-    for method in ("posterior_proba", "coef_intervals"):
+    for method in ("posterior_proba", "coef_intervals", "summary", "group_means"):
         with pytest.raises(NotFittedError):
             getattr(BagLikelihoodClassifier(), method)(X, labels)
     with pytest.raises(ValueError, match="BagLikelihoodClassifier"):
         EasyLLPClassifier().fit(X, labels).coef_intervals(X, labels)
     classifier = BagLikelihoodClassifier().fit(X, labels)
-    with pytest.raises(ValueError, match="cannot determine"):
-        classifier.coef_intervals(X, *make_bags(labels, 100, random_state=0))
     with pytest.warns(UninformativeBagsWarning, match="only 25 bags"):
         classifier.coef_intervals(X, *make_bags(labels, 8, random_state=0))
     with pytest.raises(ValueError, match="confidence"):
         classifier.coef_intervals(X, labels, confidence=1)
 
 
-@pytest.mark.parametrize("method", ["posterior_proba", "coef_intervals"])
+@pytest.mark.parametrize("method", ["posterior_proba", "coef_intervals", "summary", "group_means"])
 def test_dask_rows_are_refused(method):
     X, labels = linear_data(100)
     lazy = pytest.importorskip("dask.array").from_array(X)

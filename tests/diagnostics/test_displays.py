@@ -140,7 +140,10 @@ def test_only_the_curves_of_rows_need_random_bags():
     for kind in (BagRocCurveDisplay, BagCalibrationDisplay):
         with pytest.raises(ValueError, match="ProportionDisplay"):
             kind.from_predictions(y, proba)
-        assert "NOT VALID" in legend(kind.from_predictions(y, proba, assume_random_bags=True))[0]
+        assert (
+            "assuming random bags"
+            in legend(kind.from_predictions(y, proba, assume_random_bags=True))[0]
+        )
 
 
 def test_what_cannot_be_drawn_is_refused(monkeypatch):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
+from scipy import sparse
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV
@@ -108,6 +109,8 @@ OBJECTS = {
     "bare-BoostedTrees": lambda: models.BoostedTrees(3, num_leaves=3),
     "MetricsReport": lambda: metrics.estimate_metrics(targets(), PROBA),
     "CoefficientIntervals": lambda: linear().coef_intervals(X, targets()),
+    "Summary": lambda: linear().summary(X, targets()),
+    "GroupMeans": lambda: linear().group_means(X, targets(), by=X[:, 0] > 0),
     "RandomBagsResult": lambda: diagnostics.check_random_bags(X, targets()),
     "BagRocCurveDisplay": lambda: undrawn(diagnostics.BagRocCurveDisplay, n_rows=200),
     "BagCalibrationDisplay": lambda: undrawn(diagnostics.BagCalibrationDisplay),
@@ -163,6 +166,8 @@ def outputs(value):
         return float(value(DummyClassifier().fit(X, LABELS), X, LABELS))
     if dataclasses.is_dataclass(value) or hasattr(value, "get_n_splits"):
         return outputs({"class": type(value).__name__} | vars(value))
+    if sparse.issparse(value):
+        return outputs(value.toarray())
     if isinstance(value, Mapping):
         return {str(key): outputs(item) for key, item in value.items()}
     if isinstance(value, np.ndarray) and hasattr(value, "classes"):

@@ -21,13 +21,15 @@ _MOST_CATEGORIES, _EVEN_STEPS, _SAMPLE_SIZE = 20, 17, 5000
 class ColumnEffect(Stored):
     """What a column adds to the logits, beyond its mean over the training rows."""
 
-    #: Rising numbers, then NaN if the column had gaps. Or else the commonest categories.
+    #: Rising numbers, then NaN if the column had gaps. Or else the commonest categories, in order.
     values: Array
     #: Both are (n_values, K). The errors are NaN unless the objective is a likelihood.
     effect: Array
     standard_error: Array
     #: The effect's standard deviation over the training rows.
     spread: float
+    #: Whether the values are dates, in seconds since 1970.
+    are_dates: bool = False
 
     def scaled(self, unit: float) -> "ColumnEffect":
         errors, spread = unit * self.standard_error, unit * self.spread
@@ -52,14 +54,15 @@ def column_effects(
     basis = rows.basis.without_graph()
     if not basis.is_table:
         return {}
-    grids = [_grid(basis, column) for column in range(rows.shape[1])]
+    table = FeatureTable.of(rows.rows)
+    grids = [_grid(basis, column, table) for column in range(rows.shape[1])]
     # A term depends on one column alone, so the same few rows can trace them all.
     probes = np.full((max(1, *map(len, grids)), len(grids)), np.nan)
     for column, grid in enumerate(grids):
         probes[: len(grid), column] = grid
     traced, sources = dense(basis.features(probes)), basis.sources
     step = -(-len(weights) // _SAMPLE_SIZE)
-    sample, names = rows.features[::step], FeatureTable.of(rows.rows).names
+    sample, names = rows.features[::step], table.names
 
     effects = {}
     for column, grid in enumerate(grids):
@@ -69,20 +72,21 @@ def column_effects(
         coef, contrasts = posterior.coef[own], traced[: len(grid), own] - posterior.mean[own]
         levels = basis.levels.get(column)
         effects[names[column] if names else column] = ColumnEffect(
-            grid if levels is None else np.array(levels[: len(grid)]),
+            grid if levels is None else np.array([levels[int(code)] for code in grid]),
             contrasts @ coef,
             posterior.standard_errors(contrasts, own),
             float(np.sqrt(_variance(sample[:, own], coef, weights[::step]))),
+            levels is None and table.holds_dates(column),
         )
     return effects
 
 
-def _grid(basis: Basis, column: int) -> Array:
+def _grid(basis: Basis, column: int, table: FeatureTable) -> Array:
     """Give the coded values at which to trace a column. Outliers are left out."""
     design = basis.design
     assert isinstance(design, Design)
     if column in basis.levels:
-        return np.arange(min(len(basis.levels[column]), _MOST_CATEGORIES), dtype=float)
+        return np.array(table.own_order(column, basis.levels[column][:_MOST_CATEGORIES]), float)
     position = np.searchsorted(design.numeric, column)
     low, high = design.low[position], design.high[position]
     knots = [curve.knots.clip(low, high) for curve in basis.curves if curve.column == column]
