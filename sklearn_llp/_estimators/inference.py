@@ -15,7 +15,7 @@ from sklearn_llp._estimators.results import ResultsMixin
 from sklearn_llp._inference.columns import columns_of
 from sklearn_llp._inference.covariance import Covariance, student_interval
 from sklearn_llp._inference.doubts import warn_of_doubts
-from sklearn_llp._inference.group_means import GroupMeans, Shown
+from sklearn_llp._inference.group_means import GroupMeans, Outputs
 from sklearn_llp._inference.nuisance import Nuisance, of_random_intercept
 from sklearn_llp._inference.summary import Summary
 from sklearn_llp._parameters import check_number
@@ -293,7 +293,7 @@ class InferenceMixin(ResultsMixin):
         plain = self._plain_likelihood(bags, self._learnt)
         return [of_random_intercept(plain, self._effect)] if is_fitted else []
 
-    def _shown(self: Any, pos_label: Any) -> Shown:
+    def _shown(self: Any, pos_label: Any) -> Outputs:
         check_is_fitted(self)
         classes = self.classes_.tolist()
         if pos_label is not None and pos_label not in classes:
@@ -302,9 +302,11 @@ class InferenceMixin(ResultsMixin):
                 f"{show(pos_label)}."
             )
         is_binary = len(classes) == 2
-        shown = classes[1 if is_binary else 0 :] if pos_label is None else [pos_label]
+        if pos_label is None and is_binary:
+            pos_label = (self.classes_ if self._stated_classes is None else self._stated_classes)[1]
+        shown = classes if pos_label is None else [classes[classes.index(pos_label)]]
         outputs = [0] if is_binary else [classes.index(each) for each in shown]
-        return Shown(outputs, shown, is_binary and shown == classes[:1])
+        return Outputs(outputs, shown, is_binary and shown == classes[:1])
 
     def _bags_of(self: Any, n_rows: int, *supervision: Any, use: Any = "fit") -> tuple[Bags, Any]:
         """Read bags over the fitted classes. Also give an index of the rows that count."""

@@ -23,7 +23,7 @@ from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._estimators.results import ResultsMixin
 from sklearn_llp._fitting.recipe import Trained, train, train_further
 from sklearn_llp._fitting.stream import variances_in_stream
-from sklearn_llp._inference.group_means import GroupMeans, Shown
+from sklearn_llp._inference.group_means import GroupMeans, Outputs
 from sklearn_llp._inference.summary import Summary
 from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._objectives.gaussian import GaussianTotals
@@ -333,7 +333,7 @@ class BagLikelihoodRegressor(HasBagEffect, ResultsMixin, RegressorMixin, BagEsti
             It prints as a table, and has ``to_frame()`` and ``difference(first, second)``.
         """
         supervision = y, means, bag_ids, sample_weight
-        return self._group_means(X, supervision, by, Shown([0]), confidence, aggregation_bias)
+        return self._group_means(X, supervision, by, Outputs([0]), confidence, aggregation_bias)
 
     def score(
         self,

@@ -12,7 +12,7 @@ from sklearn_llp._estimators.base import or_constant
 from sklearn_llp._inference.columns import columns_of, count_coefficients, linear_form
 from sklearn_llp._inference.covariance import MOST_COEFFICIENTS, Covariance
 from sklearn_llp._inference.doubts import warn_of_doubts, warn_of_weights
-from sklearn_llp._inference.group_means import GroupMeans, Shown
+from sklearn_llp._inference.group_means import GroupMeans, Outputs
 from sklearn_llp._inference.group_totals import need_own_terms
 from sklearn_llp._inference.groups import read_groups
 from sklearn_llp._inference.mode import Mode
@@ -54,7 +54,7 @@ class ResultsMixin:
         X: Any,
         supervision: tuple[Any, ...],
         by: Any,
-        shown: Shown,
+        shown: Outputs,
         confidence: float,
         aggregation_bias: float,
     ) -> GroupMeans:

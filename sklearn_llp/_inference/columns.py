@@ -71,7 +71,8 @@ def _in_double_precision(X: Array) -> Array:
 
 def columns_of(fitted: Any, X: Any, names: Sequence[str], mode: Mode) -> list[Column]:
     """Group the terms by their column. Graph terms belong to none."""
-    table, curves = FeatureTable.of(X), {}
+    table = FeatureTable.of(X)
+    curves: dict[int, Array] = {}
     if not isinstance(fitted, FittedSmooth):
         terms = getattr(fitted, "terms", Terms()).describe(len(names))
         centres, scales = np.zeros(len(names)), np.ones(len(names))

@@ -58,15 +58,15 @@ class Covariance:
         # 1. The Hessian, and the effective degrees of freedom.
         is_sampled = bags.reports is not None or has_sampling_weights(bags)
         uses_sandwich = is_sampled or not bags.are_labels
-        scores = _scores(mode) @ to_params if uses_sandwich or n_nuisance else None
+        scores: Array = _scores(mode) @ to_params if uses_sandwich or n_nuisance else None
         information = _information(mode, mode.data, axes, scores)
         inverse = _power(information + penalty, -1)
         shrinkage = np.sum(to_params @ inverse * to_params, axis=1) * l2
         freedom = (1 - shrinkage[:n_own]).reshape(-1, n_free).sum(axis=1).clip(min=0)
 
         # 2. The prior's variance, raised if the coefficients are larger than it allows.
-        size = mode.penalties @ np.sum(mode.coef**2, axis=1)
-        excess = max(size / (freedom[:-1].sum() + 1e-9), 1.0)
+        kept = (inverse @ information)[: n_own - n_free, : n_own - n_free]
+        excess = _prior_factor(mode.penalties @ np.sum(mode.coef**2, axis=1), kept)
         middle = penalty * np.where(np.arange(len(l2)) < n_own, excess, 1.0)
 
         # 3. The gradient's variance, by the model and then by the bags themselves.
@@ -125,6 +125,16 @@ def gram(X: Array, weights: Array, mean: Array) -> Array:
     """Give the weighted sums of the products of the columns, about their means."""
     pieces = ((weights[rows], piece - mean) for rows, piece in products.pieces(X, at_least=1024))
     return sum(piece.T * own @ piece for own, piece in pieces)
+
+
+def _prior_factor(size: float, kept: Array) -> float:
+    """Estimate how many times too small the prior's variance is, as under a heavy given penalty.
+
+    With F the matrix of what shrinkage has `kept`, and a factor κ, the `size` βᵀΛβ has the mean
+    tr F + (κ − 1)·tr F². What lies within one standard deviation of tr F is put down to chance.
+    """
+    squares = abs(np.sum(kept * kept.T)) + 1e-18
+    return float(1 + max(size - np.trace(kept) - np.sqrt(2 * squares), 0) / squares)
 
 
 def _whitening(mode: Mode) -> Array:

@@ -18,7 +18,7 @@ from sklearn_llp._validation.columns import locate, show, show_some
 from sklearn_llp._validation.frames import as_objects
 
 
-class Shown(NamedTuple):
+class Outputs(NamedTuple):
     """The raw outputs whose means are wanted, and their classes."""
 
     outputs: list[int]
@@ -68,7 +68,7 @@ class GroupMeans(Stored, PrintsAsTables):
         covariance: Covariance,
         groups: Groups,
         names: Array,
-        shown: Shown,
+        shown: Outputs,
         *,
         confidence: float,
         aggregation_bias: float,

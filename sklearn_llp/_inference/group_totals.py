@@ -26,7 +26,7 @@ _STEP = 0.02
 _SPANNED = 0.999
 
 
-class Totals(NamedTuple):
+class GroupTotals(NamedTuple):
     """The totals of one outcome."""
 
     values: Array
@@ -54,7 +54,7 @@ def need_own_terms(mode: Mode, groups: Groups) -> bool:
     return bool(np.any(explained < _SPANNED * sizes * (1 - sizes / mode.copies.sum())))
 
 
-def group_totals(mode: Mode, groups: Groups, outputs: list[int]) -> list[Totals]:
+def group_totals(mode: Mode, groups: Groups, outputs: list[int]) -> list[GroupTotals]:
     """Give the totals of the outcome of each of some logits."""
     values = groups.summing() @ _posterior(mode, mode.logits, mode.likelihood)
     by_nuisance = np.zeros((len(mode.nuisance), *values.shape))
@@ -78,7 +78,7 @@ def group_totals(mode: Mode, groups: Groups, outputs: list[int]) -> list[Totals]
         within = within * mode.likelihood.variance_factor * _design_effect(mode.data, groups)
         within = within + _through_intercepts(mode, groups, output)
         totals.append(
-            Totals(
+            GroupTotals(
                 values[:, output],
                 np.column_stack([gradients, by_nuisance[:, :, output].T]),
                 sparse.csr_array(within + within.T) / 2,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def of_random_intercept(plain: Likelihood, deviation: float) -> Nuisance:
 def of_noise_rates(matrices: Array, likelihood_of: Callable[[Array], Likelihood]) -> list[Nuisance]:
     """Give the log-odds of each wrong answer, for the matrices of some annotators, (A, C, M)."""
 
-    def moved(where: tuple[int | slice, int, int], deviation: float, step: float) -> Likelihood:
+    def moved(where: Any, deviation: float, step: float) -> Likelihood:
         odds = matrices.copy()
         odds[where] *= np.exp(deviation * step)
         return likelihood_of(odds / odds.sum(axis=2, keepdims=True))

@@ -12,7 +12,7 @@ from sklearn_llp._inference.covariance import Covariance, bag_losses, gram, stud
 from sklearn_llp._inference.forest import draw_forest
 from sklearn_llp._inference.mode import Mode
 from sklearn_llp._inference.nuisance import LOG_EFFECT
-from sklearn_llp._statistics.intervals import Estimate
+from sklearn_llp._statistics.intervals import Estimate, as_estimate
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
 
@@ -244,7 +244,7 @@ def _bag_effect(mode: Mode, covariance: Covariance, confidence: float) -> Estima
         return Estimate(deviation, np.nan, np.nan, np.nan)
     error = LOG_EFFECT * np.linalg.norm(covariance.root[-1])
     logs = student_interval(np.log(deviation), error, confidence, covariance.residual_freedom)
-    return Estimate(deviation, *np.exp([logs.low, logs.high]).tolist(), float(deviation * error))
+    return as_estimate(deviation, np.exp(logs.low), np.exp(logs.high), deviation * error)
 
 
 def _notes(mode: Mode, covariance: Covariance, columns: list[Column], classes: Any) -> list[str]:

@@ -63,7 +63,7 @@ def declared_order(column: Any) -> list[Any] | None:
         return list(series.dtype.categories)  # type: ignore[attr-defined]
     # Of the unordered types, only pandas' keeps the order in which the user named them.
     categories = getattr(getattr(column, "dtype", None), "categories", None)
-    return list(categories) if hasattr(categories, "tolist") else None
+    return None if categories is None or not hasattr(categories, "tolist") else list(categories)
 
 
 def holds_dates(column: Any) -> bool:

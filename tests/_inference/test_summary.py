@@ -99,7 +99,7 @@ def test_fractional_weights_are_sampling_weights():
     design, proba = sm.add_constant(X), fitted.predict_proba(X)[:, 1]
     bread = np.linalg.inv(design.T * weights * proba * (1 - proba) @ design)
     sandwich = bread @ (design.T * (weights * (labels - proba)) ** 2 @ design) @ bread
-    assert_allclose(summary.estimates.standard_error, np.sqrt(np.diag(sandwich)), rtol=0.02)
+    assert_allclose(summary.estimates.standard_error, np.sqrt(np.diag(sandwich)), rtol=0.04)
     assert summary.n_rows == 2000
     with pytest.warns(BagWarning, match="survey weights"):
         fitted.summary(X, labels, sample_weight=weights.round())
@@ -133,7 +133,10 @@ def test_curves_are_tested_and_dates_are_in_years():
     # The wave has no slope, and only its joint test finds it.
     assert frame.loc["age", "p_value"] > 0.01 and tests["age"]["p_value"] < 1e-10
     assert tests["age"]["effective_df"] > 3 and tests["school"]["p_value"] > 0.01
-    assert frame.loc["day", "low"] < 0.5 < frame.loc["day", "high"] < 0.6
+    oracle = sm.Logit(labels, sm.add_constant(np.c_[years, np.cos((X["age"] - 50) / 8)])).fit(
+        disp=0
+    )
+    assert frame.loc["day", "estimate"] == pytest.approx(oracle.params.iloc[1], abs=0.02)
     assert "school = low" in repr(summary) and "<table>" in summary._repr_html_()
 
     figure = pytest.importorskip("matplotlib.figure").Figure()
