@@ -13,8 +13,8 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._glm.context import with_context
 from sklearn_llp._glm.fit import fit_glm
 from sklearn_llp._glm.free_parameters import FreeParameters
+from sklearn_llp._glm.logits import logits_at
 from sklearn_llp._glm.prior import Prior
-from sklearn_llp._glm.problem import logits_at
 from sklearn_llp._inference.nuisance import Nuisance
 from sklearn_llp._memory import check_memory
 from sklearn_llp._objectives.base import Likelihood, Objective
