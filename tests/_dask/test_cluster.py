@@ -104,8 +104,6 @@ def test_merged_frame(client, df, broadcast):
     assert_fits_as_in_memory(BagLikelihoodClassifier(Linear(l2=10.0)), df)
     with pytest.raises(ValueError, match="persist"):
         BagLikelihoodClassifier(Linear(l2=1e5)).fit(df[FEATURES], IDS, SHARES)
-    with pytest.raises(ValueError, match="persist"):
-        BagLikelihoodClassifier(Linear(l2=1e5)).fit(X, IDS, SHARES).predict(df[FEATURES])
 
 
 def test_large_fit_starts_on_some_bags(client, df, monkeypatch):

@@ -262,10 +262,10 @@ def test_rows_in_no_fixed_order(reordering, reference):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         for args in [(df[FEATURES], IDS), (df[FEATURES].values, df.bag.values)]:
-            with pytest.raises(BagWarning, match="persist"):
+            with pytest.raises(ValueError, match="persist"):
                 fit(*args, SHARES)
         fitted = fit(df[FEATURES], df.bag, SHARES)
-        with pytest.raises(UserWarning, match="may not line up"):
+        with pytest.raises(ValueError, match="might not line up"):
             fitted.predict(df[FEATURES])
 
         df = df.persist()

@@ -225,7 +225,7 @@ def test_divergence_names_its_cause():
         quick(standardize=False).fit(X * 1e60, *BAGS)
 
 
-def test_a_feature_lost_to_rounding_gets_a_warning():
+def test_a_feature_lost_to_rounding_is_refused():
     with pytest.raises(ValueError, match="rounds"):
         quick().fit(X + 1e8, *BAGS)
 
