@@ -55,7 +55,7 @@ class Terms(Stored):
     #: The categories of each column that has them, the most frequent first.
     levels: dict[int, list[str]] = field(default_factory=dict)
     #: The columns of categories that have a term for all other values.
-    with_other: frozenset[int] = frozenset()
+    with_other: tuple[int, ...] = ()
     texts: tuple[Vocabulary, ...] = ()
     #: Bounds for some of the numbers, by their positions among the terms.
     clipping: Clipping | None = None
@@ -94,7 +94,7 @@ class Terms(Stored):
             )
             gappy += [column] if len(present) else []
         fills[list(levels)] = 0
-        with_other = frozenset(column for column in has_gaps if levels.get(column))
+        with_other = tuple(sorted(column for column in has_gaps if levels.get(column)))
         texts = vocabularies(table, levels, weights)
         return cls(fills, tuple(sorted(gappy)), levels, with_other, texts)
 
@@ -166,7 +166,7 @@ class Terms(Stored):
             if self.fills is None
             else np.where(was_empty, later.fills, self.fills),
             gappy=tuple(sorted({*self.gappy, *later.gappy})),
-            with_other=self.with_other | later.with_other,
+            with_other=tuple(sorted({*self.with_other, *later.with_other})),
             texts=tuple(texts[column] for column in sorted(texts)),
         )
         places = {term: place for place, term in enumerate(both.describe(table.shape[1]))}
