@@ -275,6 +275,17 @@ class Bags:
         taken = ((bags, *self.take(bags)) for bags in ranges)
         return [(bags, Subset(rows, _SortedBags(**vars(table)))) for bags, rows, table in taken]
 
+    @cached_property
+    def kinds(self) -> list[tuple[Array, Subset]]:
+        """For each kind of observation that some bags have, a mark on those, and their table."""
+        (parts, kind), result = self.observed.by_kind(), []
+        for number, part in enumerate(parts):
+            if (is_own := kind == number).any():
+                rows, table = replace(self, observed=part).select(is_own)
+                table = replace(table, observed=table.observed.simplified())
+                result.append((is_own, Subset(rows, type(self)(**vars(table)))))
+        return result
+
     def part(self, rows: Array, bags: Array, index: Array) -> Subset:
         """Keep some rows and some bags, given each kept row's number among the kept bags."""
         table = Bags(

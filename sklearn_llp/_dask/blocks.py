@@ -14,6 +14,7 @@ from sklearn_llp._dask.shuffle import RowGroup
 from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp._validation.alignment import align
 from sklearn_llp._validation.columns import as_numbers, as_weights, factorize
+from sklearn_llp._validation.feature_table import FeatureTable
 from sklearn_llp._validation.ids import Grouping, refuse_missing_ids
 from sklearn_llp._validation.labels import read_labels
 
@@ -55,7 +56,7 @@ def read_group(prepare: Prepare, partition: dict[str, Any], number: int) -> RowG
         refuse_missing_ids(codes < 0, "bag_ids")
         shares = partition["proportions"]
         shares = None if shares is None else as_numbers(shares, "proportions")
-        return RowGroup(prepare(partition["X"]), ids[codes], _weights(partition), shares)
+        return RowGroup(prepare(partition["X"]), ids[codes], weights_of(partition), shares)
 
 
 def block_of_bags(group: RowGroup | None) -> Block:
@@ -84,12 +85,26 @@ def block_of_labels(prepare: Prepare, partition: dict[str, Any], number: int) ->
             "or call fit(X, bag_ids, proportions) with a Dask column of ids."
         )
     with naming_partition(number):
-        return _block(prepare(partition["X"]), *read_labels(partition["y"]), _weights(partition))
+        return _block(prepare(partition["X"]), *read_labels(partition["y"]), weights_of(partition))
 
 
-def describe(block: Block) -> tuple[IdTotals | None, int]:
-    """Give what the client needs of a block: its totals, and the entries that X stores."""
-    return block.totals, 0 if block.X is None else block.X.size
+def describe(block: Block) -> tuple[IdTotals | None, int, bool]:
+    """Give what the client needs of a block: its totals, its entries, and whether it is raw."""
+    return block.totals, 0 if block.X is None else block.X.size, is_raw(block.X)
+
+
+def is_raw(X: Any) -> bool:
+    return isinstance(X, FeatureTable)
+
+
+def as_block(X: Any) -> Any:
+    """Give checked rows in the form that is quickest to go through, or least to keep."""
+    if not is_raw(X):
+        return X if sparse.issparse(X) else np.ascontiguousarray(X)
+    with np.errstate(over="ignore"):
+        narrow = X.values.astype(np.float32)
+    is_same = X.levels and np.array_equal(narrow, X.values, equal_nan=True)
+    return replace(X, values=narrow) if is_same else X
 
 
 def table_of_bags(members: Members, bags: Bags) -> Bags:
@@ -102,7 +117,7 @@ def table_of_labels(members: Members, numbering: tuple[Array, int]) -> Bags:
     return Bags.from_labels(numbers[members.index], n_classes, members.weights)
 
 
-def _weights(partition: dict[str, Any]) -> Array | None:
+def weights_of(partition: dict[str, Any]) -> Array | None:
     given, n_rows = partition["sample_weight"], partition["X"].shape[0]
     if given is None:
         return None
@@ -123,4 +138,4 @@ def _block(X: Array, ids: Array, codes: Array, weights: Array | None) -> Block:
     if weights is not None and (weights == 1).all():
         weights = None
     members = Members((np.cumsum(sizes > 0) - 1)[codes], weights)
-    return Block(X if sparse.issparse(X) else np.ascontiguousarray(X), members, totals)
+    return Block(as_block(X), members, totals)

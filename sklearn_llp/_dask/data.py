@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import getitem
+from operator import attrgetter, getitem
 from typing import Any, Self
 
 import dask
@@ -13,15 +13,16 @@ from dask.sizeof import sizeof
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._dask.partitions import task
+from sklearn_llp._dask.partitions import reduced, task
 from sklearn_llp._dask.store import Store
+from sklearn_llp._dask.tables import Examples
 from sklearn_llp._training import data as in_memory
 from sklearn_llp._training.data import Data, InMemoryData, Statistic
 
-#: How many blocks' statistics one task adds up.
-_FAN_IN = 16
 #: The most bytes to put in one graph, well below the size at which Dask warns.
 _GRAPH_BYTES = 4e6
+#: The most rows that the client gets, to derive a model's terms from.
+_MOST_EXAMPLES = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +40,16 @@ class DaskData(Data):
     n_entries: int = 0
     #: Whether the bags are labels, which stay with their rows. `bags` then has one for each class.
     merged: bool = False
+    has_raw_blocks: bool = False
     X: None = None
 
     def sum(self, statistic: Statistic, *args: Any) -> tuple[Array, ...]:
-        # A fixed tree gives the same rounding in every run, and the client only the total.
-        terms = self._each(_apply, statistic, args)
-        while len(terms) > 1:
-            terms = [task(_add, *terms[at : at + _FAN_IN]) for at in range(0, len(terms), _FAN_IN)]
-        return terms[0].compute(optimize_graph=False)
+        return reduced(_add, self._each(_apply, statistic, args)).compute(optimize_graph=False)
+
+    def example_rows(self) -> tuple[Any, Array]:
+        n_rows = sum(dask.compute(*(task(attrgetter("n_rows"), table) for table in self.tables)))
+        (examples,) = self.sum(Examples.of_block, _MOST_EXAMPLES / n_rows)
+        return examples.as_rows(is_complete=n_rows <= _MOST_EXAMPLES)
 
     def reweighted(self, weights: Array) -> Self:
         tables = send(self.store, _with_weights, self.tables, self._by_block(weights))
@@ -86,7 +89,8 @@ class DaskData(Data):
 
     def transformed(self, function: Callable[[Array], Array]) -> Self:
         shared = dask.delayed(function, traverse=False)
-        return replace(self, features=self.store.keep([shared(X) for X in self.features]))
+        features = self.store.keep([shared(X) for X in self.features])
+        return replace(self, features=features, has_raw_blocks=False)
 
     def _by_block(self, values: Array) -> list[Array]:
         return np.split(values, np.cumsum(self.bags_in_block)[:-1])

@@ -11,20 +11,19 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._dask.blocks import Prepare
-from sklearn_llp._dask.data import DaskData
 from sklearn_llp._dask.partitions import as_partitioned, in_whole_rows, meta, shuffles
 from sklearn_llp._dask.reading import read_rows
 from sklearn_llp._dask.totals import read_rows_with_totals
+from sklearn_llp._fitting.crossed_accuracy import crossed_accuracy
 from sklearn_llp._glm.solver import SOLVER_COPIES
 from sklearn_llp._memory import check_coefficients
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._targets import totals
+from sklearn_llp._training.data import Data
 from sklearn_llp.models._base import Model
 
 
-def read(
-    estimator: Any, X: Any, *supervision: Any, reset: bool, **_: Any
-) -> tuple[DaskData, Array]:
+def read(estimator: Any, X: Any, *supervision: Any, reset: bool, **_: Any) -> tuple[Data, Array]:
     """Check the input and record its features. Give blocks of whole bags, and the classes."""
     X, prepare = _for_training(estimator, X, reset=reset)
     rows, classes = read_rows(X, *supervision, prepare=prepare)
@@ -32,17 +31,20 @@ def read(
     return rows, classes
 
 
-def read_totals(estimator: Any, X: Any, *supervision: Any, reset: bool, reader: Any) -> DaskData:
+def read_totals(estimator: Any, X: Any, *supervision: Any, reset: bool, reader: Any) -> Data:
     """Do the same for a regressor."""
     X, prepare = _for_training(estimator, X, reset=reset)
-    return read_rows_with_totals(X, *supervision, prepare=prepare, reader=reader)
+    return read_rows_with_totals(
+        X, *supervision, prepare=prepare, reader=reader, family=reader.family
+    )
 
 
-def raw_in_bags(estimator: Any, X: Any, *supervision: Any) -> DaskData:
+def raw_in_bags(estimator: Any, X: Any, *supervision: Any) -> Data:
     """Give a regressor's raw outputs in blocks of whole bags. The features are not shuffled."""
     check_is_fitted(estimator)
     X, reader = _check_columns(estimator, X, reset=False), totals.read_totals
-    return read_rows_with_totals(X, *supervision, prepare=estimator._logits, reader=reader)
+    options = {"reader": reader, "family": estimator._likelihood(None)}
+    return read_rows_with_totals(X, *supervision, prepare=estimator._logits, **options)
 
 
 def _for_training(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, Prepare]:
@@ -50,12 +52,13 @@ def _for_training(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, Prepare]
     model = estimator._model({})
     if "dask" not in model._accepts:
         raise ValueError(
-            f"Only model=Linear() trains on a Dask X, and not {type(estimator.model).__name__}. "
-            "Use Linear, or bring whole bags into memory with compute(). Any fitted model can "
+            f"Only Linear and Smooth train on a Dask X, and not {type(estimator.model).__name__}. "
+            "Use one, or bring whole bags into memory with compute(). Any fitted model can "
             "predict on Dask."
         )
     X = _check_columns(estimator, X, reset=reset)
-    prepare = partial(Model._check_X, model, estimator, reset=False)
+    check = Model._check_X if isinstance(X, da.Array) else type(model)._check_X
+    prepare = partial(check, model, estimator, reset=False)
     check_coefficients(X.shape[1], 2, SOLVER_COPIES)  # before any reading, which tells the classes
     return X, prepare
 
@@ -100,7 +103,7 @@ def score(
     known = {"classes": estimator.classes_, "stated": estimator._stated_classes}
     supervision = y, proportions, bag_ids, sample_weight
     rows, _ = read_rows(X, *supervision, prepare=estimator._log_odds, **known)
-    return accuracy_from_counts(rows)
+    return accuracy_from_counts(rows) if rows.has_disjoint_bags else crossed_accuracy(rows)
 
 
 class _Prediction:

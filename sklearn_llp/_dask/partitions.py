@@ -20,6 +20,8 @@ from sklearn_llp._dask import is_dask
 from sklearn_llp._validation.columns import check_length
 from sklearn_llp._validation.frames import as_array
 
+#: How many parts one task merges.
+_FAN_IN = 16
 _NO_FIXED_ORDER = (
     "X is matched by position with its ids, labels or weights, but they do not come from the same "
     "run of a Dask shuffle, sort or join, whose row order can change each time. "
@@ -32,6 +34,13 @@ def task(function: Callable[..., Any], *args: Any) -> Delayed:
     """Delay a call. Dask would otherwise take dataclasses apart to look for collections."""
     opaque = (a if isinstance(a, Delayed | int) else dask.delayed(a, traverse=False) for a in args)
     return dask.delayed(function, pure=False)(*opaque)
+
+
+def reduced(function: Callable[..., Any], parts: list[Delayed]) -> Delayed:
+    """Merge parts in a fixed tree, which rounds alike in every run and sends on only the total."""
+    while len(parts) > 1:
+        parts = [task(function, *parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
+    return parts[0]
 
 
 def meta(collection: Any) -> Any:

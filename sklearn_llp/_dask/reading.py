@@ -20,17 +20,26 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask import blocks, is_dask
 from sklearn_llp._dask.blocks import IdTotals, Prepare
+from sklearn_llp._dask.crossed import (
+    OTHER_ROWS,
+    lazy_cells,
+    with_lazy_reports,
+    with_reports_in_memory,
+)
 from sklearn_llp._dask.data import DaskData, send
 from sklearn_llp._dask.partitions import in_whole_rows, lengths, meta, side_by_side, task
 from sklearn_llp._dask.shuffle import join_ids, shuffle
 from sklearn_llp._dask.store import Store
+from sklearn_llp._objectives import link
+from sklearn_llp._targets.lazy import LazyTargets
 from sklearn_llp._targets.supervision import (
     are_normalised,
     check_arguments,
     number_classes,
     read_supervision,
-    require_one_report,
+    refuse_extras,
 )
+from sklearn_llp._training.data import Data
 from sklearn_llp._validation.alignment import align
 from sklearn_llp._validation.classes import name_proportions
 from sklearn_llp._validation.columns import factorize, locate, show
@@ -40,12 +49,18 @@ from sklearn_llp._validation.labels import read_labels
 
 def read_rows(
     X: Any, *supervision: Any, prepare: Prepare, classes: Any = None, stated: Any = None
-) -> tuple[DaskData, Array]:
+) -> tuple[Data, Array]:
     """Give blocks of prepared rows, and the classes. To score, pass the known classes."""
     y, proportions, bag_ids, sample_weight = supervision
     given = y if bag_ids is None else bag_ids
     check_arguments(y, proportions, bag_ids)
     known = {"classes": classes, "stated": stated, "purpose": _purpose(classes)}
+    if isinstance(given, LazyTargets):
+        refuse_extras(proportions, sample_weight)
+        cells, found, n_rows = lazy_cells(given, classes, stated)
+        if cells.observed.gives_totals:
+            raise ValueError("These targets hold totals or means. Use BagLikelihoodRegressor.")
+        return with_lazy_targets(X, given, cells, n_rows, prepare, link.Logit), found
     if not is_dask(given):
         return _from_memory(X, supervision, prepare, known)
     if proportions is None:
@@ -64,6 +79,7 @@ class _Blocks(NamedTuple):
     #: For each kept block, where its ids of positive size are in the totals.
     places: list[Array]
     n_entries: int
+    are_raw: bool
 
     def with_bags(self, bags: Bags, numbers: Array, are_labels: bool) -> DaskData:
         """Hand out the facts of a table, given the number in it of each id in the totals."""
@@ -77,9 +93,8 @@ class _Blocks(NamedTuple):
         whole = without_rows(np.concatenate(self.places))
         summary = replace(whole, index=np.arange(whole.n_bags), multiplicity=whole.sizes)
         n_bags, ranks = list(map(len, self.places)), numbers[np.concatenate(self.places)]
-        return DaskData(
-            self.store, self.features, tables, summary, n_bags, ranks, n_entries=self.n_entries
-        )
+        data = DaskData(self.store, self.features, tables, summary, n_bags, ranks, self.n_entries)
+        return replace(data, has_raw_blocks=self.are_raw)
 
     def with_labels(self, numbers: Array, n_classes: int) -> DaskData:
         """Make bags of one, given the class number of each label in the totals."""
@@ -89,7 +104,8 @@ class _Blocks(NamedTuple):
         weights = np.bincount(numbers[counted], self.totals.sizes[counted], n_classes)
         summary = Bags.from_labels(np.arange(n_classes), n_classes, weights)
         n_bags = [self.totals.n_counted[places].sum() for places in self.places]
-        return DaskData(self.store, self.features, tables, summary, n_bags, merged=True)
+        data = DaskData(self.store, self.features, tables, summary, n_bags, merged=True)
+        return replace(data, has_raw_blocks=self.are_raw)
 
 
 def _keep(store: Store, parts: list[Delayed]) -> _Blocks:
@@ -98,13 +114,14 @@ def _keep(store: Store, parts: list[Delayed]) -> _Blocks:
     kept = store.keep([task(piece, part) for part in parts for piece in pieces])
     # Copies, since each array that is mapped from the store holds a file open.
     described = dask.compute(*(task(copy.deepcopy, each) for each in kept[2::3]))
-    found = [(at, totals) for at, (totals, _) in enumerate(described) if totals]
+    found = [(at, totals) for at, (totals, _, _) in enumerate(described) if totals]
     if not found:
         raise ValueError("Found a Dask X with 0 rows, while a minimum of 1 is required.")
     ids, *others = zip(*(totals for _, totals in found), strict=True)
     joined = (None if field[0] is None else np.concatenate(field) for field in others)
     whole = IdTotals(join_ids(list(ids)), *joined)
-    result, start = _Blocks(store, [], [], whole, [], sum(size for _, size in described)), 0
+    _, n_entries, are_raw = zip(*described, strict=True)
+    result, start = _Blocks(store, [], [], whole, [], sum(n_entries), any(are_raw)), 0
     for at, totals in found:
         if totals.sizes.any():
             result.features.append(kept[3 * at])
@@ -135,13 +152,28 @@ def _purpose(classes: Array | None) -> Literal["fit", "score"]:
 
 def _from_memory(
     X: Any, supervision: tuple[Any, ...], prepare: Prepare, known: dict[str, Any]
-) -> tuple[DaskData, Array]:
+) -> tuple[Data, Array]:
     """Read supervision that is on the client already, such as bag targets."""
     n_rows = sum(lengths(X)[0])
     given = (each.compute() if is_dask(each) else each for each in supervision)
     bags, found, rows = read_supervision(*given, n_rows=n_rows, needs_counts=None, **known)
-    require_one_report(bags, "A fit on Dask")
+    if bags.reports is not None:
+        return with_reports_in_memory(X, bags, rows, n_rows, prepare, link.Logit), found
     return in_blocks(X, bags, rows, n_rows, prepare), found
+
+
+def with_lazy_targets(
+    X: Any, targets: LazyTargets, cells: Bags, n_rows: Array, prepare: Prepare, family: Any
+) -> Data:
+    """Join rows to lazy targets, given what `lazy_cells` made of them."""
+    if len(targets.reports) > 1:
+        return with_lazy_reports(X, targets, cells, n_rows, prepare, family)
+    shuffled = _shuffled(X, targets.reports[0].ids, None, targets.weights, prepare)
+    numbers, sizes = locate(shuffled.totals.ids, np.asarray(cells.ids)), shuffled.totals.sizes
+    found = np.bincount(numbers + 1, sizes, cells.n_bags + 1)
+    if not np.allclose(found, np.append(0, cells.sizes)):
+        raise ValueError(OTHER_ROWS)
+    return shuffled.with_bags(replace(cells, reports=None), numbers, are_labels=False)
 
 
 def in_blocks(X: Any, bags: Bags, rows: Array | None, n_rows: int, prepare: Prepare) -> DaskData:

@@ -17,10 +17,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from dask.delayed import Delayed
-from scipy import sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._dask.partitions import task
+from sklearn_llp._dask.tables import join_rows
 from sklearn_llp._memory import check_memory
 from sklearn_llp._validation.columns import narrow
 
@@ -128,7 +128,7 @@ def _join(groups: list[tuple[Any, ...]]) -> RowGroup | None:
         return None
     X, ids, *others = zip(*groups, strict=True)
     return RowGroup(
-        sparse.vstack(X, format="csr") if sparse.issparse(X[0]) else np.concatenate(X),
+        join_rows(list(X)),
         join_ids(list(ids)),
         *(None if pieces[0] is None else np.concatenate(pieces) for pieces in others),
     )

@@ -18,6 +18,7 @@ from sklearn_llp._bags.observation import Observation
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask.partitions import task
 from sklearn_llp._validation.columns import comes_from
+from sklearn_llp._validation.feature_table import FeatureTable
 
 
 class Store:
@@ -50,7 +51,7 @@ def _load(path: Path) -> Any:
     return joblib.load(path, mmap_mode="r")
 
 
-@sizeof.register((Bags, Observation))
+@sizeof.register((Bags, FeatureTable, Observation))
 def size_of_fields(value: Any) -> int:
     """Tell workers what a dataclass holds, or they would never spill it."""
     return sum(sizeof(getattr(value, field.name)) for field in dataclasses.fields(value))

@@ -13,6 +13,7 @@ from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import BagEstimator, Learnt, learns_in_batches
 from sklearn_llp._estimators.inference import InferenceMixin
+from sklearn_llp._fitting.crossed_accuracy import crossed_accuracy
 from sklearn_llp._fitting.recipe import Trained
 from sklearn_llp._memory import MOST_CLASSES, check_at_most, check_coefficients, check_memory
 from sklearn_llp._objectives import link
@@ -24,7 +25,7 @@ from sklearn_llp._statistics.leaked_shares import refuse_shares_among_features
 from sklearn_llp._statistics.random_bags import require_random_bags
 from sklearn_llp._targets.class_order import stated_classes
 from sklearn_llp._targets.supervision import Supervision, read_supervision, require_counts
-from sklearn_llp._training.crossed import read_training_rows
+from sklearn_llp._training.crossed import read_training_rows, rows_in_cells
 from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.classes import unless_sorted
@@ -202,6 +203,8 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
         bags, rows = self._bags_of(len(logits), *supervision, use="score")
         if bags.observed.has_annotators:
             return float(bags.proportions[bags.index, link.likeliest(logits[rows])].mean())
+        if bags.reports is not None:
+            return crossed_accuracy(rows_in_cells(logits, bags, rows))
         return accuracy_from_counts(InMemoryData(logits[rows], bags))
 
     def _foreign_model(self, learnt: Learnt) -> Model:

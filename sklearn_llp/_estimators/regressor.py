@@ -466,19 +466,23 @@ class _Standardiser:
     def __init__(
         self, family: TotalLikelihood, has_intercept: bool, scale: OutcomeScale | None
     ) -> None:
-        self._family, self._has_intercept, self.scale = family, has_intercept, scale
+        self.family, self._has_intercept, self.scale = family, has_intercept, scale
 
     def __call__(self, y: Any, means: Any, bag_ids: Any, weights: Any, n_rows: int) -> Supervision:
         read = read_totals(y, means, bag_ids, weights, n_rows=n_rows, to_fit=True)
-        bags = read.bags
-        self._family.check(bags)
+        bags, exposure, typical = read.bags, exposures_of(y if bag_ids is None else bag_ids), 1.0
+        if exposure is not None:
+            exposure = exposure if read.rows is None else exposure[read.rows]
+            typical = float(bags.multiplicities.sum() / np.sum(bags.multiplicities / exposure))
+        return read._replace(bags=self.standardised(bags, typical))
+
+    def standardised(self, bags: Bags, mean_exposure: float) -> Bags:
+        self.family.check(bags)
         if self.scale is None:
-            exposure, typical = exposures_of(y if bag_ids is None else bag_ids), 1.0
-            if exposure is not None:
-                exposure = exposure if read.rows is None else exposure[read.rows]
-                typical = float(bags.multiplicities.sum() / np.sum(bags.multiplicities / exposure))
-            self.scale = self._family.scale_of(bags, typical, has_intercept=self._has_intercept)
-        return read._replace(bags=self.scale.standardised(bags))
+            self.scale = self.family.scale_of(
+                bags, mean_exposure, has_intercept=self._has_intercept
+            )
+        return self.scale.standardised(bags)
 
 
 def _in_given_units(trained: Trained, scale: OutcomeScale) -> Learnt:

@@ -77,7 +77,7 @@ def _train_mixed(model: MixedModel, task: Task, data: Data, seed: int, verbose: 
     fitted, task = fit.fitted, task.with_likelihood(fit.likelihood)
     if fit.logit_scale is not None:
         return Trained(fitted, task, fit.logit_scale)
-    if fit.likelihood.bag_effect and not data.has_disjoint_bags:
+    if fit.likelihood.bag_effect and data.X is not None and not data.has_disjoint_bags:
         # A report on a feature that the model cannot follow looks like one with an effect, and so
         # counts for little. One round of EM gets the model as near its counts as labels would.
         labels = posterior_labels(data.transformed(fitted.logits), fit.likelihood)

@@ -10,12 +10,13 @@ from typing import Self
 
 import numpy as np
 
-from sklearn_llp._arrays import Array
+from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.observation import CountObservation
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._objectives.count_noise import count_noise
+from sklearn_llp._objectives.small_range import MOST_SUMS, in_small_range
 
 _FREQUENCIES = np.arange(17.0)
 _LOGIT_LIMIT = 40.0
@@ -46,7 +47,7 @@ class RangeLikelihood(Likelihood):
     """−log P(low ≤ count ≤ high)."""
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
-        losses, posterior = in_range(logits[:, 0], bags.observed.low, bags.observed.high, bags)
+        losses, posterior = _by_quickest_way(logits[:, 0], bags)
         return losses, bags.xp.sigmoid(logits) - posterior[:, None]
 
     def sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
@@ -58,6 +59,20 @@ class RangeLikelihood(Likelihood):
 
 
 likelihood_of.register(Ranges, lambda _: RangeLikelihood())
+
+
+def _by_quickest_way(logits: Array, bags: Bags) -> tuple[Array, Array]:
+    """Do `in_range`. NumPy can take power sums in its place, for the bags that they suit."""
+    low, high = bags.observed.low, bags.observed.high
+    is_plain = bags.xp is NumPy and not count_noise(bags).any()
+    if not is_plain or high.min() > MOST_SUMS or np.abs(logits).max() > _LOGIT_LIMIT:
+        return in_range(logits, low, high, bags)
+    losses, posterior, is_precise = in_small_range(logits, low, high, bags)
+    if not is_precise.all():
+        rows, rest = bags.select(~is_precise)
+        ends = rest.observed.low, rest.observed.high
+        losses[~is_precise], posterior[rows] = in_range(logits[rows], *ends, rest)
+    return losses, posterior
 
 
 def in_range(logits: Array, low: Array, high: Array, bags: Bags) -> tuple[Array, Array]:

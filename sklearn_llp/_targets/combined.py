@@ -9,6 +9,7 @@ from sklearn_llp._bags.mixed import counted_part
 from sklearn_llp._targets.contradictions import check_agreement
 from sklearn_llp._targets.cut_bags import whole_bags
 from sklearn_llp._targets.entries import Bag, as_combined_targets, exposures_of, read_targets
+from sklearn_llp._targets.lazy import LazyTargets, combine_lazily
 from sklearn_llp._targets.report import CombinedReports, Report, ReportRows, join_reports
 from sklearn_llp._validation.columns import as_column, comes_from, factorize
 
@@ -48,9 +49,12 @@ def combine_targets(*targets: Any) -> np.ndarray:
     array([<a row in 2 reports>, <a row in 1 report>], dtype=object)
     """
     if len(targets) == 1 and isinstance(targets[0], list | tuple) and len(targets[0]):
-        targets = tuple(targets[0]) if np.ndim(targets[0][0]) else targets
+        first = targets[0][0]
+        targets = tuple(targets[0]) if isinstance(first, LazyTargets) or np.ndim(first) else targets
     if not targets:
         raise ValueError("Give combine_targets at least one result of bag_targets.")
+    if any(isinstance(each, LazyTargets) for each in targets):
+        return combine_lazily(targets)  # type: ignore[return-value]
     _check_same_index(targets)
     reports, tables, copies, start = [], [], np.full(len(as_column(targets[0], "targets")), -1.0), 0
     exposure = np.ones(len(copies))
@@ -72,7 +76,7 @@ def combine_targets(*targets: Any) -> np.ndarray:
         layers = 0 if rows.reports is None else rows.reports[rows.index]
         table = np.full((np.max(layers) + 1, len(copies)), -1, np.int32)
         table[layers, positions] = start + rows.index
-        reports.append(_as_part(rows.report, number))
+        reports.append(as_part(rows.report, number))
         tables.append(table)
         start += len(rows.report.sizes)
     copies = np.abs(copies)
@@ -121,7 +125,7 @@ def _has_values(column: np.ndarray, name: str) -> bool:
     return len(factorize(column, name).values) > 0
 
 
-def _as_part(report: Report, number: int) -> Report:
+def as_part(report: Report, number: int) -> Report:
     """Put the report's number into its ids, and its labels' copies into their counts."""
     named = (None if each is None else (number, each) for each in report.all_ids.tolist())
     ids = np.fromiter(named, object, len(report.sizes))

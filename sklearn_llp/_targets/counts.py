@@ -12,6 +12,7 @@ from sklearn_llp._objectives.noisy_range import NOISY_RANGES
 from sklearn_llp._parameters import check_choice
 from sklearn_llp._targets.entries import as_targets, is_bag_targets
 from sklearn_llp._targets.labelled import split_off_labelled
+from sklearn_llp._targets.lazy import takes_lazy_ids
 from sklearn_llp._targets.partial import as_sampled, noisy_bounds, read_bounds, with_population
 from sklearn_llp._targets.report import ReportRows, read_grouping
 from sklearn_llp._validation.alignment import Aligned, align, number_for_each_bag
@@ -27,6 +28,7 @@ from sklearn_llp._validation.counts import complete_counts, counts_from_proporti
 from sklearn_llp._validation.ids import Grouping
 
 
+@takes_lazy_ids
 def bag_targets(
     bag_ids: Any,
     proportions: Any = None,
@@ -47,7 +49,8 @@ def bag_targets(
     ----------
     bag_ids : array-like of shape (n_rows,), or DataFrame
         Each row's bag, as any hashable value. The rows may be in any order. A DataFrame gives ids
-        of several columns, which are matched to a report's columns of the same names.
+        of several columns, which are matched to a report's columns of the same names. Dask
+        columns give lazy targets, for a Dask ``X``: see :doc:`/dask`.
     proportions : array-like, dict, Series or DataFrame, default=None
         Each bag's share of the positive class, or a share for each class. Give entries keyed by
         bag id, an entry for each row, or a plain array in the order of the sorted ids.

@@ -98,6 +98,8 @@ def read_grouping(
     labels: Factors | None = None,
 ) -> Grouping:
     """Read each row's bag. Only a row with one of `labels` may have none."""
+    if isinstance(bag_ids, Grouping):  # lazy ids, which have been read already
+        return bag_ids
     ids, index, is_sorted = factorize(bag_ids, "bag_ids")
     if n_rows is not None:
         check_length("bag_ids", len(index), n_rows)

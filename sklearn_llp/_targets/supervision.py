@@ -10,6 +10,7 @@ from sklearn_llp._objectives.overlap import discounted
 from sklearn_llp._targets.counts import read_counts
 from sklearn_llp._targets.cut_bags import whole_bags
 from sklearn_llp._targets.entries import is_bag_targets, read_targets
+from sklearn_llp._targets.lazy import LazyTargets
 from sklearn_llp._targets.report import ReportRows, match_classes, read_grouping
 from sklearn_llp._validation.classes import check_class_count, place_classes
 from sklearn_llp._validation.columns import as_column, as_weights, check_length, show
@@ -90,7 +91,8 @@ def check_arguments(y: Any, proportions: Any, bag_ids: Any) -> None:
             "Both y and bag_ids were given, and one would be ignored. Pass the bag ids once, as in "
             "fit(X, bag_ids, proportions). To add known labels, use bag_targets(..., labels=...)."
         )
-    if bag_ids is not None and proportions is None and not is_bag_targets(bag_ids):
+    are_targets = is_bag_targets(bag_ids) or isinstance(bag_ids, LazyTargets)
+    if bag_ids is not None and proportions is None and not are_targets:
         raise ValueError(f"bag_ids was given without proportions. {USE_TARGETS}")
 
 

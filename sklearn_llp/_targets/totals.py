@@ -9,6 +9,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn_llp._objectives.totals import Totals, bags_of_values
 from sklearn_llp._targets.cut_bags import whole_bags
 from sklearn_llp._targets.entries import as_targets, is_bag_targets, read_targets
+from sklearn_llp._targets.lazy import LazyTargets, takes_lazy_ids
 from sklearn_llp._targets.report import Report, ReportRows, count_rows, read_grouping
 from sklearn_llp._targets.supervision import Supervision, are_normalised, from_rows
 from sklearn_llp._validation.alignment import number_for_each_bag
@@ -20,6 +21,7 @@ from sklearn_llp._validation.ids import Grouping, total_by_bag
 _ROUNDING = 0.01
 
 
+@takes_lazy_ids
 def total_targets(
     bag_ids: Any,
     totals: Any = None,
@@ -121,7 +123,7 @@ def check_total_arguments(y: Any, means: Any, bag_ids: Any, sample_weight: Any) 
             "Both y and bag_ids were given, and one would be ignored. Pass the bag ids once, as in "
             "fit(X, bag_ids, means). To add known values, use total_targets(..., values=...)."
         )
-    if not is_bag_targets(given):
+    if not (is_bag_targets(given) or isinstance(given, LazyTargets)):
         if bag_ids is not None and means is None:
             raise ValueError("bag_ids was given without means. Call fit(X, bag_ids, means).")
     elif means is not None or sample_weight is not None:

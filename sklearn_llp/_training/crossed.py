@@ -187,6 +187,19 @@ def rows_in_cells(X: Any, bags: Bags, rows: Any, family: Any = link.Logit) -> Da
     return CrossedData(InMemoryData(X, members), cells, family)
 
 
+def loss_with_retests(likelihood: Likelihood, logits: Array, bags: Bags, rows: Any) -> float | None:
+    """Give the joint loss of pools that were retested, from their entries' logits, or else None."""
+    if bags.reports is None or not needs_rows(bags).any():
+        return None
+    by_row = np.empty((rows.max() + 1, logits.shape[1]))
+    by_row[rows] = logits
+    data: Any = rows_in_cells(by_row, bags, rows)
+    if not data.parts.retests:
+        return None
+    loss, _ = data.summed_loss(likelihood, data.rows.sum(_expected, data.family)[0])
+    return loss + data.add_listed_loss(likelihood, data.X, np.zeros_like(data.X))
+
+
 def _shared(_: Any, members: Membership, values: Array) -> tuple[Array]:
     return (shared_rows(members, values),)
 

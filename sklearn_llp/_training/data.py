@@ -30,6 +30,8 @@ class Data(ABC):
     bags: Bags
     #: Whether no row is in two bags, so that some can be held out.
     has_disjoint_bags: ClassVar[bool] = True
+    #: Whether rows that are not in memory hold categories, text or gaps.
+    has_raw_blocks: bool = False
 
     @abstractmethod
     def sum(self, statistic: Statistic, *args: Any) -> tuple[Any, ...]:
@@ -69,6 +71,10 @@ class Data(ABC):
     def feature_stats(self) -> FeatureStats:
         """The means and variances of the columns of a matrix."""
         return self.once.sum(_measure)[0]
+
+    def example_rows(self) -> tuple[Any, Array]:
+        """Give rows in memory to derive a model's terms from, and how many each stands for."""
+        return self.X, self.bags.row_copies
 
     def in_enough_precision(self) -> Self:
         """Convert a float32 matrix to float64, if its columns' offsets or scales need that."""

@@ -54,6 +54,14 @@ class Grouping:
         return bag, f"bag {show(self.ids[bag])}{others}"
 
 
+class MergedGrouping(Grouping):
+    """Bags that were each merged into one row, where the rows themselves are not at hand."""
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.rows_in_bag.sum())
+
+
 def id_names(ids: Any) -> list[Any]:
     """Name each column or index level that makes up the ids. A name may be None."""
     if comes_from(ids, "dask") and ids.ndim == 2 and hasattr(ids, "columns"):

@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike
 from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import likelihood_of
 from sklearn_llp._parameters import check_number
+from sklearn_llp._training.crossed import loss_with_retests
+from sklearn_llp._training.data import InMemoryData
 from sklearn_llp._training.effect_size import allowing_for_effect
 from sklearn_llp._training.validation_loss import summed_loss
-from sklearn_llp.metrics._predictions import read_logits
+from sklearn_llp.metrics._predictions import as_logits, read_predictions
 from sklearn_llp.metrics._scorer import NegatedLossScorer
 
 
@@ -56,8 +58,11 @@ def bag_log_loss(
     0.211
     """
     check_number("bag_effect", bag_effect, at_least=0, also=("auto",))
-    logits = read_logits(y, proba, classes=classes, sample_weight=sample_weight)
-    plain = likelihood_of(logits.bags.observed)
+    options: Any = {"classes": classes, "sample_weight": sample_weight, "needs_counts": None}
+    (bags, _, rows), table = read_predictions(y, proba, **options)
+    logits, plain = InMemoryData(as_logits(table), bags), likelihood_of(bags.observed)
+    if (joint := loss_with_retests(plain, logits.X, bags, rows)) is not None:
+        return float(joint / bags.total_bags)
     effect = allowing_for_effect(plain, logits) if isinstance(bag_effect, str) else bag_effect
     (loss,) = logits.sum(summed_loss, with_effect(plain, effect), 1.0)
     return float(loss / logits.bags.total_bags)

@@ -70,7 +70,15 @@ def count_bags(y: Any, sample_weight: Any) -> float:
 def _from_targets(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     rows = read_targets(y, name)
     if rows.rows is not None:
-        return _linked_sets(rows, len(y))
+        sets, weights = _linked_sets(rows, len(y))
+        if _link_most_rows(sets, weights):
+            raise ValueError(
+                "These reports are crossed: their bags link most rows together, so no rows can be "
+                "held out. To compare classifiers on counts, use BagGridSearchCV with a number as "
+                "cv and the default scoring, which splits the counts. Or score on the reports of "
+                "other rows, such as a later week's."
+            )
+        return sets, weights
     weights = rows.report.weights[rows.index]
     if rows.multiplicity is not None:
         weights *= rows.multiplicity
@@ -84,14 +92,17 @@ def _linked_sets(rows: ReportRows, n_rows: int) -> tuple[np.ndarray, np.ndarray]
     sets = connected_components(sparse.coo_array(links, (size, size)), directed=False)[1][:n_rows]
     weights = np.zeros(n_rows)
     weights[rows.rows] = 1 if rows.multiplicity is None else rows.multiplicity
-    if np.bincount(sets, weights).max() > weights.sum() / 2:
-        raise ValueError(
-            "These reports are crossed: their bags link most rows together, so none can be held "
-            "out. The models choose their own penalties without that. To compare models, fit on "
-            "all but one report, and score on that one with bag_likelihood_scorer. Better still, "
-            "score on the reports of other rows, such as a later week's."
-        )
     return factorize(sets, "y").codes, weights
+
+
+def _link_most_rows(sets: np.ndarray, weights: np.ndarray) -> bool:
+    return bool(np.bincount(sets, weights).max() > weights.sum() / 2)
+
+
+def are_crossed(y: Any) -> bool:
+    """Tell whether targets combine reports whose bags leave no rows to be held out."""
+    rows = read_targets(y)
+    return rows.rows is not None and _link_most_rows(*_linked_sets(rows, len(y)))
 
 
 def _check_nested(bags: np.ndarray, groups: np.ndarray) -> None:

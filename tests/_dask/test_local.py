@@ -499,5 +499,5 @@ def test_forgotten_proportions(reference):
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_other_models_are_refused(method):
-    with pytest.raises(ValueError, match=r"Only model=Linear\(\)"):
+    with pytest.raises(ValueError, match="Only Linear and Smooth"):
         getattr(PropMatchClassifier(OnlineLinear()), method)(chunked(X), chunked(IDS), SHARES)

@@ -17,9 +17,10 @@ from sklearn_llp._bags import table
 from sklearn_llp._bags.observation import Counts
 from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import likelihood_of
-from sklearn_llp._objectives.count_range import Ranges
+from sklearn_llp._objectives.count_range import Ranges, in_range
 from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._objectives.retests import NestedPools
+from sklearn_llp._objectives.small_range import in_small_range
 from sklearn_llp._targets.supervision import read_supervision
 
 IDS = np.random.default_rng(0).permutation(np.repeat(np.arange(4), [2, 3, 5, 8]))
@@ -167,6 +168,18 @@ def test_withheld_noisy_counts_need_the_shape_of_the_noise():
         bag_targets(IDS, counts=NOISY, max_counts=2, count_noise=1.5)
     with pytest.raises(ValueError, match="noise_shape"):
         bag_targets(IDS, counts=LOW, count_noise=1.5, noise_shape="cauchy")
+
+
+@pytest.mark.parametrize("scale", [0.5, 2, 8])
+def test_power_sums_agree_with_fourier_inversion_wherever_they_claim_to(scale):
+    rng = np.random.default_rng(0)
+    ids, low = np.arange(300).repeat(rng.integers(30, 80, 300)), rng.integers(0, 20, 300)
+    bags = bags_of(bag_targets(ids, min_counts=low, max_counts=low + rng.integers(1, 8, 300)))
+    arguments = logits_for(bags, scale)[:, 0] - 2, bags.observed.low, bags.observed.high, bags
+    (losses, posterior, is_precise), expected = in_small_range(*arguments), in_range(*arguments)
+    assert 0.05 < is_precise.mean() < 1
+    assert_allclose(losses[is_precise], expected[0][is_precise], atol=1e-5)
+    assert_allclose(posterior[is_precise[ids]], expected[1][is_precise[ids]], atol=1e-5)
 
 
 @pytest.mark.parametrize("size", [60, 5000, 1_000_000])

@@ -237,6 +237,6 @@ def test_splitters_keep_linked_bags_together_or_refuse():
         assert not set(months[train]) & set(months[test])
     search = BagGridSearchCV(BagLikelihoodClassifier(), {"model__l2": [1, 1e4]}).fit(X, y)
     assert search.best_params_ == {"model__l2": 1}
-    for split in (bag_train_test_split, search.fit):
-        with pytest.raises(ValueError, match="report"):
+    for split in (bag_train_test_split, search.set_params(cv=BagKFold(3)).fit):
+        with pytest.raises(ValueError, match="splits the counts"):
             split(X, BOTH)

@@ -19,7 +19,7 @@ from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.feature_table import read_rows
 from sklearn_llp.models._base import Fitted, Model
-from sklearn_llp.models._linear.terms import Terms, is_matrix
+from sklearn_llp.models._linear.terms import Terms, holds_matrix
 from sklearn_llp.models._linear.units import standardised_prior
 from sklearn_llp.models._mixed import MixedFit, MixedModel
 
@@ -101,7 +101,7 @@ class Linear(MixedModel):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
 
     def _prepare(self, data: Data, *, seed: int) -> Data:
-        return data.in_enough_precision() if is_matrix(data.X) else data
+        return data.in_enough_precision() if holds_matrix(data) else data
 
     def _with_penalty_of(self, fitted: FittedLinear) -> Model:
         return clone(self).set_params(l2=fitted.feature_l2_) if isinstance(self.l2, str) else self

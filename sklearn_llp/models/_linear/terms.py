@@ -63,10 +63,11 @@ class Terms(Stored):
     @classmethod
     def of(cls, data: Data) -> Self:
         """Derive the terms from the rows. A matrix without gaps costs no work of its own."""
-        if is_matrix(data.X):
+        if holds_matrix(data):
             return cls(data.feature_stats.mean)
-        terms = cls.of_table(FeatureTable.of(data.X), data.once.bags.row_copies)
-        if not terms.describe(data.X.shape[1]):
+        rows, weights = data.once.example_rows()
+        terms = cls.of_table(FeatureTable.of(rows), weights)
+        if not terms.describe(rows.shape[1]):
             raise ValueError(
                 "X has nothing to learn from: each of its columns is empty, or holds text that no "
                 "two rows share, such as an id. Give it columns that describe the rows."
@@ -121,7 +122,7 @@ class Terms(Stored):
 
     def applied(self, data: Data) -> Data:
         """Give the same bags, with the terms as rows."""
-        is_same = is_matrix(data.X) and not (self.levels or self.gappy or self.clipping)
+        is_same = holds_matrix(data) and not (self.levels or self.gappy or self.clipping)
         return data if is_same else data.transformed(self.features)
 
     def with_clipping(self, terms: Data) -> tuple[Self, Data]:
@@ -212,3 +213,8 @@ class Terms(Stored):
 def is_matrix(X: Any) -> bool:
     """Tell whether checked rows are numbers without gaps. None stands for rows not in memory."""
     return not (isinstance(X, FeatureTable) or (sparse.issparse(X) and np.isnan(X.data).any()))
+
+
+def holds_matrix(data: Data) -> bool:
+    """Tell the same of some data's rows, wherever they are."""
+    return is_matrix(data.X) and not data.once.has_raw_blocks

@@ -169,6 +169,16 @@ def prepare(X: Any, weights: Array, terms: Collection[str] | None, seed: int) ->
     return PreparedRows(X, basis, features)
 
 
+def terms_of(basis: Basis, X: Any) -> Array:
+    """Give the terms of more rows, in the form that `prepare` gives them."""
+    values, words = basis.coded(X), basis.words(X)
+
+    def of_batch(rows: slice) -> Array:
+        return basis.features(values[rows], basis.linear(values[rows], words[rows]))
+
+    return _stacked(of_batch, basis, values, lambda _: None)
+
+
 def _stacked(
     function: Callable[[slice], Array], basis: Basis, values: Array, advance: Callable[[int], None]
 ) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import partial
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -22,7 +23,7 @@ from sklearn_llp._validation.feature_table import read_rows
 from sklearn_llp._validation.images import are_images, read_images
 from sklearn_llp.models._base import Fitted
 from sklearn_llp.models._mixed import MixedFit, MixedModel
-from sklearn_llp.models._smooth.basis import FAMILIES, Basis, prepare
+from sklearn_llp.models._smooth.basis import FAMILIES, Basis, prepare, terms_of
 from sklearn_llp.models._smooth.effects import ColumnEffect, column_effects, family_shares
 
 
@@ -93,7 +94,7 @@ class Smooth(MixedModel):
     BagLikelihoodClassifier(model=Smooth(terms=('linear', 'curves')))
     """
 
-    _accepts = frozenset({"any_objective", "overlaps"})
+    _accepts = frozenset({"any_objective", "dask", "overlaps"})
 
     def __init__(self, terms: Literal["auto"] | Collection[str] = "auto") -> None:
         self.terms = terms
@@ -105,20 +106,25 @@ class Smooth(MixedModel):
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
 
     def _prepare(self, data: Data, *, seed: int) -> Data:
-        if isinstance(data.X, PreparedRows):
+        if data.X is None or isinstance(data.X, PreparedRows):
             return data
         weights = data.once.bags.row_copies
         return data.transformed(lambda X: prepare(X, weights, self._terms(), seed))
 
     def _fit_mixed(self, data: Data, task: Task, *, seed: int, verbose: int) -> MixedFit:
-        n_rows, n_outputs = data.X.shape[0], data.bags.n_outputs
-        work = f"Fitting {n_rows:,} rows with {n_outputs:,} logits each"
-        check_memory(6 * n_rows * n_outputs, work, "Merge rare classes, or use OnlineLinear.")
-        data = self._prepare(data, seed=seed)
-        rows, weights = data.X, data.once.bags.row_copies
-        terms = data.transformed(attrgetter("features"))
+        if data.X is None:  # the basis comes from a sample, and each block then gets its terms
+            examples, weights = data.once.example_rows()
+            rows = prepare(examples, weights, self._terms(), seed)
+            terms = data.transformed(partial(terms_of, rows.basis))
+        else:
+            n_rows, n_outputs = data.X.shape[0], data.bags.n_outputs
+            work = f"Fitting {n_rows:,} rows with {n_outputs:,} logits each"
+            check_memory(6 * n_rows * n_outputs, work, "Merge rare classes, or use OnlineLinear.")
+            data = self._prepare(data, seed=seed)
+            rows, weights = data.X, data.once.bags.row_copies
+            terms = data.transformed(attrgetter("features"))
         fit = fit_glm(
-            terms, task, lambda: self._prior(rows.basis, terms), name="Smooth", seed=seed, tol=1e-3
+            terms, task, lambda: self._prior(rows, terms), name="Smooth", seed=seed, tol=1e-3
         )
         fitted = replace(
             FittedSmooth.of(rows.basis, fit.posterior),
@@ -127,11 +133,12 @@ class Smooth(MixedModel):
         )
         return MixedFit.of(fitted, fit, data)
 
-    def _prior(self, basis: Basis, terms: Data) -> Prior:
+    def _prior(self, rows: PreparedRows, terms: Data) -> Prior:
         """Give each family of terms a variance, and each column of a table a factor on it."""
         # On images and other dense, wide rows the graph nearly always helps, and few bags may
         # miss it.
-        is_doubtful = self._terms() is None and (basis.is_table or sparse.issparse(terms.X))
+        basis = rows.basis
+        is_doubtful = self._terms() is None and (basis.is_table or sparse.issparse(rows.features))
         variances = terms.feature_stats.variance
         return Prior.of_families(
             variances,
