@@ -42,8 +42,8 @@ class Covariance:
     effective_freedom: Array
     #: The degrees of freedom of Student's t. They are infinite unless the sandwich is used.
     residual_freedom: float
-    #: Whether the bags' weights were taken as sampling weights, and not as copies.
-    is_sampled: bool
+    #: The number of bags, counting whole weights as copies.
+    n_bags: float
 
     @classmethod
     def of(cls, mode: Mode) -> Self:
@@ -56,8 +56,9 @@ class Covariance:
         penalty = to_params.T * l2 @ to_params
 
         # 1. The Hessian, and the effective degrees of freedom.
-        is_sampled = bags.reports is not None or has_sampling_weights(bags)
-        uses_sandwich = is_sampled or not bags.are_labels
+        is_crossed = bags.reports is not None and not mode.has_retests
+        is_sampled = is_crossed or (bags.reports is None and has_sampling_weights(bags))
+        uses_sandwich = is_sampled or not (bags.are_labels or mode.has_retests)
         scores: Array = _scores(mode) @ to_params if uses_sandwich or n_nuisance else None
         information = _information(mode, mode.data, axes, scores)
         inverse = _power(information + penalty, -1)
@@ -73,25 +74,25 @@ class Covariance:
         weights = bags.bag_copies ** (2 if is_sampled else 1)
         if is_sampled:
             information = _information(mode, mode.data.reweighted(weights), axes, scores)
-        if bags.reports is not None:
+        if is_crossed:
             own = to_params[:n_own]
             middle += own.T @ _between_reports(mode) @ own
         root = _power(information + middle, 0.5)
         residual_freedom = np.inf
+        n_bags = bags.n_bags if has_sampling_weights(bags) else bags.total_bags
         if uses_sandwich:
-            n_bags = bags.n_bags if is_sampled else bags.total_bags
             residual_freedom = max(n_bags - freedom.sum() / n_free, 1.0)
             observed = scores.T * weights @ scores * n_bags / residual_freedom + middle
             ratios, directions = np.linalg.eigh(linalg.solve(root, linalg.solve(root, observed).T))
             root = root @ directions * np.sqrt(np.maximum(ratios, _FLOOR))
 
         # 4. How far the fit stopped short of the mode, as online descent does.
-        gradient = Problem.of(mode.data, mode.objective).evaluate(mode.params).gradient
+        gradient = problem_of(mode, mode.data).evaluate(mode.params).gradient
         gradient[:-1] += mode.l2[:, None] * mode.coef
         slope = (gradient @ mode.free_logits).ravel() @ to_params[:n_own]
         spread = to_params @ inverse
         root = spread @ np.column_stack([root, slope])
-        return cls(root, spread @ to_params.T, freedom, residual_freedom, is_sampled)
+        return cls(root, spread @ to_params.T, freedom, residual_freedom, n_bags)
 
     def loadings(self, terms: Array, logits: Array) -> Array:
         """Give a root of the covariance of ``terms @ params @ logits``, as (m, K', r).
@@ -165,11 +166,17 @@ def _scores(mode: Mode) -> Array:
 
 def _losses(mode: Mode, likelihood: Any) -> Array:
     objective = mode.objective_of(likelihood).prepare(mode.data.bags)
-    return mode.with_logits(mode.logits).for_each_bag(bag_losses, objective)
+    return mode.with_logits(mode.logits).for_each_bag(_bag_losses, objective)
 
 
-def bag_losses(logits: Array, bags: Bags, objective: Objective) -> Array:
+def _bag_losses(logits: Array, bags: Bags, objective: Objective) -> Array:
     return objective.by_bag(logits, bags)[0]
+
+
+def problem_of(mode: Mode, data: Data) -> Problem:
+    return Problem(
+        mode.as_trained(data), mode.objective, mode.mean, mode.data.feature_stats.variance
+    )
 
 
 def _information(mode: Mode, data: Data, axes: Array, scores: Array) -> Array:
@@ -179,7 +186,7 @@ def _information(mode: Mode, data: Data, axes: Array, scores: Array) -> Array:
         # Rates are many and hard to tell from the coefficients. The outer product of the scores
         # (Berndt, Hall, Hall and Hausman 1974) costs less, and cannot be indefinite.
         return scores.T * weights @ scores
-    problem = Problem(data, mode.objective, mode.mean, mode.data.feature_stats.variance)
+    problem = problem_of(mode, data)
     params, unit = mode.params, mode.likelihood.unit
 
     def gradient(problem: Problem, params: Array) -> Array:

@@ -20,8 +20,8 @@ def warn_of_weights(bags: Bags, X: Array) -> None:
 
 def warn_of_doubts(mode: Mode, covariance: Covariance, columns: list[Column]) -> None:
     """Warn of few bags, and of those of the `columns` that the data cannot tell apart."""
-    bags, stats = mode.data.bags, mode.data.feature_stats
-    warn_if_few(bags.n_bags if covariance.is_sampled else bags.total_bags, "The estimates rest")
+    stats = mode.data.feature_stats
+    warn_if_few(covariance.n_bags, "The estimates rest")
 
     plain = [each for each in columns if len(each.terms) == 1]
     names = np.array([each.name for each in plain], object)

@@ -17,8 +17,10 @@ from sklearn_llp._glm.logits import logits_at
 from sklearn_llp._glm.prior import Prior
 from sklearn_llp._inference.nuisance import Nuisance
 from sklearn_llp._memory import check_memory
+from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Likelihood, Objective
 from sklearn_llp._training import products
+from sklearn_llp._training.crossed import rows_in_cells
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
 from sklearn_llp.models._smooth.design import dense, side_by_side
@@ -65,6 +67,19 @@ class Mode:
         """An orthonormal basis, (K, F), of the changes to a row's logits that change anything."""
         n_outputs = self.coef.shape[1]
         return np.ones((1, 1)) if n_outputs == 1 else linalg.helmert(n_outputs).T
+
+    def as_trained(self, data: Any) -> Data:
+        """Give crossed reports in the form whose loss the fit minimised, and others as they are."""
+        if data.has_disjoint_bags:
+            return data
+        family = self.likelihood if data.bags.observed.gives_totals else link.Logit
+        return rows_in_cells(data.X, data.bags, data.rows, family)
+
+    @cached_property
+    def has_retests(self) -> bool:
+        """Whether pools were retested, so that their bags have no scores of their own."""
+        trained: Any = self.as_trained(self.data)
+        return not trained.has_disjoint_bags and trained.parts.retests is not None
 
     def with_logits(self, logits: Array) -> Data:
         """Give the bags with these logits in place of the terms."""
@@ -115,8 +130,10 @@ class Mode:
         prior = replace(
             prior, base=base, is_optional=np.zeros_like(prior.is_optional), is_given=False
         )
-        task = Task(self.objective, self.likelihood)
-        fit = fit_glm(data, task, lambda: prior, given=prior, name="The refit", seed=seed).posterior
+        task, trained = Task(self.objective, self.likelihood), self.as_trained(data)
+        fit = fit_glm(
+            trained, task, lambda: prior, given=prior, name="The refit", seed=seed
+        ).posterior
         return replace(self, data=data, coef=fit.coef, intercept=fit.intercept, l2=fit.prior.l2)
 
 

@@ -1,6 +1,6 @@
 """The table of a fit's terms, with joint tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy import special
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._inference.columns import Column
-from sklearn_llp._inference.covariance import Covariance, bag_losses, gram, student_interval
+from sklearn_llp._inference.covariance import Covariance, gram, problem_of, student_interval
 from sklearn_llp._inference.forest import draw_forest
 from sklearn_llp._inference.mode import Mode
 from sklearn_llp._inference.nuisance import LOG_EFFECT
@@ -89,7 +89,8 @@ class Summary(Stored, PrintsAsTables):
         errors = covariance.errors(mode, contrasts, np.array(against_first)).T.ravel()
         freedom, bags = covariance.residual_freedom, mode.data.bags
         tested = [each for each in columns if each.is_curve or each.reference is not None]
-        losses = mode.with_logits(mode.logits).for_each_bag(bag_losses, mode.likelihood)
+        fitted = replace(mode, objective_of=lambda likelihood: likelihood)
+        loss = problem_of(fitted, mode.data).evaluate(mode.params).loss
         return cls(
             terms * mode.free_logits.shape[1],
             None if classes is None else np.repeat(classes[1:], len(terms)).tolist(),
@@ -100,9 +101,9 @@ class Summary(Stored, PrintsAsTables):
             {each.name: _wald_test(each, mode, covariance) for each in tested},
             _bag_effect(mode, covariance, confidence),
             float(covariance.effective_freedom.sum()),
-            float(bags.by_weight(mode.likelihood.saturated(bags) - losses).sum()),
-            len(mode.logits) if covariance.is_sampled else mode.data.once.bags.total_size,
-            bags.n_bags if covariance.is_sampled else bags.total_bags,
+            float(bags.by_weight(mode.likelihood.saturated(bags)).sum() - loss),
+            len(mode.copies) if (mode.copies % 1).any() else float(mode.copies.sum()),
+            covariance.n_bags,
             confidence,
             title,
             ratio_name,
