@@ -10,7 +10,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks import common
-from sklearn_llp import BagLikelihoodClassifier, NoisyLabelClassifier, bag_targets
+from sklearn_llp import BagLikelihoodClassifier, bag_targets
 from sklearn_llp.datasets import flip_labels, make_bags
 from sklearn_llp.diagnostics import check_random_bags
 from sklearn_llp.exceptions import BagWarning
@@ -105,27 +105,6 @@ def metric_coverage(repeats: int) -> None:
     common.print_table(["Coverage, %", *SETTINGS], list(zip(hits, *columns, strict=True)))
 
 
-def coefficient_coverage(repeats: int) -> Iterator[list[str]]:
-    settings = SETTINGS | {"k=32, bag effects": {"sizes": [32], "bag_effect": 0.4}}
-    for seed, (name, setting) in enumerate(settings.items()):
-        rng, n_classes = np.random.default_rng(seed), setting.get("n_classes", 2)
-        truth = np.column_stack([COEF[n_classes], INTERCEPT[n_classes]])[int(n_classes == 2) :]
-        hits, dispersions = [], []
-        # One fit will do: coef_intervals solves afresh for the bags that it is given.
-        rates = setting.get("noise_rates")
-        classifier = NoisyLabelClassifier(noise_rates=rates) if rates else BagLikelihoodClassifier()
-        classifier.fit(*simulate(rng, **setting)[::2])
-        for _ in range(repeats):
-            X, _, y = simulate(rng, **setting)
-            result = classifier.coef_intervals(X, y)
-            parts = covers(result.coef, truth[:, :-1]), covers(result.intercept, truth[:, -1])
-            hits.append(np.column_stack(parts))
-            dispersions.append(result.dispersion)
-        coverage = 100 * np.mean(hits, axis=0)
-        cells = (coverage.min(), coverage.mean(), coverage.max())
-        yield [name, *(f"{cell:.1f}" for cell in cells), f"{np.mean(dispersions):.2f}"]
-
-
 def randomness(folder: Path, repeats: int) -> Iterator[list[str]]:
     features, labels, table = common.chem97(folder)
     rng = np.random.default_rng(0)
@@ -156,8 +135,6 @@ def main() -> None:
     adult = common.adult(arguments.data)
     adult_metrics(adult)
     metric_coverage(arguments.repeats)
-    header = ["Coefficients' coverage, %", "Lowest", "Mean", "Highest", "Dispersion"]
-    common.print_table(header, list(coefficient_coverage(arguments.repeats)))
     header = ["Bags", "p-value", "Shuffled, p < 0.05", "Shuffled, p < 0.01"]
     common.print_table(header, list(randomness(arguments.data, arguments.repeats)))
     header = ["Bag size", "predict_proba", "posterior_proba"]

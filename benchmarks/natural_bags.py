@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.preprocessing import StandardScaler
@@ -134,24 +134,5 @@ def samples(folder: Path, n_draws: int = 20) -> None:
     print_table(["chem97, pupils a school", "All labels", "population="], rows)
 
 
-def coverage(_: Path, n_draws: int = 100) -> None:
-    """The truth is the conditional slope, flattened as for a row of a new bag."""
-    coef, rows = np.array([1.0, -0.5, 0.0]), []
-    for effect in (0, 0.3, 1):
-        truth, cells = coef / np.sqrt(1 + 0.346 * effect**2), []
-        for n_bags in (30, 100, 1000):
-            hits, ids = [], np.arange(30 * n_bags) // 30
-            for seed in range(n_draws):
-                rng = np.random.default_rng([n_bags, seed])
-                X = rng.normal(size=(len(ids), 3)) + 0.5 * rng.normal(size=(n_bags, 3))[ids]
-                chances = expit(X @ coef - 0.5 + effect * rng.normal(size=n_bags)[ids])
-                y = bag_targets(ids, counts=np.bincount(ids, rng.random(len(ids)) < chances))
-                result = BagLikelihoodClassifier().fit(X, y).coef_intervals(X, y).coef
-                hits.append((result.low <= truth) & (truth <= result.high))
-            cells.append(f"{100 * np.mean(hits):.1f}")
-        rows.append([effect, *cells])
-    print_table(["Effect", "Coverage, 30 bags", "100", "1,000"], rows)
-
-
 if __name__ == "__main__":
-    run_parts(__doc__, accuracy, scores, surveys, samples, coverage)
+    run_parts(__doc__, accuracy, scores, surveys, samples)

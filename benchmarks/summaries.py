@@ -1,6 +1,7 @@
 """How often the intervals of summary and group_means hold the truth."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ class Draw(NamedTuple):
     y: Any
     outcomes: np.ndarray
     truth: np.ndarray = TRUTH
+    options: dict[str, Any] | None = None
 
 
 def rows(rng: Any, size: int, *, n_bags: int = N_BAGS, mixed: bool = True) -> tuple[Any, Any]:
@@ -46,9 +48,21 @@ def random_bags(rng: Any) -> Draw:
     return Draw(llp.BagLikelihoodClassifier(), X, y, labels)
 
 
-def natural_bags(rng: Any) -> Draw:
-    X, ids = rows(rng, 20, mixed=False)
-    labels = labels_of(rng, X, shifts=0.5 * rng.normal(size=N_BAGS)[ids])
+def three_classes(rng: Any) -> Draw:
+    (X, ids), truth = rows(rng, 6, n_bags=250), np.stack([-TRUTH / 2, TRUTH])
+    logits = np.column_stack([np.zeros(len(X)), truth[:, 0] + X @ truth[:, 1:].T])
+    labels = np.argmax(logits + rng.gumbel(size=logits.shape), axis=1)
+    y = llp.bag_targets(ids, counts=np.eye(3)[labels].reshape(-1, 6, 3).sum(axis=1))
+    return Draw(llp.BagLikelihoodClassifier(), X, y, labels == 2, truth.ravel(), {"pos_label": 2})
+
+
+def few_natural_bags(rng: Any) -> Draw:
+    return natural_bags(rng, n_bags=30)
+
+
+def natural_bags(rng: Any, n_bags: int = N_BAGS) -> Draw:
+    X, ids = rows(rng, 20, n_bags=n_bags, mixed=False)
+    labels = labels_of(rng, X, shifts=0.5 * rng.normal(size=n_bags)[ids])
     y = llp.bag_targets(ids, counts=np.bincount(ids, labels))
     # The terms are those of a row in a new bag, whose intercept is averaged out.
     return Draw(llp.BagLikelihoodClassifier(), X, y, labels, TRUTH / np.sqrt(1 + 0.346 * 0.5**2))
@@ -83,6 +97,22 @@ def noisy_labels(rng: Any) -> Draw:
     labels = labels_of(rng, X)
     noisy = labels ^ (rng.random(len(X)) < 0.15)
     return Draw(llp.NoisyLabelClassifier(noise_rates=0.15), X, noisy, labels)
+
+
+def fitted_noise_rates(rng: Any) -> Draw:
+    (X, _), truth = rows(rng, 20), 3 * TRUTH
+    labels = labels_of(rng, X, truth)
+    noisy = labels ^ (rng.random(len(X)) < np.where(labels, 0.2, 0.1))
+    return Draw(llp.NoisyLabelClassifier(), X, noisy, labels, truth)
+
+
+def trusted_labels(rng: Any) -> Draw:
+    X, _ = rows(rng, 10)
+    labels = labels_of(rng, X)
+    answers = labels ^ (rng.random(len(X)) < np.where(labels, 0.3, 0.1))
+    trusted = np.where(np.arange(len(X)) < 100, labels, np.nan)
+    y = llp.annotation_targets(answers[:, None], trusted=trusted)
+    return Draw(llp.NoisyLabelClassifier(), X, y, labels)
 
 
 def annotators(rng: Any) -> Draw:
@@ -120,15 +150,19 @@ SETTINGS: dict[str, Callable[[Any], Draw]] = {
     each.__name__.replace("_", " ").capitalize(): each
     for each in (
         random_bags,
+        three_classes,
         natural_bags,
+        few_natural_bags,
         pooled_tests,
         withheld_counts,
         noisy_counts,
-        noisy_labels,
-        annotators,
         crossed_reports,
         gaussian_means,
         poisson_totals,
+        noisy_labels,
+        fitted_noise_rates,
+        annotators,
+        trusted_labels,
     )
 }
 
@@ -138,28 +172,27 @@ def holds(estimate: Any, truth: Any) -> np.ndarray:
 
 
 def one_draw(draw: Draw) -> list[float]:
-    """Score the terms, and then the means and their difference without and with the allowance."""
-    estimator, X, y, outcomes, truth = draw
-    hits = [holds(estimator.fit(X, y).summary(X, y).estimates, truth).mean()]
+    """Score each term, and then the means and their difference without and with the allowance."""
+    estimator, X, y, outcomes, truth, options = draw
+    hits = holds(estimator.fit(X, y).summary(X, y).estimates, truth).tolist()
     true = pd.Series(outcomes).groupby(X[:, 1]).mean().to_numpy()
-    means = estimator.group_means(X, y, by=X[:, 1])
-    plain = (
-        estimator.group_means(X, y, by=X[:, 1], aggregation_bias=0)
-        if means.aggregation_bias
-        else means
-    )
-    for each in plain, means:
+    group_means = partial(estimator.group_means, X, y, by=X[:, 1], **options or {})
+    means = group_means()
+    for each in group_means(aggregation_bias=0) if means.aggregation_bias else means, means:
         hits += [holds(each, true).mean(), float(holds(each.difference(1, 0), true[1] - true[0]))]
     return hits
 
 
-def simulations(_: Path, n_draws: int = 200) -> None:
-    table = []
-    for number, (name, setting) in enumerate(SETTINGS.items()):
-        hits = [one_draw(setting(np.random.default_rng([number, seed]))) for seed in range(n_draws)]
-        table.append([name, *(f"{each:.1f}" for each in 100 * np.mean(hits, axis=0))])
-    header = ["Terms", "Means", "Difference", "Means, default", "Difference, default"]
-    print_table(["Coverage, %", *header], table)
+def coverage(name: str, n_draws: int = 200) -> list[str]:
+    seeds = ([list(SETTINGS).index(name), seed] for seed in range(n_draws))
+    hits = [one_draw(SETTINGS[name](np.random.default_rng(seed))) for seed in seeds]
+    terms, means = np.split(100 * np.mean(hits, axis=0), [-4])
+    return [name, *(f"{each:.1f}" for each in (terms.mean(), terms.min(), *means))]
+
+
+def simulations(_: Path) -> None:
+    header = ["Terms", "Worst term", "Means", "Difference", "Means*", "Difference*"]
+    print_table(["Coverage, %", *header], [coverage(name) for name in SETTINGS])
 
 
 def real_settings(folder: Path) -> Any:

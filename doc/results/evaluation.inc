@@ -52,23 +52,6 @@ count_slope         94.3  95.6  94.5     95.0       94.5         95.2   94.8
 count_dispersion    95.2  94.4  95.6     95.2       95.2         95.8   95.0
 ==================  ====  ====  =======  =========  ===========  =====  ======
 
-**Coefficients.** The same settings, with the lowest, mean and highest coverage among the
-coefficients and intercepts. "Bag effects" add to each bag's logits a
-normal number with a standard deviation of 0.4, which the model cannot see.
-
-=========================  ======  ====  =======  ==========
-Coefficients' coverage, %  Lowest  Mean  Highest  Dispersion
-=========================  ======  ====  =======  ==========
-k=8                        95.2    95.7  96.2     1.02
-k=64                       94.9    95.7  96.4     1.02
-k=1..40                    94.8    95.7  96.3     1.02
-3 classes                  94.5    95.5  96.2     1.02
-count noise                96.2    96.4  96.8     1.02
-flips                      95.5    96.2  96.8     1.02
-labels                     95.0    95.7  96.3     1.02
-k=32, bag effects          93.7    95.0  96.4     1.84
-=========================  ======  ====  =======  ==========
-
 **The test of random bags.** chem97's own bags, and how often the test rejects after the pupils are
 shuffled among bags of the same sizes, 2,000 times. The schools' p-value is too small for a float.
 

@@ -49,15 +49,5 @@ chem97, pupils a school  All labels  population=
 10                       1.96        2.13 ± 0.15
 =======================  ==========  ===========
 
-Coverage of 95% intervals for coefficients in simulations, in %:
-
-======  =================  ====  =====
-Effect  Coverage, 30 bags  100   1,000
-======  =================  ====  =====
-0       97.3               95.7  94.3
-0.3     96.3               92.0  96.3
-1       99.0               95.0  96.0
-======  =================  ====  =====
-
 chem97 is from [Yang2002]_, hsb82 from the High School and Beyond survey of 1982, and cces2016 from
 the Cooperative Congressional Election Study.

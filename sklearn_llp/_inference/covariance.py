@@ -3,7 +3,8 @@
 With the loss's Hessian I, the penalties Λ and H = I + Λ, it is H⁻¹(M + Λ)H⁻¹, where M is the
 variance of the loss's gradient. If the model is right then M = I, and this is Laplace's
 approximation to the posterior, H⁻¹. Otherwise it is the sandwich over bags (Liang and Zeger 1986).
-The Λ in the middle allows for the bias of shrinkage, as in mgcv (Marra and Wood 2012).
+The Λ in the middle allows for the bias of shrinkage, as in mgcv (Marra and Wood 2012), and the
+square of that bias at the fitted coefficients is added.
 """
 
 from dataclasses import dataclass, replace
@@ -34,7 +35,7 @@ NUISANCE_STEP = 0.01
 class Covariance:
     """That of the parameters, (d + 1, F) flattened, and then of the nuisance parameters."""
 
-    #: The covariance is ``root @ root.T``.
+    #: The covariance is ``root @ root.T``. The last column is the estimated bias of shrinkage.
     root: Array
     #: H⁻¹, which turns a change in the gradient into one in the parameters.
     inverse_hessian: Array
@@ -86,12 +87,15 @@ class Covariance:
             ratios, directions = np.linalg.eigh(linalg.solve(root, linalg.solve(root, observed).T))
             root = root @ directions * np.sqrt(np.maximum(ratios, _FLOOR))
 
-        # 4. How far the fit stopped short of the mode, as online descent does.
-        gradient = problem_of(mode, mode.data).evaluate(mode.params).gradient
-        gradient[:-1] += mode.l2[:, None] * mode.coef
-        slope = (gradient @ mode.free_logits).ravel() @ to_params[:n_own]
+        # 4. The bias: Λ allows for that of an average coefficient, but the largest ones have more.
+        # A fit may also stop short of its mode, as online descent does.
+        shrinking = np.vstack([mode.l2[:, None] * mode.coef, 0 * mode.intercept])
+        short = problem_of(mode, mode.data).evaluate(mode.params).gradient + shrinking
+        pulls = [
+            (each @ mode.free_logits).ravel() @ to_params[:n_own] for each in (short, shrinking)
+        ]
         spread = to_params @ inverse
-        root = spread @ np.column_stack([root, slope])
+        root = spread @ np.column_stack([root, *pulls])
         return cls(root, spread @ to_params.T, freedom, residual_freedom, n_bags)
 
     def loadings(self, terms: Array, logits: Array) -> Array:

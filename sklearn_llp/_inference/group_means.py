@@ -12,7 +12,7 @@ from sklearn_llp._inference.forest import draw_forest
 from sklearn_llp._inference.group_totals import Groups, group_totals
 from sklearn_llp._inference.mode import Mode
 from sklearn_llp._statistics.intervals import Estimate, as_estimate
-from sklearn_llp._statistics.printing import PrintsAsTables, Table
+from sklearn_llp._statistics.printing import PrintsAsTables, Table, figure, label
 from sklearn_llp._storage import Stored
 from sklearn_llp._validation.columns import locate, show, show_some
 from sklearn_llp._validation.frames import as_objects
@@ -160,7 +160,9 @@ class GroupMeans(Stored, PrintsAsTables):
         fields = np.reshape([self.value, self.low, self.high], (3, len(self.groups), -1))
         what = "Mean" if self.classes is None else "Share"
         what += f" of class {self.classes[0]}" if self.classes and self.value.ndim == 1 else ""
-        return draw_forest(ax, self.groups, fields, self.classes, what, self.confidence)
+        return draw_forest(
+            ax, [*map(label, self.groups)], fields, self.classes, what, self.confidence
+        )
 
     def _blocks(self) -> list[str | Table]:
         title = f"Each group's {'share' if self.classes else 'mean'} among these rows, with "
@@ -169,11 +171,11 @@ class GroupMeans(Stored, PrintsAsTables):
             title += f" They allow for an aggregation bias of {self.aggregation_bias:g}."
         blocks: list[str | Table] = [title]
         fields = np.stack([self.value, self.standard_error, self.low, self.high], axis=-1)
-        for column, label in enumerate(self.classes or [None]):
-            heading = f"class {label}" if self.classes else "group"
+        for column, shown in enumerate(self.classes or [None]):
+            heading = f"class {shown}" if self.classes else "group"
             numbers = fields if fields.ndim == 2 else fields[:, column]
             body = [
-                [str(name), f"{size:,.0f}", *(f"{each:#.4g}" for each in row)]
+                [label(name), f"{size:,.0f}", *(figure(each, 4) for each in row)]
                 for name, size, row in zip(self.groups, self.sizes, numbers, strict=True)
             ]
             blocks.append([[heading, "rows", "value", "std. error", "low", "high"], *body])

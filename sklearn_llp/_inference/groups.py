@@ -9,11 +9,13 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._validation import frames
 from sklearn_llp._validation.columns import (
     check_length,
+    factorize,
     factorize_together,
     locate,
     show,
     show_some,
 )
+from sklearn_llp._validation.spelling import reading_order
 
 _MOST_GROUPS = 10_000
 
@@ -54,11 +56,23 @@ def read_groups(by: Any, X: Any, n_rows: int, rows: Any, weights: Array) -> tupl
             f"by must give 1 to {_MOST_GROUPS:,} groups, but it gives {len(kept):,}. To group by a "
             "number, cut it into bands, as pandas.cut does."
         )
-    if len(columns) == 1 and (declared := frames.declared_order(columns[0])) is not None:
-        kept = kept[np.argsort(locate(names[kept], frames.as_objects(declared)), kind="stable")]
+    parts = [names[kept]] if len(columns) == 1 else zip(*names[kept], strict=True)
+    ranks = [
+        _ranks(frames.as_objects(part), each) for part, each in zip(parts, columns, strict=True)
+    ]
+    kept = kept[np.lexsort(ranks[::-1])]
     numbers = np.full(len(names) + 1, -1)
     numbers[kept] = np.arange(len(kept))
     return names[kept], Groups(numbers[codes], weights, len(kept))
+
+
+def _ranks(values: Array, column: Any) -> Array:
+    """Number some of a column's values in the order of its type, or else in their sorted one."""
+    if (declared := frames.declared_order(column)) is not None:
+        return locate(values, frames.as_objects(declared))
+    if all(isinstance(each, str) for each in values):
+        return locate(values, frames.as_objects(sorted(set(values), key=reading_order)))
+    return factorize(values, "by").codes
 
 
 def _columns(by: Any, X: Any, n_rows: int) -> list[Any]:

@@ -13,7 +13,7 @@ from sklearn_llp._inference.forest import draw_forest
 from sklearn_llp._inference.mode import Mode
 from sklearn_llp._inference.nuisance import LOG_EFFECT
 from sklearn_llp._statistics.intervals import Estimate, as_estimate
-from sklearn_llp._statistics.printing import PrintsAsTables, Table
+from sklearn_llp._statistics.printing import PrintsAsTables, Table, figure
 from sklearn_llp._storage import Stored
 
 
@@ -193,12 +193,12 @@ class Summary(Stored, PrintsAsTables):
         table[0] += [self.ratio_name] if self.ratio_name else []
         for line in lines:
             value, error, z, p_value, low, high = (each[line] for each in self._columns.values())
-            row = [self.terms[line], f"{value:#.4g}", f"{error:#.3g}", f"{z:.2f}"]
-            row += [_p_value(p_value), f"{low:#.3g}", f"{high:#.3g}"]
+            row = [self.terms[line], figure(value, 4), figure(error, 3), f"{z:.2f}"]
+            row += [_p_value(p_value), figure(low, 3), figure(high, 3)]
             if self.ratio_name:
                 with np.errstate(over="ignore"):
-                    ratios = "{:#.3g} ({:#.3g} to {:#.3g})".format(*np.exp([value, low, high]))
-                row.append("" if line == lines[0] else ratios)
+                    ratios = [figure(each, 3) for each in np.exp([value, low, high])]
+                row.append("" if line == lines[0] else "{} ({} to {})".format(*ratios))
             table.append(row)
         return table
 
@@ -233,6 +233,7 @@ def _wald_test(column: Column, mode: Mode, covariance: Covariance) -> dict[str, 
     contrasts[:, column.terms] = own
     values = (contrasts @ mode.params @ mode.free_logits).ravel()
     root = covariance.loadings(contrasts, np.eye(n_free)).reshape(len(values), -1)
+    root = root[:, :-1]  # a column that has no effect has none to shrink
     axes, deviations, _ = np.linalg.svd(root, full_matrices=False)
     chi2 = float(np.sum((values @ axes[:, :rank] / deviations[:rank]) ** 2))
     p_value = float(special.fdtrc(rank, min(covariance.residual_freedom, 1e9), chi2 / rank))

@@ -27,6 +27,17 @@ class PrintsAsTables(ABC):
         )
 
 
+def figure(value: float, digits: int) -> str:
+    """Write some significant digits, and a large number in full."""
+    is_large = 10 ** (digits - 1) - 0.5 <= abs(value) < 1e12
+    return f"{value:,.0f}" if is_large else f"{value:#.{digits}g}".removesuffix(".")
+
+
+def label(name: object) -> str:
+    """Write a group's name, which for several columns is a tuple."""
+    return ", ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+
+
 def _as_text(table: Table) -> str:
     first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
     return "\n".join(

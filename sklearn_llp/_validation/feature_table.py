@@ -23,6 +23,7 @@ from sklearn_llp._validation.spelling import (
     folded,
     number,
     numbers_and_words,
+    reading_order,
 )
 
 _NUMBERS = (Real, Decimal, np.bool_)
@@ -114,14 +115,8 @@ class FeatureTable:
     def own_order(self, column: int, known: list[str]) -> list[int]:
         """Sort some categories as the column's type does, or else by their numbers and letters."""
         places = _positions(self.orders.get(column, []))
-
-        def key(position: int) -> tuple[Any, ...]:
-            level = known[position]
-            parts = re.split(r"(\d{1,18})", folded(level))
-            natural = [int(part) if index % 2 else part for index, part in enumerate(parts)]
-            return places.get(level, np.inf), np.nan_to_num(number(level), nan=np.inf), natural
-
-        return sorted(range(len(known)), key=key)
+        keys = [(places.get(level, np.inf), reading_order(level)) for level in known]
+        return sorted(range(len(known)), key=keys.__getitem__)
 
     def holds_dates(self, column: int) -> bool:
         """Tell whether a column of numbers is of dates, which may be written as text."""

@@ -45,6 +45,13 @@ def number(text: str) -> float:
     return math.nan
 
 
+def reading_order(text: str) -> tuple[Any, ...]:
+    """Give a key that sorts text as people do, with "5-9" before "10-14"."""
+    parts, value = re.split(r"(\d{1,18})", folded(text)), number(text)
+    natural = [int(part) if index % 2 else part for index, part in enumerate(parts)]
+    return math.inf if math.isnan(value) else value, natural, text
+
+
 def numbers_and_words(texts: list[str]) -> tuple[Array, list[str]]:
     """Give each text's `number`, and the texts that are neither one nor a mark for a gap."""
     numbers = np.fromiter(map(number, texts), float, len(texts))
