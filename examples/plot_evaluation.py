@@ -51,7 +51,7 @@ plt.show()
 
 # %%
 # The true coefficients are 1.5, -1 and 0, and the intercept is -0.5.
-print(classifier.coef_intervals(X_train, y_train))
+print(classifier.summary(X_train, y_train))
 
 # %%
 # To label the training rows themselves, use their own bags' counts too.

@@ -249,7 +249,7 @@ class InferenceMixin(ResultsMixin):
 
         n_outputs, n_terms = self.coef_.shape
         terms = np.eye(len(mode.params))[[*range(n_terms), -1]]
-        terms[-1, :-1] = -mode.mean
+        terms[-1, :-1] = -mode.mean * mode.data.feature_stats.is_varying
         values = np.column_stack([self.coef_, self.intercept_])
         errors = covariance.errors(mode, terms, np.eye(n_outputs)).T
         tables = astuple(student_interval(values, errors, confidence, covariance.residual_freedom))

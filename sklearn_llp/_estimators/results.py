@@ -63,7 +63,8 @@ class ResultsMixin:
         mode, checked, rows = self._mode("group_means", X, *supervision)
         names, groups = read_groups(by, X, checked.shape[0], rows, mode.copies)
         if need_own_terms(mode, groups):
-            _check_size("group_means", mode.params.size + groups.n_groups * mode.coef.shape[1])
+            n_coefficients = (len(mode.coef) + groups.n_groups) * mode.coef.shape[1]
+            _check_size("group_means", n_coefficients, "Each group has one, so merge groups.")
             mode = mode.with_terms(groups.indicators.T, self._seed())
         covariance = Covariance.of(mode)
         warn_of_doubts(mode, covariance, [])
@@ -79,7 +80,7 @@ class ResultsMixin:
                 f"{method} needs the posterior of a model's coefficients, and this {name}'s model "
                 "has none. Fit with model=Linear(), or for curves model=Smooth()."
             )
-        _check_size(method, n_coefficients)
+        _check_size(method, n_coefficients, "Fit fewer features, as after TruncatedSVD.")
         X = self._check_X(or_constant(X, supervision), reset=False)
         bags, rows = self._bags_of(X.shape[0], *supervision)
         self._check_targets(bags)
@@ -133,9 +134,9 @@ class ResultsMixin:
         return []
 
 
-def _check_size(method: str, n_coefficients: int) -> None:
+def _check_size(method: str, n_coefficients: int, remedy: str) -> None:
     if n_coefficients > MOST_COEFFICIENTS:
         raise ValueError(
             f"{method} handles up to {MOST_COEFFICIENTS:,} coefficients, but there are "
-            f"{n_coefficients:,}. Fit a model with fewer features, as after TruncatedSVD."
+            f"{n_coefficients:,}. {remedy}"
         )

@@ -215,6 +215,7 @@ def _contrasts(columns: list[Column], mode: Mode) -> Array:
         contrasts[0, column.terms] = column.origin - mode.mean[column.terms]
         contrasts[start : start + len(column.lines), column.terms] = column.contrasts
         start += len(column.lines)
+    contrasts[0, :-1] *= mode.data.feature_stats.is_varying  # a constant is part of the intercept
     return contrasts
 
 

@@ -15,9 +15,10 @@ from sklearn_llp import (
     BagLikelihoodRegressor,
     bag_targets,
     combine_targets,
+    pool_targets,
     total_targets,
 )
-from sklearn_llp.exceptions import BagWarning
+from sklearn_llp.exceptions import BagWarning, UninformativeBagsWarning
 from sklearn_llp.models import Linear, OnlineLinear, Smooth
 
 pd = pytest.importorskip("pandas")
@@ -170,6 +171,20 @@ def test_a_report_given_twice_tells_no_more():
     assert_allclose(first, second, rtol=0.15)
 
 
+def test_pools_with_exact_retests_tell_what_labels_do():
+    X, labels = linear_data(1000, n_features=2, strength=1.0)
+    labels, pools = labels & (np.arange(1000) % 3 == 0), np.arange(1000) // 5
+    positive, retests = np.bincount(pools, labels) > 0, np.full(1000, None)
+    retested = positive[pools]
+    retests[retested] = pool_targets(np.flatnonzero(retested), labels[retested] > 0)
+    first, second = (
+        BagLikelihoodClassifier(Linear(1.0)).fit(X, y).summary(X, y)
+        for y in (labels, combine_targets(pool_targets(pools, positive), retests))
+    )
+    assert_allclose(first.z, second.z, rtol=0.01)
+    assert first.log_likelihood == pytest.approx(second.log_likelihood, abs=0.01)
+
+
 def test_totals_agree_with_weighted_least_squares():
     X, z, rng = table()
     X, ids = X[["age"]].to_numpy(), np.sort(rng.integers(400, size=2000))
@@ -195,6 +210,15 @@ def test_a_survey_beside_totals_has_the_surveys_errors_where_context_matters():
     lines = fitted.summary(X, y).estimates
     assert lines.value[1] == pytest.approx(fitted.coef_[0, 0])
     assert lines.standard_error[1] == pytest.approx(alone.bse[1], rel=0.3)
+
+
+def test_a_constant_column_leaves_the_other_lines_alone():
+    X, labels = linear_data(300, n_features=2, strength=1.0)
+    plain = BagLikelihoodClassifier(Linear(1.0)).fit(X, labels).summary(X, labels)
+    X = np.column_stack([X, np.full(300, 7.0)])
+    with pytest.warns(UninformativeBagsWarning, match="constant"):
+        summary = BagLikelihoodClassifier(Linear(1.0)).fit(X, labels).summary(X, labels)
+    assert_allclose(summary.z, [*plain.z, 0], atol=1e-3)
 
 
 def test_what_has_no_posterior_is_refused():
