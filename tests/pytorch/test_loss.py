@@ -41,6 +41,11 @@ COUNTS, COPIES = np.bincount(IDS, TWO), RNG.integers(3, size=48)
 WITHHELD, KNOWN = np.where(COUNTS < 2, np.nan, COUNTS), np.where(ROWS % 7 == 0, TWO, None)
 ANSWERS = np.where(RNG.random((48, 3)) < 0.7, THREE[:, None], RNG.integers(3, size=(48, 3)))
 
+
+def noisy_threshold(shape):
+    return bag_targets(IDS, counts=WITHHELD + 0.3, max_counts=1, count_noise=0.8, noise_shape=shape)
+
+
 TARGETS = {
     "labels": lambda: THREE,
     "counts": lambda: bag_targets(IDS, counts=COUNTS),
@@ -52,6 +57,8 @@ TARGETS = {
     "noisy counts": lambda: bag_targets(IDS, counts=COUNTS + 0.3, count_noise=0.5),
     "sampled": lambda: bag_targets(IDS, counts=3 * COUNTS, population=12),
     "withheld": lambda: bag_targets(IDS, counts=WITHHELD, max_counts=1, labels=KNOWN),
+    "noisy threshold": lambda: noisy_threshold("gaussian"),
+    "laplace threshold": lambda: noisy_threshold("laplace"),
     "pools": lambda: pool_targets(IDS, COUNTS > 1, sensitivity=0.9),
     "annotators": lambda: annotation_targets(ANSWERS),
     "totals": lambda: total_targets(IDS, COUNTS + 2.5, values=KNOWN),
