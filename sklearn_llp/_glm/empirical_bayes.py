@@ -91,6 +91,9 @@ class EmpiricalBayes:
         # An optimism that is too low does harm, and few bags give one by chance.
         caution = _CAUTION if optimism < total else 1.0
         inflation = max((optimism + caution) / (total + caution), _LEAST_INFLATION)
+        if not solver.problem.objective.rewards_steepness:
+            # The optimism is in units of the dispersion, which a fit that interpolates makes tiny.
+            inflation = min(inflation, 1 / _LEAST_INFLATION)
         # A count says little of how steep the logits are, since a steeper fit explains its
         # variance too. So bags, unlike labels, also get a prior against steep ones.
         pooled = max(0.0, 1 - bags.total_bags / bags.total_size)
