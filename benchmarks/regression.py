@@ -6,7 +6,6 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import PoissonRegressor, Ridge, RidgeCV
 from sklearn.metrics import d2_tweedie_score, r2_score
 from sklearn.preprocessing import scale
@@ -41,7 +40,6 @@ def ridge_on_means(X, ids, values, exposure):
 def tables(folder):
     """Score predictions of the rows' hidden values: by R², or for counts by Poisson D²."""
     models = {"Linear": Linear(), "Smooth": Smooth(), "BoostedTrees": BoostedTrees()}
-    models["Your own"] = HistGradientBoostingRegressor()
     rows = []
     for path in sorted(folder.glob("totals/*.csv.gz")):
         X = pd.read_csv(path)
