@@ -1,5 +1,6 @@
 """One loop for the coefficients, their prior's variances and the likelihood's own parameters."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -127,5 +128,7 @@ class EmpiricalBayes:
             self.solver = self.solver.changed(self.solver.problem)
 
     @property
-    def _logits(self) -> partial[Array]:
+    def _logits(self) -> Callable[[Array], Array]:
+        if (known := self.solver.current.logits) is not None:
+            return lambda _: known
         return partial(logits_at, params=self.solver.params, mean=self.solver.problem.mean)

@@ -90,9 +90,12 @@ class CompleteInformation(Information):
 class InCoefficientSpace(CompleteInformation):
     """A d × d matrix for each logit."""
 
-    def __init__(self, problem: Problem, params: Array) -> None:
-        jacobian = _jacobian_at(problem, params)
-        squares, cross, mass = jacobian.grams(problem)
+    def __init__(self, problem: Problem, params: Array, logits: Array | None = None) -> None:
+        jacobian = informed = _jacobian_at(problem, params)
+        bags = problem.data.bags
+        if logits is not None and jacobian.is_pooled(bags):  # it saves a pass over X
+            informed = replace(jacobian, known_factors=jacobian.factors_at(logits, bags))
+        squares, cross, mass = informed.grams(problem)
         super().__init__(jacobian, cross, mass)
         self._grams = squares - cross.T[:, :, None] * self.centres.T[:, None, :]
         self._diagonals = np.einsum("kjj->kj", squares).copy()
@@ -191,23 +194,29 @@ class MatrixFree(Information):
         return self.jacobian.times(self._data, direction)[:-1]
 
 
-def information_at(problem: Problem, params: Array, is_penalised: bool) -> Information:
+def information_at(
+    problem: Problem, params: Array, is_penalised: bool, logits: Array | None = None
+) -> Information:
     """Work in the smaller space, if its matrices cost no more than some tens of gradients."""
     if isinstance(problem.data, CrossedData):
         return _information_of_cells(problem, params, is_penalised)
     X, bags, (n_features, n_outputs) = problem.data.X, problem.data.bags, params[:-1].shape
     is_pooled = problem.objective.is_likelihood
     height = bags.n_bags if is_pooled else bags.n_rows
-    if X is not None and is_penalised and height < 0.6 * n_features:
-        form: type[InBagSpace | InCoefficientSpace] = InBagSpace
+    in_bag_space = is_penalised and height < 0.6 * n_features and X is not None
+    if in_bag_space:
         side, work = height, height**2 * n_features
         passes = work / max(X.size, 1)  # a sparse matrix's size is that of its entries
     else:
-        form, side, work = InCoefficientSpace, n_features, height * n_features**2
+        side, work = n_features, height * n_features**2
         passes = n_features * (bags.total_bags / bags.total_size if is_pooled else 1)
     is_quick = passes * min(n_outputs, 4) <= 1000 or (X is not None and work * n_outputs <= _SLIGHT)
     fits = side <= _LARGEST_SIDE and n_outputs * side * n_features <= _MOST_ENTRIES
-    return (form if is_quick and fits else MatrixFree)(problem, params)
+    if not (is_quick and fits):
+        return MatrixFree(problem, params)
+    return (
+        InBagSpace(problem, params) if in_bag_space else InCoefficientSpace(problem, params, logits)
+    )
 
 
 def _information_of_cells(problem: Problem, params: Array, is_penalised: bool) -> Information:

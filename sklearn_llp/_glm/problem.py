@@ -24,6 +24,8 @@ class Evaluation(NamedTuple):
 
     loss: float
     gradient: Array
+    #: The rows' logits there, if they were kept.
+    logits: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +96,10 @@ class Problem:
         self.on_pass()
         logits = logits_at(X, params, self.mean)
         shift = self.objective.best_shift(logits, bags)
-        loss, gradient = self.objective(logits + shift, bags)
-        return params + self.constant(shift), Evaluation(loss, by_params(X, gradient, self.mean))
+        logits += shift
+        loss, gradient = self.objective(logits, bags)
+        there = Evaluation(loss, by_params(X, gradient, self.mean), logits)
+        return params + self.constant(shift), there
 
     def logit_variance(self, params: Array) -> float:
         """Measure the variance of a row's logit, with outliers held back."""

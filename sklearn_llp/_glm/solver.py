@@ -18,7 +18,7 @@ class Solver:
     """A descent, which carries over from one penalty to the next. `n_iter` counts all its steps."""
 
     def __init__(self, problem: Problem, params: Array, *, max_iter: int, tol: float) -> None:
-        self.problem, self.params, self.max_iter, self.n_iter = problem, params, max_iter, 0
+        self.problem, self.max_iter, self.n_iter = problem, max_iter, 0
         self.tol, self._is_penalised = tol, True
         # About what the rows would lose if each standardised coefficient were off by `tol`. A
         # large bag tells no more than a few dozen rows.
@@ -28,7 +28,7 @@ class Solver:
         if not problem.objective.is_likelihood:
             # Any other loss of bags is noisier than that of labels, by their size.
             self._threshold *= max(1.0, rows / bags.total_bags)
-        self.current = problem.evaluate(params)
+        self.params, self.current = problem.evaluate_near(params)
         self._information: Information | None = None
         # Steps, and the changes that they made to the unpenalised gradient.
         self._history: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
@@ -82,7 +82,9 @@ class Solver:
         ):
             if self._information is not None and self._information.is_complete:
                 self._history.clear()
-            self._information = information_at(self.problem, self.params, self._is_penalised)
+            self._information = information_at(
+                self.problem, self.params, self._is_penalised, self.current.logits
+            )
         return self._information
 
     def _direction(self, gradient: Array, l2: Array) -> Array:

@@ -48,6 +48,11 @@ class Objective(ABC):
         return 1.0
 
     @property
+    def row_curvature(self) -> float:
+        """About the most that `curvature` is for a typical row."""
+        return 1 / 4
+
+    @property
     def deviance_scale(self) -> float:
         """The factor from the loss to half the usual deviance, to which a given penalty adds."""
         return 1.0

@@ -163,6 +163,10 @@ class TotalLikelihood(Likelihood):
         return self.dispersion
 
     @property
+    def row_curvature(self) -> float:
+        return 1 / self.dispersion
+
+    @property
     def deviance_scale(self) -> float:
         return self.dispersion * self.penalty_unit
 

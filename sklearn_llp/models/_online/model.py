@@ -313,6 +313,7 @@ class _Trainer:
             self._used, self._X = np.append(is_used, True), X[:, is_used]
         features = self._features.of_columns(is_used) if self._X is not X else self._features
         loss_scale = task.objective.scale(self._bag_summary.mean_bags)
+        loss_scale *= 4 * task.objective.row_curvature
         self._rule = StepRule(
             features, schedule, model.learning_rate, model.radius, model.fit_intercept, loss_scale
         )
