@@ -143,6 +143,12 @@ def test_a_stream_learns_the_rows_and_the_variances(family):
     assert regressor.bag_effect_ == pytest.approx(15 if family == "gaussian" else 0.3, rel=0.25)
 
 
+def test_a_sorted_stream_gets_a_warning():
+    values = np.linspace(0, 50, 500)
+    with pytest.warns(BagWarning, match="Shuffle"):
+        BagLikelihoodRegressor(OnlineLinear(shuffle=False)).partial_fit(values[:, None], values)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_collapsed_rows_and_means_give_the_same_fit(family):
     data = Simulated(family, 600, 100, effect=0.3)
