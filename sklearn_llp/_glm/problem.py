@@ -116,11 +116,11 @@ class Problem:
 
 def _evaluate(
     X: Array, bags: Bags, objective: Objective, params: Array, mean: Array, is_rough: bool
-) -> Evaluation:
+) -> tuple[float, Array]:
     bags = bags.in_fast_precision if is_rough else bags
     logits = logits_at(X, params, mean).astype(bags.sizes.dtype, copy=False)
     loss, gradient = objective(logits, bags)
-    return Evaluation(loss, by_params(X, gradient, mean))
+    return loss, by_params(X, gradient, mean)
 
 
 def _moments(X: Array, bags: Bags, params: Array, mean: Array) -> tuple[Array, Array]:
