@@ -129,6 +129,6 @@ class EmpiricalBayes:
 
     @property
     def _logits(self) -> Callable[[Array], Array]:
-        if (known := self.solver.current.logits) is not None:
+        if (known := self.solver.logits) is not None:
             return lambda _: known
         return partial(logits_at, params=self.solver.params, mean=self.solver.problem.mean)

@@ -24,8 +24,6 @@ class Evaluation(NamedTuple):
 
     loss: float
     gradient: Array
-    #: The rows' logits there, if they were kept.
-    logits: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,22 +82,23 @@ class Problem:
             *self.data.sum(_evaluate, self.objective, params, self.mean, self.is_rough)
         )
 
-    def evaluate_near(self, params: Array) -> tuple[Array, Evaluation]:
+    def evaluate_near(self, params: Array) -> tuple[Array, Evaluation, Array | None]:
         """Move the intercept to the objective's `best_shift`, if it has one, and evaluate there.
 
         Under a log link, any change of slopes also raises the overall rate. Large bags punish that
-        so hard that plain steps would creep along a curved valley.
+        so hard that plain steps would creep along a curved valley. Also give the rows' logits, if
+        they are at hand.
         """
         X, bags = self.data.X, self.data.bags
         if X is None or not (self.objective.has_best_shift and self.data.has_disjoint_bags):
-            return params, self.evaluate(params)
+            return params, self.evaluate(params), None
         self.on_pass()
         logits = logits_at(X, params, self.mean)
         shift = self.objective.best_shift(logits, bags)
         logits += shift
         loss, gradient = self.objective(logits, bags)
-        there = Evaluation(loss, by_params(X, gradient, self.mean), logits)
-        return params + self.constant(shift), there
+        there = Evaluation(loss, by_params(X, gradient, self.mean))
+        return params + self.constant(shift), there, logits
 
     def logit_variance(self, params: Array) -> float:
         """Measure the variance of a row's logit, with outliers held back."""

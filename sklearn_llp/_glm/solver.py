@@ -28,7 +28,7 @@ class Solver:
         if not problem.objective.is_likelihood:
             # Any other loss of bags is noisier than that of labels, by their size.
             self._threshold *= max(1.0, rows / bags.total_bags)
-        self.params, self.current = problem.evaluate_near(params)
+        self.params, self.current, self.logits = problem.evaluate_near(params)
         self._information: Information | None = None
         # Steps, and the changes that they made to the unpenalised gradient.
         self._history: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
@@ -83,7 +83,7 @@ class Solver:
             if self._information is not None and self._information.is_complete:
                 self._history.clear()
             self._information = information_at(
-                self.problem, self.params, self._is_penalised, self.current.logits
+                self.problem, self.params, self._is_penalised, self.logits
             )
         return self._information
 
@@ -117,12 +117,12 @@ class Solver:
             self._longest_step(direction),
         )
         for _ in range(12):
-            params, there = self.problem.evaluate_near(self.params + length * direction)
+            params, there, logits = self.problem.evaluate_near(self.params + length * direction)
             fall = current - there.loss - penalty(params, l2)
             expected = 2 * gain * length
             if fall >= 1e-4 * expected:
                 self._history.append((params - self.params, there.gradient - self.current.gradient))
-                self.params, self.current = params, there
+                self.params, self.current, self.logits = params, there, logits
                 return True
             parabola = expected / (2 * (expected - fall)) if np.isfinite(fall) else 0
             length *= np.clip(parabola, 0.1, 0.5)
