@@ -44,6 +44,6 @@ of scikit-learn given all the values:
 ========  ================  =====================  =====
 Family    Baseline          Its processor seconds  Ratio
 ========  ================  =====================  =====
-gaussian  Ridge             1.11                   0.58
-poisson   PoissonRegressor  0.94                   1.47
+gaussian  Ridge             1.15                   0.54
+poisson   PoissonRegressor  0.97                   1.32
 ========  ================  =====================  =====
