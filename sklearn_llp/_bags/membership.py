@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any, Self
+from functools import cached_property, lru_cache, reduce
+from operator import iadd
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,8 +14,42 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags, Subset
 
-#: The codes in a chunk of rows. All chunks share one array of ones, which stays in the cache.
-_CHUNK = 2**19
+#: The codes in a chunk of rows. All chunks share one array of ones.
+_CHUNK = 2**21
+#: How many of the latest columns a report tries to join.
+_TRIES = 3
+
+
+class _Column(NamedTuple):
+    """Each row's code, and the cells that each code stands for, (n_codes, n_reports)."""
+
+    codes: Array
+    cells: Array
+
+    @classmethod
+    def of_report(cls, cells: Array, n_cells: int) -> Self:
+        is_covered = (cells >= 0) & (cells < n_cells)
+        low, high = (
+            cells.min(initial=n_cells, where=is_covered),
+            cells.max(initial=0, where=is_covered),
+        )
+        own = np.append(n_cells, np.arange(low, high + 1)).astype(np.int32)
+        return cls((cells - low + 1) * is_covered, own[:, None])
+
+    def joined(self, other: "_Column") -> "_Column | None":
+        """Give one column for the reports of both, if their cells meet in few enough ways."""
+        n_rows, width = len(self.codes), len(other.cells)
+        if len(self.cells) * width > 32 * n_rows:
+            return None
+        pairs = np.multiply(self.codes, width, dtype=np.intp) + other.codes
+        occurs = np.zeros(len(self.cells) * width, bool)
+        occurs[pairs] = True
+        if np.count_nonzero(occurs) * (self.cells.shape[1] + 1) > self.cells.size + n_rows / 4:
+            return None
+        distinct, numbers = np.flatnonzero(occurs), np.empty(len(occurs), np.int32)
+        numbers[distinct] = np.arange(len(distinct))
+        cells = np.hstack([self.cells[distinct // width], other.cells[distinct % width]])
+        return _Column(numbers[pairs], cells)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,26 +57,38 @@ class Membership(Bags):
     """A column of codes for each report. As a table of bags, it is one bag of all the rows.
 
     With A the matrix that has a one for each cell and each of its rows, `cell_sums` multiplies by
-    A and `row_sums` by its transpose.
+    A and `row_sums` by its transpose. Coarse reports share a column, whose codes are the
+    combinations of their cells, since a pass over the rows costs the same for each column.
     """
 
-    #: Each row's cell in each report, (rows, R), by chunk. Code `n_cells` is for no cell.
+    #: The rows' codes, (rows, n_columns), by chunk. They run on from one column to the next.
     chunks: tuple[Array, ...] = ()
+    #: For each column, the cells that its codes stand for. `n_cells` is for no cell.
+    combinations: tuple[Array, ...] = ()
     n_cells: int = 0
 
     @classmethod
     def of(cls, codes: Array, copies: Array | None, n_cells: int, prior: Array) -> Self:
         """Take the codes, (R, n), in which -1 is for no cell, and the classes' shares."""
-        n_reports, n_rows = codes.shape
-        batches = gen_batches(n_rows, max(1, max(_CHUNK, 4 * n_cells) // n_reports))
-        chunks = tuple(np.array(codes[:, rows].T, np.int32, order="C") for rows in batches)
-        for chunk in chunks:
-            chunk[chunk < 0] = n_cells
-        size = np.array([n_rows if copies is None else copies.sum()], float)
-        observed = Counts(np.outer(size, prior))
-        return cls(
-            np.zeros(n_rows, np.int8), observed, size, copies, chunks=chunks, n_cells=n_cells
+        columns: list[_Column] = []
+        reports = (_Column.of_report(each, n_cells) for each in codes)
+        for report in sorted(reports, key=lambda each: -len(each.cells)):
+            for place in reversed(range(len(columns))[-_TRIES:]):
+                if joined := columns[place].joined(report):
+                    columns[place] = joined
+                    break
+            else:
+                columns.append(report)
+        starts = np.cumsum([0, *(len(each.cells) for each in columns)])
+        n_rows = codes.shape[1]
+        chunks = tuple(
+            np.column_stack([each.codes[rows] for each in columns]) + starts[:-1].astype(np.int32)
+            for rows in gen_batches(n_rows, max(1, max(_CHUNK, starts[-1]) // len(columns)))
         )
+        size = np.array([n_rows if copies is None else copies.sum()], float)
+        whole = np.zeros(n_rows, np.int8), Counts(np.outer(size, prior)), size, copies
+        combinations = tuple(each.cells for each in columns)
+        return cls(*whole, chunks=chunks, combinations=combinations, n_cells=n_cells)
 
     @classmethod
     def of_entries(cls, bags: Bags, rows: Array) -> tuple[Bags, Self, Array]:
@@ -61,34 +108,35 @@ class Membership(Bags):
 
     def cell_sums(self, values: Array) -> Array:
         """Sum over each cell's rows, counting multiplicity: (n, K) to (B, K)."""
-        values, sums = self.by_multiplicity(values), np.zeros((self.n_cells + 1, values.shape[1]))
-        for rows, matrix in self._matrices():
-            sums += matrix.T @ values[rows]
-        return sums[:-1]
+        values = self.by_multiplicity(values)
+        by_code = reduce(iadd, (matrix.T @ values[rows] for rows, matrix in self._matrices()))
+        return self._cells_of_codes.T @ by_code
 
     def row_sums(self, values: Array) -> Array:
         """Sum over each row's cells: (B, K) to (n, K)."""
-        padded = np.zeros((self.n_cells + 1, values.shape[1]))
-        padded[:-1] = values
-        return np.concatenate([matrix @ padded for _, matrix in self._matrices()])
+        by_code = self._cells_of_codes @ np.asarray(values, float)
+        sums = np.empty((self.n_rows, by_code.shape[1]))
+        for rows, matrix in self._matrices():
+            sums[rows] = matrix @ by_code
+        return sums
 
     def pooled(self, X: Array, weights: Array) -> Array:
         """Give the weighted sum of each cell's rows, (B, d), sparse if X is."""
         total: Any = 0
         weights = self.by_multiplicity(weights)
         for rows, matrix in self._matrices():
-            matrix.data = weights[rows].astype(X.dtype).repeat(self.n_reports)
-            by_cell = matrix.T.tocsr() if sparse.issparse(X) else matrix.T
-            total = total + (by_cell @ X[rows]).astype(float, copy=False)
-        return total[:-1]
+            matrix.data = weights[rows].astype(X.dtype).repeat(len(self.combinations))
+            by_code = matrix.T.tocsr() if sparse.issparse(X) else matrix.T
+            total = total + (by_code @ X[rows]).astype(float, copy=False)
+        return self._cells_of_codes.T.tocsr() @ total
 
     @property
     def n_reports(self) -> int:
-        return self.chunks[0].shape[1]
+        return sum(each.shape[1] for each in self.combinations)
 
     def codes(self) -> Array:
-        """Give all the codes, (n, R)."""
-        return np.concatenate(self.chunks)
+        """Give each row's cell in each report, (n, R), with the reports in any order."""
+        return np.hstack([cells[codes] for codes, cells in self._columns()])
 
     def entries(self, cells: Bags) -> Subset:
         """Undo `of_entries`."""
@@ -100,19 +148,33 @@ class Membership(Bags):
     def rows_of(self, cells: Bags, is_chosen: Array) -> Subset:
         """Give the ordinary table of some cells that share no rows."""
         numbers = np.append(np.where(is_chosen, np.cumsum(is_chosen) - 1, -1), -1).astype(np.int32)
-        index = np.concatenate([numbers[chunk].max(axis=1) for chunk in self.chunks])
+        columns = (numbers[each].max(axis=1)[codes] for codes, each in self._columns())
+        index = reduce(np.maximum, columns)
         rows = np.flatnonzero(index >= 0)
         own: Any = replace(cells, multiplicity=self.multiplicity, reports=None, are_labels=False)
         return own.part(rows, is_chosen, index[rows].astype(np.intp))
 
-    def _matrices(self) -> Iterator[tuple[slice, sparse.csr_array]]:
+    def _columns(self) -> Iterator[_Column]:
         start = 0
+        for number, cells in enumerate(self.combinations):
+            yield _Column(np.concatenate([each[:, number] for each in self.chunks]) - start, cells)
+            start += len(cells)
+
+    @cached_property
+    def _cells_of_codes(self) -> sparse.csr_array:
+        widths = np.concatenate([np.full(*each.shape) for each in self.combinations])
+        cells = np.concatenate([each.ravel() for each in self.combinations])
+        entries = np.ones(len(cells)), cells, np.append(0, np.cumsum(widths)).astype(np.int32)
+        return sparse.csr_array(entries, (len(widths), self.n_cells + 1))[:, :-1]
+
+    def _matrices(self) -> Iterator[tuple[slice, sparse.csr_array]]:
+        start, n_codes = 0, sum(map(len, self.combinations))
         for chunk in self.chunks:
             ones, edges = _ones_and_edges(*chunk.shape)
-            matrix = sparse.csr_array((ones, chunk.ravel(), edges), (len(chunk), self.n_cells + 1))
+            matrix = sparse.csr_array((ones, chunk.ravel(), edges), (len(chunk), n_codes))
             yield slice(start, start := start + len(chunk)), matrix
 
 
 @lru_cache(maxsize=4)
-def _ones_and_edges(n_rows: int, n_reports: int) -> tuple[Array, Array]:
-    return np.ones(n_rows * n_reports), np.arange(n_rows + 1, dtype=np.int32) * n_reports
+def _ones_and_edges(n_rows: int, width: int) -> tuple[Array, Array]:
+    return np.ones(n_rows * width), np.arange(n_rows + 1, dtype=np.int32) * width

@@ -14,8 +14,7 @@ from sklearn_llp._glm.logits import by_params, logits_at
 from sklearn_llp._glm.problem import Problem
 from sklearn_llp._training.data import Data
 
-#: The random probes from which the diagonal is estimated. It only preconditions.
-_N_PROBES = 12
+_N_PROBES = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,18 +47,14 @@ class CellJacobian(Jacobian):
             result.append((scales[:, None] * rows, scales * totals))
         return result
 
-    def diagonals(self, data: Data) -> tuple[Array, ...]:
-        """Estimate the diagonal as the mean square of Jᵀ times random signs."""
-        intercepts = np.zeros_like(self.params)
-        intercepts[-1] = 1
-        with_intercept = self.times(data, intercepts)
-        cross, mass = with_intercept[:-1], with_intercept[-1]
-        centres, rng, squares = cross / (mass + 1e-30), np.random.default_rng(0), 0 * cross
-        for _ in range(_N_PROBES):
-            signs = rng.choice([-1.0, 1.0], (len(self.scales), 1))
-            (probe,) = data.once.sum(_transposed_times, self.rows, signs * self.scales)
-            squares += (probe[:-1] - centres * probe[-1]) ** 2
-        return squares / _N_PROBES + cross * centres, cross, mass
+    def probes(self, data: Data) -> tuple[Array, Array]:
+        """Give Jᵀ times its column for the intercept, and times some random signs, in one pass."""
+        (lead,) = data.once.sum(_times, self.rows, None)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (_N_PROBES, len(lead), 1))
+        values = np.hstack([self.scales**2 * lead, *(signs * self.scales)])
+        (sums,) = data.once.sum(_transposed_times, self.rows, values)
+        with_intercept, *probes = np.hsplit(sums, _N_PROBES + 1)
+        return with_intercept, np.stack(probes)
 
     def times(self, data: Data, direction: Array) -> Array:
         (moved,) = data.once.sum(_times, self.rows, direction)
@@ -75,10 +70,15 @@ def _pooled(X: Array, members: Membership, rows: RowsAt) -> tuple[Array, ...]:
     return members.cell_sums(slopes), *(members.pooled(X, each) for each in slopes.T)
 
 
-def _times(X: Array, members: Membership, rows: RowsAt, direction: Array) -> tuple[Array]:
-    return (members.cell_sums(rows.slopes(X) * logits_at(X, direction, rows.mean)),)
+def _times(X: Array, members: Membership, rows: RowsAt, direction: Array | None) -> tuple[Array]:
+    """No direction stands for the intercept's."""
+    moved = 1.0 if direction is None else logits_at(X, direction, rows.mean)
+    return (members.cell_sums(rows.slopes(X) * moved),)
 
 
 def _transposed_times(X: Array, members: Membership, rows: RowsAt, values: Array) -> tuple[Array]:
-    by_logits = members.by_multiplicity(rows.slopes(X) * members.row_sums(values))
-    return (by_params(X, by_logits, rows.mean),)
+    """The values may be several (B, K) arrays side by side."""
+    slopes, by_logits = members.by_multiplicity(rows.slopes(X)), members.row_sums(values)
+    by_logits = by_logits.reshape(len(slopes), -1, slopes.shape[1])
+    by_logits *= slopes[:, None]
+    return (by_params(X, by_logits.reshape(len(slopes), -1), rows.mean),)

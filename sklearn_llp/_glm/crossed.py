@@ -62,7 +62,7 @@ def evaluate_cells(
     at = RowsAt.of(data, params, mean)
     loss, by_expected = data.summed_loss(objective, at.expected(data))
     of_listed: Any = 0.0
-    if at.known_logits is not None:
+    if data.parts.listed or data.parts.retests:
         of_listed = np.zeros_like(at.known_logits)
         loss += data.add_listed_loss(objective, at.known_logits, of_listed)
     return loss, data.rows.sum(_gradient, at, by_expected, of_listed)[0]

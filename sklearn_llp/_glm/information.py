@@ -15,7 +15,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._glm.cell_jacobian import CellJacobian
-from sklearn_llp._glm.jacobian import Jacobian
+from sklearn_llp._glm.jacobian import Jacobian, diagonals
 from sklearn_llp._glm.problem import Problem
 from sklearn_llp._training.crossed import CrossedData
 
@@ -155,8 +155,8 @@ class MatrixFree(Information):
     is_complete = False
 
     def __init__(self, problem: Problem, params: Array) -> None:
-        jacobian = _jacobian_at(problem, params).remembering(problem)
-        squares, cross, mass = jacobian.diagonals(problem.data)
+        jacobian = Jacobian.at(problem, params).remembering(problem)
+        squares, cross, mass = problem.data.sum(diagonals, jacobian)
         super().__init__(jacobian, cross, mass)
         self._data = problem.data
         self._diagonal = np.maximum(squares - cross * self.centres, 1e-10 * squares) + _TINY
@@ -173,25 +173,45 @@ class MatrixFree(Information):
             self._data.bags.total_bags * len(self.mass),
         )
         n_probes = int(np.clip(200 / max(at_most, 1), 1, 8))
-        probes = np.random.default_rng(0).choice([-1.0, 1.0], (n_probes, *self._diagonal.shape))
-        return np.mean([self._probe(probe, l2[:, None]) for probe in probes], axis=0)
+        return np.mean(self._probed(n_probes, l2[:, None]), axis=0)
 
-    def _probe(self, probe: Array, l2: Array) -> Array:
-        """Give v·√Λ·(F + Λ)⁻¹F(v/√Λ) for each feature, by conjugate gradients."""
+    def _probed(self, n_probes: int, l2: Array) -> list[Array]:
+        """Give v·√Λ·(F + Λ)⁻¹F(v/√Λ) for each feature, for each of some random v."""
+        probes = np.random.default_rng(0).choice([-1.0, 1.0], (n_probes, *self._diagonal.shape))
+        solved = (self._by_cg(self._times(each / np.sqrt(l2)), l2, 0.003) for each in probes)
+        return [np.sum(v * np.sqrt(l2) * x, axis=1) for v, x in zip(probes, solved, strict=True)]
+
+    def _by_cg(self, wanted: Array, l2: Array, tolerance: float) -> Array:
+        """Give (F + Λ)⁻¹ @ wanted, by conjugate gradients."""
         scales = 1 / np.sqrt(self._diagonal + l2)
 
         def times(vector: Array) -> Array:
-            coef = scales * vector.reshape(probe.shape)
+            coef = scales * vector.reshape(wanted.shape)
             return (scales * (self._times(coef) + l2 * coef)).ravel()
 
-        operator = LinearOperator((probe.size, probe.size), times, dtype=float)
-        wanted = scales * self._times(probe / np.sqrt(l2))
-        solution, _ = cg(operator, wanted.ravel(), rtol=0.003, maxiter=100)
-        return np.sum(probe * np.sqrt(l2) * scales * solution.reshape(probe.shape), axis=1)
+        operator = LinearOperator((wanted.size, wanted.size), times, dtype=float)
+        solution, _ = cg(operator, (scales * wanted).ravel(), rtol=tolerance, maxiter=100)
+        return scales * solution.reshape(wanted.shape)
 
     def _times(self, coef: Array) -> Array:
         direction = np.vstack([coef, -np.sum(self.centres * coef, axis=0)])
         return self.jacobian.times(self._data, direction)[:-1]
+
+
+class MatrixFreeForCells(MatrixFree):
+    """For crossed reports, whose products cost more, and whose J can be probed from the left."""
+
+    def __init__(self, problem: Problem, params: Array) -> None:
+        jacobian = CellJacobian.at(problem, params)
+        with_intercept, probes = jacobian.probes(problem.data)
+        Information.__init__(self, jacobian, with_intercept[:-1], with_intercept[-1])
+        # The centred probes have the covariance F. Their mean square serves to precondition.
+        self._data, self._probes = problem.data, probes[:, :-1] - self.centres * probes[:, -1:]
+        self._diagonal = np.mean(self._probes**2, axis=0) + _TINY
+
+    def _probed(self, n_probes: int, l2: Array) -> list[Array]:
+        """Give b·(F + Λ)⁻¹b for some probes b. Its error is the square of the solver's."""
+        return [np.sum(b * self._by_cg(b, l2, 0.1), axis=1) for b in self._probes[:n_probes]]
 
 
 def information_at(
@@ -227,7 +247,7 @@ def _information_of_cells(problem: Problem, params: Array, is_penalised: bool) -
     in_bag_space = is_penalised and n_cells < 0.6 * n_features
     side = n_cells if in_bag_space else n_features
     if side > _LARGEST_SIDE or n_outputs * max(n_cells, side) * n_features > _MOST_ENTRIES:
-        return MatrixFree(problem, params)
+        return MatrixFreeForCells(problem, params)
     return (InBagSpace if in_bag_space else InCoefficientSpace)(problem, params)
 
 

@@ -73,9 +73,6 @@ class Jacobian:
         arguments = self.mean, self.is_pooled(problem.data.bags)
         return [problem.data.sum(dense_rows, each, *arguments) for each in self.known_factors.T]
 
-    def diagonals(self, data: Data) -> tuple[Array, ...]:
-        return data.sum(diagonals, self)
-
     def times(self, data: Data, direction: Array) -> Array:
         return data.sum(product, self, direction)[0]
 

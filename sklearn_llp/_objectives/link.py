@@ -79,9 +79,14 @@ class Logit:
     @staticmethod
     def rates(xp: Namespace, logits: Array) -> Array:
         """Give the probabilities of the classes that have a logit, (n, K)."""
-        return xp.sigmoid(logits) if is_binary(logits) else softmax(xp, logits)[0]
+        if not is_binary(logits):
+            return softmax(xp, logits)[0]
+        return 1 / (1 + xp.exp(-bounded(xp, logits)))  # several times faster than `sigmoid`
 
-    slopes = staticmethod(slopes)
+    @classmethod
+    def slopes(cls, xp: Namespace, logits: Array) -> Array:
+        proba = cls.rates(xp, logits)
+        return proba * (1 - proba)
 
     @staticmethod
     def link(rates: Array) -> Array:

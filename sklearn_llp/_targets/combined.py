@@ -8,7 +8,13 @@ import numpy as np
 from sklearn_llp._bags.mixed import counted_part
 from sklearn_llp._targets.contradictions import check_agreement
 from sklearn_llp._targets.cut_bags import whole_bags
-from sklearn_llp._targets.entries import Bag, as_combined_targets, exposures_of, read_targets
+from sklearn_llp._targets.entries import (
+    Bag,
+    as_combined_targets,
+    distinct_entries,
+    exposures_of,
+    read_targets,
+)
 from sklearn_llp._targets.lazy import LazyTargets, combine_lazily
 from sklearn_llp._targets.report import CombinedReports, Report, ReportRows, join_reports
 from sklearn_llp._validation.columns import as_column, comes_from, factorize
@@ -63,9 +69,12 @@ def combine_targets(*targets: Any) -> np.ndarray:
         own = rows.report.weights[rows.index] * (
             1 if rows.multiplicity is None else rows.multiplicity
         )
-        if (differs := (copies[positions] >= 0) & ~np.isclose(copies[positions], own)).any():
+        earlier = copies[positions]
+        unequal = np.flatnonzero((earlier >= 0) & (earlier != own))
+        if (differs := ~np.isclose(earlier[unequal], own[unequal])).any():
+            row = np.arange(len(copies))[positions][unequal[differs.argmax()]]
             raise ValueError(
-                f"Report {number} gives row {positions[differs.argmax()]} another multiplicity "
+                f"Report {number} gives row {row} another multiplicity "
                 "than an earlier report does. Pass the same multiplicity, and any exposure, "
                 "to each."
             )
@@ -98,7 +107,7 @@ def _check_same_index(targets: tuple[Any, ...]) -> None:
         )
 
 
-def _read_with_gaps(targets: Any, number: int, n_rows: int) -> tuple[ReportRows, np.ndarray]:
+def _read_with_gaps(targets: Any, number: int, n_rows: int) -> tuple[ReportRows, Any]:
     """Read one argument, and give the row of each of its entries."""
     name = f"Report {number}"
     column = as_column(targets, name)
@@ -108,13 +117,18 @@ def _read_with_gaps(targets: Any, number: int, n_rows: int) -> tuple[ReportRows,
             "rows. If one covers only some, fill in the others: y = np.full(n_rows, None); "
             "y[is_covered] = bag_targets(...)."
         )
-    is_covered = np.fromiter(map(Bag.__instancecheck__, column), bool, n_rows)
+    first, entry_of_row = distinct = distinct_entries(column)
+    is_covered = np.fromiter(map(Bag.__instancecheck__, column[first]), bool)[entry_of_row]
     if not is_covered.any() or (not is_covered.all() and _has_values(column[~is_covered], name)):
         raise ValueError(
             f"{name} must come from bag_targets, pool_targets or total_targets, with None or NaN "
             "for any rows that it does not cover. For known labels, use "
             "bag_targets(..., labels=...)."
         )
+    if is_covered.all():
+        rows = read_targets(column, name, distinct)
+        whole_bags(rows)
+        return rows, slice(None) if rows.rows is None else rows.rows
     positions = np.flatnonzero(is_covered)
     rows = read_targets(column[positions], name)
     whole_bags(rows)

@@ -39,20 +39,22 @@ def read_crossed(
         return None
     report, codes, copies = combined.report, combined.bags, combined.copies
     counted = None if copies is None else copies > 0
-    present: Any = sum(np.bincount(each + 1, counted, len(report.sizes) + 1)[1:] for each in codes)
-    keep, reports = present > 0, np.zeros(len(report.sizes) + 1, np.intp)
+    present, reports = np.zeros(len(report.sizes)), np.zeros(len(report.sizes), np.intp)
+    for number, each in enumerate(codes):
+        own = np.bincount(np.add(each, 1, dtype=np.intp), counted, len(present) + 1)[1:]
+        present += own
+        reports[own > 0] = number
+    keep = present > 0
     n_cells_of_row = np.count_nonzero(codes >= 0, axis=0) * (True if counted is None else counted)
     if np.any(keep & (present != report.n_rows)) or n_cells_of_row.max() < 2:
         return None
 
-    for number, each in enumerate(codes):
-        reports[each] = number
     rows = None if n_cells_of_row.all() else np.flatnonzero(n_cells_of_row)
     if rows is not None:
         codes, copies = codes[:, rows], None if copies is None else copies[rows]
     if not keep.all():
         codes = np.append(np.cumsum(keep) - 1, -1).astype(np.int32)[codes]
-    cells, classes = table_of_cells(report, reports[:-1], keep, classes)
+    cells, classes = table_of_cells(report, reports, keep, classes)
     members = Membership.of(codes, copies, cells.n_bags, cells.prior)
     return Crossed(cells, classes, present[keep] == 1, members, rows)
 

@@ -1,6 +1,9 @@
 """The entries of bag targets: a `y` with one entry a row, which scikit-learn can slice."""
 
+import gc
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import repeat
 from operator import attrgetter
 from typing import Any, NoReturn
@@ -9,7 +12,7 @@ import numpy as np
 
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.report import CombinedReports, Report, ReportRows, join_reports, join_rows
-from sklearn_llp._validation.columns import as_column, factorize
+from sklearn_llp._validation.columns import as_column, distinct_values, factorize
 from sklearn_llp._validation.labels import USE_SEARCHES
 
 
@@ -73,9 +76,23 @@ class _ExposedRow(_CollapsedRow):
 
 
 _identity = attrgetter("_report", "_number")
+_PAGE_BITS = 11
 _SLOTS = ("_report", "_number", "_multiplicity", "_exposure")
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Pause the garbage collector, which would go through the new objects again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collecting()
 def _make_many(kind: type[Bag], count: int, *columns: Any) -> np.ndarray:
     """Build entries without running Python code for each, as there may be millions."""
     bags = np.fromiter(map(object.__new__, repeat(kind, count)), object, count)
@@ -106,7 +123,7 @@ def exposures_of(y: Any) -> np.ndarray | None:
     if not is_bag_targets(y):
         return None
     column = as_column(y, "y")
-    first, entry_of_row = _distinct_entries(column)
+    first, entry_of_row = distinct_entries(column)
     exposures = np.fromiter(map(_exposure_of, column[first]), float, len(first))
     return None if np.all(exposures == 1) else exposures[entry_of_row]
 
@@ -118,10 +135,14 @@ def _exposure_of(entry: Bag) -> float:
     return entry._exposure
 
 
-def _distinct_entries(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def distinct_entries(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the rows where an object first occurs, and each row's place among those."""
     # Rows share their entries, so grouping them by address saves visiting an object for each.
     addresses = np.frombuffer(column.tobytes(), np.uintp)
-    return _first_of_each((addresses - addresses.min()) // column.itemsize)
+    # Numbering their pages first makes the addresses dense, which saves sorting them.
+    offsets = (addresses - addresses.min()).view(np.intp) // column.itemsize
+    pages = distinct_values(offsets >> _PAGE_BITS, "pages")[1]
+    return _first_of_each((pages << _PAGE_BITS) + (offsets & (2**_PAGE_BITS - 1)))
 
 
 def as_combined_targets(combined: CombinedReports) -> np.ndarray:
@@ -132,7 +153,7 @@ def as_combined_targets(combined: CombinedReports) -> np.ndarray:
 
 def _first_of_each(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the rows where a key first occurs, in order, and each row's place among those."""
-    values, codes, _ = factorize(keys, "keys")
+    values, codes = distinct_values(keys, "keys")
     first = np.full(len(values), len(keys))
     np.minimum.at(first, codes, np.arange(len(keys)))
     order = np.argsort(first)
@@ -151,10 +172,13 @@ def is_bag_targets(y: Any) -> bool:
     return len(y) > 0 and (isinstance(y[0], Bag) or isinstance(y[-1], Bag))
 
 
-def read_targets(y: Any, name: str = "y") -> ReportRows:
-    """Unpack bag targets. They may be a slice, or come from several calls."""
+def read_targets(y: Any, name: str = "y", distinct: Any = None) -> ReportRows:
+    """Unpack bag targets, which may be a slice, or come from several calls.
+
+    Their `distinct_entries` may be known.
+    """
     column = as_column(y, name)
-    first, entry_of_row = _distinct_entries(column)
+    first, entry_of_row = distinct or distinct_entries(column)
     entries = column[first]
     try:
         reports = dict.fromkeys(map(attrgetter("_report"), entries), 0)

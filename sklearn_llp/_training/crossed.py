@@ -170,7 +170,9 @@ def read_training_rows(
             check(bags, rows)
         return rows_in_cells(X, bags, rows), classes
     if check:
-        codes = crossed.members.chunks[0][:_CHECKED_ROWS]
+        codes = replace(
+            crossed.members, chunks=(crossed.members.chunks[0][:_CHECKED_ROWS],)
+        ).codes()
         rows, reports = np.nonzero(codes < crossed.cells.n_bags)
         some = replace(crossed.cells, index=codes[rows, reports], multiplicity=None)
         check(some, rows if crossed.rows is None else crossed.rows[rows])

@@ -54,7 +54,7 @@ def test_sums_by_cell_give_the_loss_of_an_entry_for_each_row_and_report(n_classe
     monkeypatch.setattr(membership, "_CHUNK", 16)
     X, y = crossed(n_classes)
     problem = problem_of(X, y)
-    assert len(problem.data.rows.bags.chunks) > 2 and len(problem.data.parts.listed) == 1
+    assert len(problem.data.rows.bags.chunks) > 1 and len(problem.data.parts.listed) == 1
     params = np.random.default_rng(0).normal(size=(4, problem.data.bags.n_outputs))
     bags, _, rows = read_supervision(y, n_rows=len(y), needs_counts=None)
     logits = (X - problem.mean) @ params[:-1] + params[-1]
@@ -78,8 +78,36 @@ def test_the_information_is_that_of_the_cells_expected_counts(convert):
     exact = np.linalg.solve(fisher + np.diag([2, 2, 2, 0]), params)
     for form in information.InCoefficientSpace, information.InBagSpace:
         assert_allclose(form(problem, params).solve(params, np.full(3, 2.0)), exact, rtol=1e-6)
-    free = information.MatrixFree(problem, params)
+    free = information.MatrixFreeForCells(problem, params)
     assert_allclose(free.jacobian.times(problem.data, params), fisher @ params)
+
+
+def test_probes_of_the_cells_give_the_degrees_of_freedom():
+    rng = np.random.default_rng(0)
+    codes = rng.integers([400, 300, 5], size=(8000, 3))
+    reports = [bag_targets(each, counts=np.bincount(each) / 2, count_noise=1) for each in codes.T]
+    problem = problem_of(OneHotEncoder().fit_transform(codes), combine_targets(*reports))
+    exact, probed = (
+        form(problem, np.zeros((706, 1))).degrees_of_freedom(np.full(705, 4.0))
+        for form in (information.InCoefficientSpace, information.MatrixFreeForCells)
+    )
+    for family in slice(400), slice(400, None):
+        assert probed[family].sum() == pytest.approx(exact[family].sum(), rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_reports_that_share_a_column_keep_their_cells(seed):
+    rng, sizes = np.random.default_rng(seed), np.array([2, 3, 40, 4, 300, 2])
+    codes = (rng.integers(sizes, size=(600, 6)) + np.cumsum(sizes) - sizes).T
+    codes[rng.random(codes.shape) < [[0], [0.3], [0], [1], [0.1], [0]]] = -1
+    members = membership.Membership.of(codes, None, 351, np.ones(2) / 2)
+    matrix = (codes[:, None] == np.arange(351)[:, None]).any(axis=0)
+    by_row, by_cell = rng.normal(size=(600, 2)), rng.normal(size=(351, 2))
+    assert len(members.combinations) < 5
+    assert_allclose(members.cell_sums(by_row), matrix @ by_row, atol=1e-12)
+    assert_allclose(members.row_sums(by_cell), matrix.T @ by_cell, atol=1e-12)
+    assert_allclose(members.pooled(by_row, np.full(600, 2)), 2 * matrix @ by_row, atol=1e-12)
+    assert_allclose(np.sort(members.codes()), np.sort(codes.T % 352))
 
 
 def test_an_effect_that_was_dropped_and_found_again_stays():
