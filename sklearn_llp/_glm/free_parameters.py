@@ -111,7 +111,8 @@ class EffectsByReport(FreeParameters):
         self._was_dropped = np.zeros(len(self._members), bool)
         #: Each report's last step in the logarithm, and its longest, which halves at each turn.
         self._steps, self._reaches = np.zeros(len(self._members)), np.full(len(self._members), 2.0)
-        self._refit(constant_logits(data.bags, start), 0.0)
+        if data.bags.observed.is_exact:  # as for one report, only exact counts start from one
+            self._refit(constant_logits(data.bags, start), 0.0)
 
     @property
     def fitted(self) -> Likelihood:
