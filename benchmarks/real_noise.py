@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.common import Split, print_table, run_parts, standard_split
-from sklearn_llp import NoisyLabelClassifier, annotation_targets
+from sklearn_llp import NoisyLabelClassifier, annotation_targets, infer_labels
 from sklearn_llp.diagnostics import find_label_issues
 
 
@@ -138,5 +139,38 @@ def all_answers(folder: Path) -> None:
     print_table(["Music, all answers", "Test accuracy", "Right consensus"], rows)
 
 
+def crowds(folder: Path) -> None:
+    rows = []
+    for name, lines in pd.read_csv(folder / "crowd_answers.csv.gz").groupby("set"):
+        truth = lines.groupby("question")["truth"].first()
+        y = annotation_targets(
+            lines["answer"], rows=lines["question"], annotators=lines["worker"], index=truth.index
+        )
+        votes = pd.crosstab(lines["question"], lines["answer"]).idxmax(axis=1)
+        rows.append(
+            [name, *(f"{np.mean(x == truth):.3f}" for x in (infer_labels(y).labels, votes))]
+        )
+    print_table(["Crowd", "infer_labels", "Majority vote"], rows)
+
+
+def rules_and_models(folder: Path) -> None:
+    rows = []
+    for path, n_trusted in product(sorted(folder.glob("answers/*.csv.gz")), (0, 100)):
+        table = pd.read_csv(path)
+        train, test = (table[table["split"] == each] for each in ("train", "test"))
+        words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit(train["text"])
+        X, X_test = (words.transform(each["text"]) for each in (train, test))
+        answers, truth = train.filter(like="by_"), train["truth"].to_numpy()
+        is_trusted = np.random.default_rng(0).permutation(len(truth)) < n_trusted
+        y = annotation_targets(answers, trusted=np.where(is_trusted, truth, np.nan))
+        fitted = NoisyLabelClassifier().fit(X, y)
+        is_judged = answers.notna().any(axis=1).to_numpy() & ~is_trusted
+        proba = fitted.posterior_proba(X, y)[is_judged]
+        is_right = fitted.classes_[proba.argmax(axis=1)] == truth[is_judged]
+        figures = fitted.score(X_test, test["truth"]), is_right.mean(), proba.max(axis=1).mean()
+        rows.append([path.name.split(".")[0], n_trusted, *(f"{x:.3f}" for x in figures)])
+    print_table(["Data", "Trusted", "Test accuracy", "Right consensus", "Confidence"], rows)
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, one_label, all_answers)
+    run_parts(__doc__, one_label, all_answers, crowds, rules_and_models)

@@ -9,6 +9,7 @@ from sklearn_llp._estimators.prop_match import PropMatchClassifier
 from sklearn_llp._estimators.regressor import BagLikelihoodRegressor
 from sklearn_llp._inference.group_means import GroupMeans
 from sklearn_llp._inference.summary import Summary
+from sklearn_llp._noise_rates.consensus import Consensus, infer_labels
 from sklearn_llp._statistics.bag_rates import BagRates
 from sklearn_llp._storage_v1 import register_paths as _register_paths
 from sklearn_llp._targets.annotations import annotation_targets
@@ -26,6 +27,7 @@ __all__ = [
     "BagLikelihoodRegressor",
     "BagRates",
     "CoefficientIntervals",
+    "Consensus",
     "DAClassifier",
     "EasyLLPClassifier",
     "GroupMeans",
@@ -35,6 +37,7 @@ __all__ = [
     "annotation_targets",
     "bag_targets",
     "combine_targets",
+    "infer_labels",
     "pool_targets",
     "total_targets",
 ]

@@ -23,6 +23,7 @@ from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._statistics.fit_warnings import warn_if_rate_is_missed, warn_if_uninformative
 from sklearn_llp._statistics.leaked_shares import refuse_shares_among_features
 from sklearn_llp._statistics.random_bags import require_random_bags
+from sklearn_llp._targets.answer_entries import check_answers_match
 from sklearn_llp._targets.class_order import stated_classes
 from sklearn_llp._targets.supervision import Supervision, read_supervision, require_counts
 from sklearn_llp._training.crossed import read_training_rows, rows_in_cells
@@ -199,10 +200,11 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
             Higher is better.
         """
         logits = self._log_odds(X)
+        check_answers_match(X, len(logits), y)
         supervision = y, proportions, bag_ids, sample_weight
         bags, rows = self._bags_of(len(logits), *supervision, use="score")
         if bags.observed.has_annotators:
-            return float(bags.proportions[bags.index, link.likeliest(logits[rows])].mean())
+            return bags.observed.agreement(bags.index, link.likeliest(logits[rows]))
         if bags.reports is not None:
             return crossed_accuracy(rows_in_cells(logits, bags, rows))
         return accuracy_from_counts(InMemoryData(logits[rows], bags))
@@ -243,6 +245,7 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
     def _read(self, X: Any, *supervision: Any, reset: bool, **known: Any) -> tuple[Data, Array]:
         """Validate the arguments of `fit`, given what is `known` of the classes. Give those too."""
         given, X = X, self._check_X(X, reset=reset)
+        check_answers_match(given, X.shape[0], supervision[0])
         check = partial(refuse_shares_among_features, given)
         data, classes = read_training_rows(X, *supervision, check=check, **known)
         if len(classes) < 2:

@@ -24,6 +24,7 @@ from sklearn_llp._statistics.count_errors import dispersion
 from sklearn_llp._statistics.intervals import Estimate
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
 from sklearn_llp._storage import Stored
+from sklearn_llp._targets.answer_entries import check_answers_match
 from sklearn_llp._targets.supervision import read_supervision, require_counts, require_one_report
 from sklearn_llp._training.overlapping import rows_in_bags
 from sklearn_llp._validation.columns import show, show_some
@@ -117,6 +118,7 @@ class InferenceMixin(ResultsMixin):
         after the finest exact one's own posterior.
         """
         logits = self._logits(X) * self._logit_scale
+        check_answers_match(X, len(logits), y)
         bags, rows = self._bags_of(len(logits), y, proportions, bag_ids, sample_weight)
         if not self._takes_overlaps:
             require_one_report(bags, type(self).__name__)

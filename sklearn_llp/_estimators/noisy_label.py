@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from sklearn_llp import _dask
@@ -16,11 +15,14 @@ from sklearn_llp._estimators.classifier import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._fitting.recipe import Trained
 from sklearn_llp._inference.nuisance import Nuisance, of_noise_rates
-from sklearn_llp._noise_rates.annotators import estimate_matrices, typical_matrix
-from sklearn_llp._noise_rates.rate_warnings import warn_if_rates_contradict, warn_of_doubts
-from sklearn_llp._noise_rates.search import estimate_noise
+from sklearn_llp._noise_rates.annotators import as_attributes, from_attributes
+from sklearn_llp._noise_rates.rate_warnings import (
+    warn_if_rates_contradict,
+    warn_that_no_noise_is_assumed,
+)
+from sklearn_llp._noise_rates.search import NoiseSearch
 from sklearn_llp._objectives import noisy
-from sklearn_llp._objectives.answers import AnswerLikelihood, Answers
+from sklearn_llp._objectives.answers import AnswerLikelihood
 from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._objectives.losses import LOSSES
@@ -52,9 +54,9 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     noise_rates : "auto", float, dict or array-like of shape (n_classes, n_classes), default="auto"
         One rate for all classes, a dict ``{true class: chance that it was flipped}``, or a matrix
         with true classes in rows. With more than two classes, a rate spreads evenly over the
-        others. "auto" estimates the matrix, keeps only the noise for which there is evidence,
-        and gives a ``NoiseRatesWarning`` if the data cannot tell. It assumes that each class's
-        own label is its commonest. ``partial_fit`` estimates it once, from the first batch.
+        others. "auto" estimates the matrix. Where the data cannot tell noise from overlap, it
+        assumes none, and says so by a ``NoiseRatesWarning``. It takes each class's own label to be
+        its commonest. ``partial_fit`` estimates it once, from the first batch.
     method : {"auto", "unbiased", "weighted", "forward"}, default="auto"
         "forward" maximises the likelihood of the noisy labels (Patrini et al. 2017). "unbiased"
         and "weighted" are those of Natarajan et al. (2013); they need any bags to be random, and
@@ -80,9 +82,16 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     annotators_ : ndarray of shape (n_annotators,)
         With :func:`annotation_targets`, their names: a wide table's columns, or else sorted.
     annotator_matrices_ : ndarray of shape (n_annotators, n_classes, n_classes)
-        Each one's noise matrix. ``noise_matrix_`` is then that of a random answer.
+        Each one's noise matrix, given that it answers. ``noise_matrix_`` is then that of a random
+        answer.
+    annotator_coverage_ : ndarray of shape (n_annotators, n_classes)
+        The chance that each one answers about a row of each true class.
+    annotator_weights_ : ndarray of shape (n_annotators,)
+        The exponent on each one's likelihood. It is below one for those who err together.
     annotator_reliability_ : ndarray of shape (n_annotators,)
-        The chance that each one's answer is right, averaged over the classes.
+        The chance that each one's answer is right, if the classes are equally common.
+    class_prior_ : ndarray of shape (n_classes,)
+        The classes' shares, as the annotators' model has them.
 
     Examples
     --------
@@ -166,8 +175,7 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         super()._check_data(data, learnt)
 
     def _takes(self, bags: Bags) -> bool:
-        has_rates = bags.observed.has_annotators or not self._estimates_rates()
-        return super()._takes(bags) or (self._method(bags) == "forward" and has_rates)
+        return super()._takes(bags) or self._method(bags) == "forward"
 
     def _needs_random_bags(self, bags: Bags) -> str | None:
         method = self._method(bags)
@@ -186,9 +194,8 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
             return noisy.forward(learnt["noise_matrix_"], likelihood_of(bags.observed))
         if "annotators_" not in learnt:
             return likelihood_of(bags.observed)
-        # A new annotator is taken to be a typical one.
-        known = np.concatenate([learnt["annotator_matrices_"], learnt["noise_matrix_"][None]])
-        return AnswerLikelihood(known[bags.observed.places_among(learnt["annotators_"])])
+        table = bags.observed.table
+        return AnswerLikelihood.of(from_attributes(learnt, table), table)
 
     def _nuisance(self, bags: Bags) -> list[Nuisance]:
         if not self._estimates_rates():
@@ -227,8 +234,8 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         else:
             noise, fitted = {"noise_matrix_": self._given_matrix(classes)}, None
             warn_if_rates_contradict(noise["noise_matrix_"], bags, classes, self.alpha)
-        if fitted is not None and self._method(bags) == "forward" and bags.are_labels:
-            # The search's last fit is the very one that training would make.
+        if fitted is not None and self._method(bags) == "forward":
+            # The search's fit is the very one that training would make.
             plain = self._plain_likelihood(bags, noise)
             task = self._task(bags, with_effect(plain, self._given_effect(bags) or 0.0), learnt)
             return noise | attributes_of(Trained(fitted, task))
@@ -259,31 +266,17 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
             "pass noise_rates=rates to fit on Dask."
         )
 
-        def train(part: Data, noise: Array) -> Fitted:
-            if part.bags.observed.has_annotators:
-                likelihood: Likelihood = AnswerLikelihood(noise)
-            else:
-                likelihood = noisy.forward(noise, likelihood_of(part.bags.observed))
+        def train(part: Data, likelihood: Likelihood) -> Fitted:
             task = self._corrected(method, likelihood, part.bags)
             return model._fit(part, task, seed=seed, verbose=self.verbose)
 
-        if rows.bags.observed.has_annotators:
-            n_rounds = 2 if model._is_linear else 1
-            matrices = estimate_matrices(train, rows, n_rounds=n_rounds, seed=seed)
-            return _annotators_attributes(matrices, rows.bags.observed), None
-        estimate = estimate_noise(train, rows, is_linear=model._is_linear, seed=seed)
-        warn_of_doubts(estimate, note)
+        search, observed = NoiseSearch(model, train, seed), rows.bags.observed
+        if observed.has_annotators:
+            return as_attributes(search.annotators(rows), observed.annotators), None
+        estimate = search.flips(rows)
+        if not estimate.is_shown:
+            warn_that_no_noise_is_assumed(note)
         return {"noise_matrix_": estimate.matrix}, estimate.fitted
-
-    def _given_parameters(self, bags: Bags, classes: Array) -> Learnt:
-        if not self._estimates_rates():
-            return {"noise_matrix_": self._given_matrix(classes)}
-        if bags.observed.has_annotators:
-            return {}
-        raise NotFittedError(
-            "The noise rates are not known yet. Give noise_rates, or first fit this "
-            "NoisyLabelClassifier to any features of the rows, such as frozen embeddings."
-        )
 
     def _given_matrix(self, classes: Array) -> Array:
         if self.alpha is not None:
@@ -352,12 +345,3 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         has_proba = self._takes_any_method() or hasattr(self.model, "predict_proba")
         tags.classifier_tags.multi_class = has_proba and not is_weighted
         return tags
-
-
-def _annotators_attributes(matrices: Array, answers: Answers) -> Learnt:
-    return {
-        "annotators_": answers.annotators,
-        "annotator_matrices_": matrices,
-        "annotator_reliability_": np.einsum("acc->a", matrices) / answers.n_classes,
-        "noise_matrix_": typical_matrix(matrices, answers),
-    }

@@ -1,33 +1,36 @@
-"""Fitting annotators' matrices together with a model (Raykar et al. 2010)."""
+"""A fitted model of the annotators, as an estimator's attributes."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from sklearn_llp._arrays import Array, NumPy
-from sklearn_llp._fitting.cross_fit import cross_predict
-from sklearn_llp._objectives import link
-from sklearn_llp._objectives.answers import Answers, fit_matrices
-from sklearn_llp._training.data import InMemoryData
-from sklearn_llp.models._base import Fitted
+from sklearn_llp._arrays import Array
+from sklearn_llp._objectives.annotators import Annotators
+from sklearn_llp._objectives.answer_table import AnswerTable
 
 
-def estimate_matrices(
-    train: Callable[[InMemoryData, Array], Fitted], data: InMemoryData, *, n_rounds: int, seed: int
-) -> Array:
-    """Start from the annotators' agreement, then also score them by held-out predictions."""
-    matrices = data.bags.observed.own_matrices
-    for _ in range(n_rounds):
-        out_of_fold = cross_predict(lambda part: train(part, matrices), data, n_folds=3, seed=seed)  # noqa: B023
-        if out_of_fold is None:
-            break
-        logits, bags = out_of_fold.predictions.X, out_of_fold.predictions.bags
-        scores = bags.total(link.log_probabilities(NumPy, logits))
-        matrices = fit_matrices(bags.observed, scores.clip(min=-20), bags.bag_copies)
-    return matrices
+def as_attributes(model: Annotators, names: Array) -> dict[str, Any]:
+    return {
+        "annotators_": names,
+        "annotator_matrices_": model.matrices,
+        "annotator_coverage_": model.coverage,
+        "annotator_weights_": model.weights,
+        "annotator_reliability_": model.reliability,
+        "class_prior_": model.prior,
+        "noise_matrix_": model.typical_matrix,
+    }
 
 
-def typical_matrix(matrices: Array, answers: Answers) -> Array:
-    """Give the matrix of a random answer."""
-    by_annotator = answers.marks.sum(axis=0).reshape(len(matrices), -1).sum(axis=1)
-    return np.average(matrices, axis=0, weights=by_annotator)
+def from_attributes(learnt: dict[str, Any], table: AnswerTable) -> Annotators:
+    """Give the model of a table's annotators. A new one is taken to be a typical one."""
+    matrices, places = learnt["annotator_matrices_"], table.places_among(learnt["annotators_"])
+    count, width = matrices.shape[:2]
+    # Release 0.1 had neither silence nor exponents.
+    coverage = learnt.get("annotator_coverage_", np.full((count, width), 0.5))
+    weights = learnt.get("annotator_weights_", np.ones(count))
+    return Annotators(
+        np.concatenate([matrices, learnt["noise_matrix_"][None]])[places],
+        np.vstack([coverage, np.full(width, 0.5)])[places],
+        np.append(weights, weights.mean())[places],
+        learnt.get("class_prior_", np.full(width, 1 / width)),
+    )

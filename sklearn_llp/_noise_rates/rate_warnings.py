@@ -6,32 +6,18 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._noise_rates.search import NoiseEstimate
 from sklearn_llp._validation.columns import show
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import NoiseRatesWarning
 
 
-def warn_of_doubts(estimate: NoiseEstimate, note: str = "") -> None:
-    """Say so if the data do not settle the estimated rates."""
-    if estimate.row_dependent_rate is not None:
-        warn(
-            f"About {estimate.row_dependent_rate:.0%} of the labels may be wrong, which is more "
-            f"than the noise rates explain.{note} The errors seem to depend on the row, as "
-            "people's do, or else the model is too simple for the classes. "
-            "sklearn_llp.diagnostics.find_label_issues ranks the rows to check. If you know the "
-            "rates, even roughly, pass noise_rates.",
-            NoiseRatesWarning,
-        )
-    elif not estimate.is_reliable:
-        rates = 1 - np.diag(estimate.matrix)
-        taken = f"rates of up to {rates.max():.2f}" if rates.any() else "no noise"
-        warn(
-            "The data cannot tell the noise rates: too few rows are clearly of one class, or "
-            f"the bags hide them.{note} The fit assumes {taken}. If you know the rates, even "
-            "roughly, pass noise_rates={class: rate}, or noise_rates=0 for clean labels.",
-            NoiseRatesWarning,
-        )
+def warn_that_no_noise_is_assumed(note: str = "") -> None:
+    warn(
+        "The data cannot tell noise from overlap: too few rows are clearly of one class, or the "
+        f"bags hide them.{note} So the fit is that of the labels as recorded. If you know the "
+        "rates, even roughly, pass noise_rates={class: rate}, or noise_rates=0 for clean labels.",
+        NoiseRatesWarning,
+    )
 
 
 def warn_if_rates_contradict(matrix: Array, bags: Bags, classes: Array, alpha: Any) -> None:

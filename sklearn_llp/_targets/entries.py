@@ -93,7 +93,7 @@ def _without_collecting() -> Iterator[None]:
 
 
 @_without_collecting()
-def _make_many(kind: type[Bag], count: int, *columns: Any) -> np.ndarray:
+def make_entries(kind: type[Bag], count: int, *columns: Any) -> np.ndarray:
     """Build entries without running Python code for each, as there may be millions."""
     bags = np.fromiter(map(object.__new__, repeat(kind, count)), object, count)
     for slot, column in zip(_SLOTS, columns, strict=False):
@@ -106,7 +106,7 @@ def as_targets(rows: ReportRows, exposure: np.ndarray | None = None) -> np.ndarr
     reports = repeat(rows.report)
     if rows.multiplicity is None:
         n_bags = len(rows.report.sizes)
-        return _make_many(Bag, n_bags, reports, range(n_bags))[rows.index]
+        return make_entries(Bag, n_bags, reports, range(n_bags))[rows.index]
     values, codes, _ = factorize(rows.multiplicity, "multiplicity")
     first, entry_of_row = _first_of_each(rows.index * len(values) + codes)
     kind, fields = _CollapsedRow, [rows.index, rows.multiplicity]
@@ -115,7 +115,7 @@ def as_targets(rows: ReportRows, exposure: np.ndarray | None = None) -> np.ndarr
         first, entry_of_row = _first_of_each(entry_of_row * len(values) + codes)
         kind, fields = _ExposedRow, [*fields, exposure]
     columns = (each[first].tolist() for each in fields)
-    return _make_many(kind, len(first), reports, *columns)[entry_of_row]
+    return make_entries(kind, len(first), reports, *columns)[entry_of_row]
 
 
 def exposures_of(y: Any) -> np.ndarray | None:
@@ -148,7 +148,7 @@ def distinct_entries(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def as_combined_targets(combined: CombinedReports) -> np.ndarray:
     """Pack combined reports into a `y`, with an entry for each row."""
     n_rows = combined.bags.shape[1]
-    return _make_many(Bag, n_rows, repeat(combined), range(n_rows))
+    return make_entries(Bag, n_rows, repeat(combined), range(n_rows))
 
 
 def _first_of_each(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -23,6 +23,14 @@ def index_of(values: Any) -> Any:
     return values.index if is_pandas(values) else None
 
 
+def ids_of(values: Any) -> np.ndarray | None:
+    """Give a pandas object's index, unless that only counts its rows."""
+    index = index_of(values)
+    if index is None or (index.name is None and getattr(index, "step", 0) == 1 and not index.start):
+        return None
+    return index.to_numpy()
+
+
 def is_lazy_frame(values: Any) -> bool:
     return nw.dependencies.is_polars_lazyframe(values)
 

@@ -3,7 +3,11 @@
 from sklearn_llp.diagnostics._calibration import BagCalibrationDisplay
 from sklearn_llp.diagnostics._effects import EffectsDisplay
 from sklearn_llp.diagnostics._history import TrainingHistoryDisplay
-from sklearn_llp.diagnostics._label_issues import LabelIssues, find_label_issues
+from sklearn_llp.diagnostics._label_issues import (
+    LabelIssues,
+    find_label_issues,
+    label_issues_from_predictions,
+)
 from sklearn_llp.diagnostics._noise_matrix import NoiseMatrixDisplay
 from sklearn_llp.diagnostics._proportions import ProportionDisplay
 from sklearn_llp.diagnostics._randomness import RandomBagsResult, check_random_bags
@@ -23,4 +27,5 @@ __all__ = [
     "bag_residuals",
     "check_random_bags",
     "find_label_issues",
+    "label_issues_from_predictions",
 ]

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._noise_rates.consensus import consensus_labels
 from sklearn_llp._parameters import check_choice, check_flag
 from sklearn_llp._statistics.row_means import RowMeans
 from sklearn_llp._storage import Stored
@@ -103,8 +104,9 @@ class _NamedScorer(AsksForWeights, Stored):
         read = read_predictions(y_true, proba, needs_counts=None, **options)
         (bags, classes, _), table = positive_last(y_true, *read)
         is_of_rows = metric in (*_OF_ROWS, *_ROW_LOSSES)
-        is_covered = metric in OF_LIKELIHOOD or (is_of_rows and not bags.observed.has_annotators)
-        if not (is_covered or bags.observed.gives_counts):
+        if is_of_rows and bags.observed.has_annotators:
+            bags = consensus_labels(bags)
+        if not (is_of_rows or metric in OF_LIKELIHOOD or bags.observed.gives_counts):
             require_counts(bags, repr(self))
         matrix = None if self.noise_rates is None else noise_matrix(self.noise_rates, classes)
         if is_of_rows:

@@ -122,4 +122,5 @@ class SearchScoring:
         step.set_params(noise_rates="auto", alpha=None)
         weights = {} if self.sample_weight is None else {"sample_weight": self.sample_weight}
         whole.fit(self.X, self.y, **weights if whole is step else {})
-        return step.noise_matrix_
+        # Answers are scored by their consensus, which has allowed for their noise.
+        return None if hasattr(step, "annotators_") else step.noise_matrix_

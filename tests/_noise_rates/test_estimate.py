@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits, make_blobs, make_classification, make_
 from sklearn.kernel_approximation import Nystroem
 from sklearn.svm import SVC
 
-from sklearn_llp import BagLikelihoodClassifier, NoisyLabelClassifier, bag_targets
+from sklearn_llp import BagLikelihoodClassifier, NoisyLabelClassifier, bag_targets, pool_targets
 from sklearn_llp.datasets import flip_labels
 from sklearn_llp.exceptions import NoiseRatesWarning
 from sklearn_llp.models import BoostedTrees, Network, OnlineLinear
@@ -39,6 +39,14 @@ def test_finds_heavy_noise():
     rows, labels = linear_data(20_000, strength=10)
     estimator = NoisyLabelClassifier().fit(rows, flip_labels(labels, 0.4, random_state=0))
     assert_allclose(np.diag(estimator.noise_matrix_), 0.6, atol=0.02)
+
+
+@pytest.mark.parametrize("bag_size", [1, 4])
+def test_many_rows_show_the_rates_of_classes_that_overlap(bag_size):
+    rows, labels = linear_data(150_000, n_features=2, strength=2.5)
+    ids, noisy = np.arange(len(rows)) // bag_size, flip_labels(labels, RATES, random_state=0)
+    y = noisy if bag_size == 1 else bag_targets(ids, shares(ids, noisy))
+    assert_allclose(NoisyLabelClassifier().fit(rows, y).noise_matrix_, MATRIX, atol=0.03)
 
 
 def test_finds_which_classes_are_confused():
@@ -101,6 +109,20 @@ def test_finds_rates_with_flexible_models(package, model):
     assert estimator.score(rows, labels) > 0.9
 
 
+@pytest.mark.parametrize("kind", ["pooled", "withheld", "sampled"])
+def test_finds_rates_from_targets_without_counts(kind):
+    rows, labels = linear_data(6000, n_features=2, strength=15)
+    ids, noisy = np.arange(len(rows)) // 2, flip_labels(labels, RATES, random_state=0)
+    counts = np.bincount(ids, noisy)
+    if kind == "pooled":
+        y = pool_targets(ids, counts > 0)
+    elif kind == "withheld":
+        y = bag_targets(ids, counts=np.where(counts < 2, np.nan, counts), max_counts=1)
+    else:  # a third member of each bag is not among the rows
+        y = bag_targets(ids, counts=counts + noisy[::-2], population=3)
+    assert_allclose(NoisyLabelClassifier().fit(rows, y).noise_matrix_, MATRIX, atol=0.08)
+
+
 def test_finds_rates_that_kernel_features_could_draw_themselves():
     rows, labels = make_moons(2000, noise=0.25, random_state=1)
     rows = Nystroem(gamma=1, n_components=40, random_state=0).fit_transform(rows)
@@ -161,12 +183,13 @@ def test_warns_where_the_data_cannot_tell(case):
     assert_array_equal(estimator.noise_matrix_, np.eye(2))
 
 
-def test_warns_of_high_rates_that_clean_labels_give_by_chance():
+def test_no_noise_is_assumed_in_a_rare_class_that_overlaps():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(4000, 5))
     labels = rng.random(4000) < 1 / (1 + np.exp(2 - rows.sum(axis=1) / 5**0.5))
     with pytest.warns(NoiseRatesWarning, match="cannot tell"):
-        NoisyLabelClassifier().fit(rows[:2000], labels[:2000])
+        estimator = NoisyLabelClassifier().fit(rows[:2000], labels[:2000])
+    assert_array_equal(estimator.noise_matrix_, np.eye(2))
 
 
 def test_partial_fit_takes_the_rates_from_its_first_batch():

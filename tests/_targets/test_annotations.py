@@ -9,16 +9,29 @@ from bag_helpers import draw_labels, finite_differences, linear_data
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.metrics import f1_score, get_scorer
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    StratifiedKFold,
+    cross_val_score,
+    train_test_split,
+)
 
 from sklearn_llp import (
     BagLikelihoodClassifier,
     EasyLLPClassifier,
     NoisyLabelClassifier,
     annotation_targets,
+    infer_labels,
 )
-from sklearn_llp._objectives import answers as formulas
+from sklearn_llp._bags.table import Bags
+from sklearn_llp._noise_rates.flips import FlipsProblem
+from sklearn_llp._objectives import calibration
+from sklearn_llp._objectives.annotators import Confusions
+from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp.diagnostics import NoiseMatrixDisplay
+from sklearn_llp.metrics import bag_scorer
 from sklearn_llp.model_selection import BagGridSearchCV, BagKFold
 from sklearn_llp.models import BoostedTrees, Network, OnlineLinear, Smooth
 
@@ -69,16 +82,24 @@ def test_the_consensus_is_bayes_rule(fitted):
     assert_allclose(fitted.posterior_proba(X[::-1], reordered[::-1])[::-1], expected, atol=1e-9)
 
 
-def test_the_gradient_of_the_matrices(monkeypatch):
+def test_the_gradient_of_the_noise_and_its_calibration(monkeypatch):
     def check(function, start, **_):
-        point = np.random.default_rng(0).normal(size=len(start))
+        point = start + np.random.default_rng(0).normal(size=len(start))
         expected = finite_differences(lambda at: function(at)[0], point)
-        assert_allclose(function(point)[1], expected, atol=1e-6)
+        assert_allclose(function(point)[1], expected, atol=1e-5)
         raise StopIteration
 
-    monkeypatch.setattr(formulas, "minimize", check)
+    monkeypatch.setattr(calibration, "minimize", check)
+    marks, copies, scores = Y[0]._report.observed.marks[:200], 1 + LABELS[:200] / 2, [X[:200, :3]]
+    trusted = np.where(np.arange(200) < 20, LABELS[:200], -1)
+    noise = Confusions(marks, 3, trusted, copies, np.array([1, 0.5, 0.3])).noise(None)
     with pytest.raises(StopIteration):
-        formulas.fit_matrices(Y[0]._report.observed, X[:, :3], 1 + LABELS / 2)
+        calibration.fit_with_scores(noise, scores, copies, np.ones(3))
+    labels = Bags.from_labels(LABELS[:200], 3, copies)
+    counts = read_supervision(np.arange(200) // 4, [[0.5, 0.25, 0.25]] * 50, n_rows=200).bags
+    for bags, resemblance in (labels, 0.0), (labels, 0.2), (counts, 0.0):
+        with pytest.raises(StopIteration):
+            FlipsProblem(scores, bags).with_noise(resemblance)
 
 
 def test_random_and_rare_annotators_do_no_harm(fitted):
@@ -148,6 +169,47 @@ def test_splitters_searches_and_the_plain_likelihood():
         assert cross_val_score(BagLikelihoodClassifier(), X, Y, cv=cv).min() > 0.65
 
 
+@pytest.mark.parametrize("names", [np.arange(3), np.array(["a", "b", "c"])])
+def test_stock_splitters_and_metrics_see_the_vote(names):
+    y = annotation_targets(np.column_stack([names[LABELS]] * 2 + [names[LABELS[::-1]]]))
+    found, expected = (StratifiedKFold(3).split(X, each) for each in (y, names[LABELS]))
+    assert_array_equal(next(found)[1], next(expected)[1])
+    assert_array_equal(*(train_test_split(X, stratify=x, random_state=0)[0] for x in (y, LABELS)))
+    model = LogisticRegression().fit(X, names[LABELS])
+    for scorer in map(get_scorer, ["accuracy", "f1_macro", "balanced_accuracy", "neg_log_loss"]):
+        assert scorer(model, X, y) == pytest.approx(scorer(model, X, names[LABELS]))
+    column = pd.DataFrame({"y": y})["y"]
+    assert_array_equal(infer_labels(column).proba, infer_labels(y).proba)
+
+
+def test_our_named_metrics_see_the_consensus(fitted):
+    rows = WIDE.notna().any(axis=1).to_numpy()
+    expected = f1_score(infer_labels(Y).labels[rows], fitted.predict(X)[rows], average="macro")
+    assert bag_scorer("f1_macro")(fitted, X, Y) == pytest.approx(expected)
+    grid, model = {"model__l2": [1e4, 1]}, NoisyLabelClassifier()
+    search = BagGridSearchCV(model, grid, scoring="accuracy", cv=2, refit=False)
+    assert search.fit(X[:200], Y[:200]).best_params_ == {"model__l2": 1}
+
+
+def test_spellings_are_merged():
+    y = annotation_targets([["spam", "Spam ", "spam"], ["ham", "HAM", "ham"], [None, None, " ham"]])
+    assert infer_labels(y).labels.tolist() == ["spam", "ham", "ham"]
+
+
+def test_rows_are_matched_by_id_or_refused():
+    ids = [f"r{row}" for row in range(len(X))]
+    frame, wide = pd.DataFrame(X, ids), WIDE.set_axis(ids).sort_index()
+    with pytest.raises(ValueError, match=r"index=X\.index"):
+        NoisyLabelClassifier().fit(frame, annotation_targets(wide))
+    in_order = np.where(np.arange(len(X)) % 50, np.nan, LABELS)
+    expected = infer_labels(annotation_targets(WIDE, trusted=in_order))
+    by_id = pd.Series(in_order, ids).dropna()[::-1]
+    for trusted in in_order, by_id, by_id.to_dict():
+        found = infer_labels(annotation_targets(wide, index=frame.index, trusted=trusted))
+        assert_allclose(found.proba, expected.proba, atol=1e-6)
+        assert found.to_frame().index.equals(frame.index)
+
+
 def test_the_display(fitted):
     ax = pytest.importorskip("matplotlib.figure").Figure().subplots()
     display = NoiseMatrixDisplay.from_estimator(fitted, "muddled", ax=ax)
@@ -159,7 +221,18 @@ def test_the_display(fitted):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: annotation_targets(LABELS), "a column for each annotator"),
+        (lambda: annotation_targets(np.zeros((2, 2, 2))), "a column for each annotator"),
+        (
+            lambda: annotation_targets(np.random.default_rng(0).multinomial(5, [0.5] * 2, 40)),
+            "votes",
+        ),
+        (lambda: annotation_targets(["spam", "Spam", "ham"]), "both 'Spam' and 'spam'"),
+        (lambda: annotation_targets(np.tile(np.arange(2000), (3, 1)).T), "too many"),
+        (lambda: annotation_targets(WIDE, trusted=LABELS[:9]), "None or NaN for each row"),
+        (lambda: annotation_targets(WIDE, trusted={-5: 1}), "not among the rows"),
+        (lambda: annotation_targets(WIDE, trusted=LABELS + 3), "same names"),
+        (lambda: NoisyLabelClassifier().fit(X, Y[:-1]), "index=range"),
+        (lambda: infer_labels(LABELS), "takes annotation_targets"),
         (lambda: annotation_targets(WIDE.reset_index()), "'index'.*ids"),
         (lambda: annotation_targets(WIDE.fillna(-1)), "marks a gap"),
         (lambda: annotation_targets([["a", ""], ["b", "a"]]), "marks a gap"),

@@ -9,14 +9,14 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, f1_score
+from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from sklearn_llp import NoisyLabelClassifier, annotation_targets
 from sklearn_llp.datasets import flip_labels
-from sklearn_llp.diagnostics import find_label_issues
-from sklearn_llp.exceptions import NoiseRatesWarning
+from sklearn_llp.diagnostics import find_label_issues, label_issues_from_predictions
 from sklearn_llp.models import Smooth
 
 X, LABELS = linear_data(1500, n_classes=3, strength=10)
@@ -45,7 +45,7 @@ def test_flips_are_found_and_their_chances_add_up(estimator):
     assert not hasattr(estimator, "classes_")
 
 
-def test_errors_that_depend_on_the_row_are_found_or_warned_of():
+def test_errors_that_depend_on_the_row_are_found():
     rng = np.random.default_rng(0)
     labels = rng.integers(4, size=3000)
     rows = 4 * np.eye(4)[labels] + rng.normal(size=(3000, 4))
@@ -53,8 +53,33 @@ def test_errors_that_depend_on_the_row_are_found_or_warned_of():
     recorded = (rows + blur * rng.normal(size=rows.shape)).argmax(axis=1)
     issues = find_label_issues(NoisyLabelClassifier(), rows, recorded)
     assert f1_score(recorded != labels, issues.is_issue) > 0.9
-    with pytest.warns(NoiseRatesWarning, match="depend on the row"):
-        NoisyLabelClassifier().fit(rows, recorded)
+
+
+def test_predictions_give_the_same_as_the_model_that_made_them():
+    proba = cross_val_predict(LogisticRegression(), X, FLIPPED, method="predict_proba")
+    issues = label_issues_from_predictions(FLIPPED, proba)
+    expected = find_label_issues(LogisticRegression(), X, FLIPPED)
+    assert np.mean(issues.is_issue == expected.is_issue) > 0.98
+    names = np.array(["a", "b", "c"])
+    table = pd.DataFrame(proba, np.arange(1500)[::-1], names)[["c", "a", "b"]]
+    named = label_issues_from_predictions(names[FLIPPED], table)
+    assert_allclose(named.error_proba, issues.error_proba, atol=1e-3)
+    assert named.is_issue.index.equals(table.index)
+    with pytest.raises(ValueError, match="probabilities"):
+        label_issues_from_predictions(FLIPPED, np.log(proba))
+
+
+@pytest.mark.parametrize("strays", [[9], [9, 9], [7, 8, 9]])
+def test_stray_labels_leave_the_other_flags(strays):
+    before = find_label_issues(NoisyLabelClassifier(), X, FLIPPED).is_issue
+    labels = np.append(strays, FLIPPED[len(strays) :])
+    assert np.mean(find_label_issues(NoisyLabelClassifier(), X, labels).is_issue == before) > 0.98
+
+
+def test_copies_do_not_vouch_for_a_row():
+    forest = RandomForestClassifier(20, random_state=0)
+    issues = find_label_issues(forest, X[:400].repeat(3, axis=0), FLIPPED[:400].repeat(3), cv=3)
+    assert f1_score(IS_WRONG[:400].repeat(3), issues.is_issue) > 0.6
 
 
 @pytest.mark.parametrize("strength", [1, 3, 10])

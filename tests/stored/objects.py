@@ -19,6 +19,7 @@ from sklearn_llp import (
     bag_targets,
     combine_targets,
     diagnostics,
+    infer_labels,
     metrics,
     models,
     pool_targets,
@@ -69,6 +70,8 @@ OBJECTS = {
         OBJECTS["targets-labels"](), bag_targets(np.arange(9) // 3, counts=[2, 1, 2], count_noise=1)
     ),
     "targets-annotations": lambda: annotation_targets(np.column_stack([SOME_LABELS, LABELS[:9]])),
+    "targets-trusted": lambda: annotation_targets(LABELS[:9], trusted=SOME_LABELS),
+    "Consensus": lambda: infer_labels(OBJECTS["targets-trusted"]()),
     "totals": lambda: total_targets(
         IDS, [4.5, 2, 7], np.arange(1, 10) / 4, noise=0.5, multiplicity=COPIES, values=SOME_LABELS
     ),
@@ -176,4 +179,4 @@ def outputs(value):
         return outputs(value.tolist())
     if isinstance(value, list | tuple):
         return [outputs(item) for item in value]
-    return value if isinstance(value, str | int | float | None) else repr(value)
+    return value if issubclass(type(value), str | int | float | None) else repr(value)

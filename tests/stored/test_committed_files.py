@@ -121,7 +121,9 @@ def test_other_objects_keep_their_contents(path):
 @each_file(lambda case: case.startswith("targets"))
 def test_bag_targets_act_as_fresh_ones_do(path):
     loaded, fresh = load(path), objects.OBJECTS[path.stem]()
-    assert (loaded[:, None] == loaded).tolist() == (fresh[:, None] == fresh).tolist()
+    # Entries of answers now equal each other by their votes. Those of release 0.1 stay apart.
+    like = np.arange(len(fresh)) if path.stem == "targets-annotations" else fresh
+    assert (loaded[:, None] == loaded).tolist() == (like[:, None] == like).tolist()
     X, results = objects.X[: len(fresh)], []
     for y in (loaded, fresh):
         proba = BagLikelihoodClassifier(models.Linear(l2=1.0)).fit(X, y).predict_proba(X)

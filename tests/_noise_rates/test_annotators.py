@@ -1,0 +1,102 @@
+"""Rules, annotators who err together, and trusted labels, against simulated truths."""
+
+import pickle
+
+import numpy as np
+import pytest
+from bag_helpers import linear_data
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sklearn_llp import NoisyLabelClassifier, annotation_targets, infer_labels
+from sklearn_llp.datasets import flip_labels
+
+X, LABELS = linear_data(1500, strength=6)
+IS_TRUSTED = np.arange(1500) < 150
+TRUSTED = np.where(IS_TRUSTED, LABELS, np.nan)
+
+
+def flipped(rate, seed, labels=LABELS):
+    return flip_labels(labels, rate, random_state=seed)
+
+
+def rule(label, hits, misses, seed):
+    fires = np.random.default_rng(100 + seed).random(1500) < np.where(label == LABELS, hits, misses)
+    return np.where(fires, label, np.nan)
+
+
+def targets(columns, **options):
+    return annotation_targets(np.column_stack(columns), **options)
+
+
+RULES = [rule(label, 0.4, 0.04, seed) for seed, label in enumerate([1, 1, 1, 1, 0, 0])]
+CAREFUL, SHARED = [flipped(0.1, 1), flipped(0.1, 2)], flipped(0.3, 3)
+
+
+def test_rules_that_name_one_class_do_as_well_as_a_vote():
+    y, is_covered = targets(RULES), ~np.isnan(RULES).all(axis=0)
+    vote = np.nanmean(np.array(RULES)[:, is_covered], axis=0)
+    by_vote = 1 - np.abs(np.sign(vote - 0.5) / 2 + 0.5 - LABELS[is_covered]).mean()
+    assert np.mean((infer_labels(y).labels == LABELS)[is_covered]) > by_vote
+    assert NoisyLabelClassifier().fit(X, y).score(X, LABELS) > 0.87
+
+
+def test_a_person_measures_the_rules():
+    fitted = NoisyLabelClassifier().fit(X, targets([*RULES, CAREFUL[0]]))
+    expected = [[0.04, 0.4]] * 4 + [[0.4, 0.04]] * 2 + [[1, 1]]
+    assert_allclose(fitted.annotator_coverage_, expected, atol=0.08)
+    assert_allclose(fitted.annotator_reliability_, 0.9, atol=0.05)
+
+
+def test_silence_alone_shows_a_class_that_only_trusted_labels_name():
+    y = targets(RULES[:4], trusted=TRUSTED)
+    assert not infer_labels(y).labels[np.isnan(RULES[:4]).all(axis=0) & ~IS_TRUSTED].any()
+    assert NoisyLabelClassifier().fit(X, y).score(X, LABELS) > 0.87
+
+
+def test_a_person_who_skips_one_class_tells_by_skipping():
+    skips = np.random.default_rng(0).random(1500) < np.where(LABELS, 0.7, 0.1)
+    y = targets([*CAREFUL, np.where(skips, np.nan, SHARED)])
+    assert_allclose(NoisyLabelClassifier().fit(X, y).annotator_coverage_[2], [0.9, 0.3], atol=0.06)
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        pytest.param([SHARED] * 5, id="copies"),
+        pytest.param([flipped(0.04, seed, SHARED) for seed in range(10, 15)], id="near copies"),
+        pytest.param([0 * LABELS] * 5, id="one answer"),
+        pytest.param(
+            [flipped(0.02, seed, 0 * LABELS + (X[:, 3] > 2.5)) for seed in range(10, 15)],
+            id="nearly one",
+        ),
+        pytest.param([rule(0, 0.6, 0.6, seed) for seed in range(5)], id="one answer or none"),
+    ],
+)
+def test_careful_annotators_are_not_outvoted(others):
+    y = targets([*CAREFUL, flipped(0.15, 4), *others])
+    assert np.mean(infer_labels(y).labels == LABELS) > 0.94
+
+
+def test_trusted_labels_stand_and_show_the_errors_that_all_share():
+    y = targets([flipped(0.1, seed, SHARED) for seed in range(10, 16)], trusted=TRUSTED)
+    consensus, fitted = infer_labels(y), NoisyLabelClassifier().fit(X, y)
+    for proba in consensus.proba, fitted.posterior_proba(X, y):
+        assert_array_equal(proba[IS_TRUSTED, 1], LABELS[IS_TRUSTED])
+        right = np.mean((proba.argmax(axis=1) == LABELS)[~IS_TRUSTED])
+        assert proba[~IS_TRUSTED].max(axis=1).mean() < right + 0.08
+
+
+def test_one_column_of_answers():
+    recorded = flipped({1: 0.3, 0: 0.1}, 0)
+    by_labels = NoisyLabelClassifier().fit(X, recorded)
+    by_answers = NoisyLabelClassifier().fit(X, annotation_targets(recorded))
+    assert_allclose(by_answers.noise_matrix_, by_labels.noise_matrix_, atol=1e-6)
+    y = annotation_targets(recorded, trusted=TRUSTED)
+    expected = [[0.9, 0.1], [0.3, 0.7]]
+    assert_allclose(NoisyLabelClassifier().fit(X, y).noise_matrix_, expected, atol=0.05)
+
+
+def test_an_item_that_everyone_answers_pads_no_other_row():
+    rows, who = np.r_[np.arange(1, 1000), np.zeros(500, int)], np.r_[np.arange(999) % 500, :500]
+    y = annotation_targets(rows % 2, rows=rows, annotators=who)
+    assert len(pickle.dumps(y)) < 100 * len(rows)
