@@ -74,7 +74,7 @@ class NumPy:
 
     @staticmethod
     def take(values: Array, index: Array) -> Array:
-        """Select along the first axis of a vector or a matrix."""
+        """Select along the first axis of a vector or a matrix. On any backend it may be NumPy's."""
         return np.take(values.T, index, axis=-1).T
 
     @staticmethod

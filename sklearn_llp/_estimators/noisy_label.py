@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from sklearn_llp import _dask
@@ -277,6 +278,16 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         if not estimate.is_shown:
             warn_that_no_noise_is_assumed(note)
         return {"noise_matrix_": estimate.matrix}, estimate.fitted
+
+    def _given_parameters(self, bags: Bags, classes: Array) -> Learnt:
+        if not self._estimates_rates():
+            return {"noise_matrix_": self._given_matrix(classes)}
+        if bags.observed.has_annotators:
+            return {}
+        raise NotFittedError(
+            "The noise rates are not known yet. Give noise_rates, or first fit this "
+            "NoisyLabelClassifier to any features of the rows, such as frozen embeddings."
+        )
 
     def _given_matrix(self, classes: Array) -> Array:
         if self.alpha is not None:

@@ -81,7 +81,7 @@ class AnswerLikelihood(Likelihood):
 
     @staticmethod
     def _of_rows(table: Array, logits: Array, bags: Bags) -> Array:
-        return bags.xp.take(bags.xp.cast(table, logits), bags.spread(bags.observed.rows))
+        return bags.xp.cast(bags.xp.take(table, bags.spread(bags.observed.rows)), logits)
 
 
 @likelihood_of.register

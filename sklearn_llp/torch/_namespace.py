@@ -79,6 +79,8 @@ class Torch:
 
     @staticmethod
     def take(values: Array, index: Array) -> Array:
+        if isinstance(values, np.ndarray):  # a table of all rows, too large to copy for each batch
+            return torch.as_tensor(values[index.tolist()], device=index.device)
         return values.index_select(0, index)
 
     @staticmethod

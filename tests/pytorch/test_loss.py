@@ -61,6 +61,9 @@ TARGETS = {
     "laplace threshold": lambda: noisy_threshold("laplace"),
     "pools": lambda: pool_targets(IDS, COUNTS > 1, sensitivity=0.9),
     "annotators": lambda: annotation_targets(ANSWERS),
+    "rules": lambda: annotation_targets(
+        np.where(ANSWERS == [0, 1, 1], [0, 1, 1], None), trusted=KNOWN
+    ),
     "totals": lambda: total_targets(IDS, COUNTS + 2.5, values=KNOWN),
     "noisy totals": lambda: total_targets(IDS, COUNTS, exposure=0.5 + THREE, noise=0.7),
 }
@@ -208,6 +211,17 @@ def test_a_fitted_estimator_lends_its_noise_matrix_and_its_classes():
     chances = np.column_stack([1 - proba, proba]) @ fitted.noise_matrix_[:, 0]
     assert_allclose(value.item(), -np.log(chances).mean())
     assert loss.classes.tolist() == ["a", "b"]
+
+
+def test_a_fitted_estimator_lends_its_annotators():
+    X, labels = linear_data(300)
+    answers = labels[:, None] ^ (np.random.default_rng(0).random((300, 3)) < [0.05, 0.2, 0.4])
+    y = annotation_targets(answers)
+    fitted = NoisyLabelClassifier(Linear(1.0)).fit(X, y)
+    logits, rows = torch.tensor(fitted.decision_function(X), requires_grad=True), range(300)
+    gradient = value_and_gradient(BagLoss(y, fitted, reduction="sum"), logits, rows)[1]
+    expected = logits.sigmoid().detach().numpy() - fitted.posterior_proba(X, y)[:, 1]
+    assert_allclose(gradient, expected, atol=1e-6)
 
 
 def test_a_fitted_estimator_lends_its_random_intercept():
