@@ -12,19 +12,49 @@ is flagged when the data's own true labels are given.
 ================  ========  =====  ========  =======  =====  ================
 Data              Method    Wrong  Accuracy  Ranking  F1     Flagged if clean
 ================  ========  =====  ========  =======  =====  ================
-music             ours      0.443  0.614     0.848    0.775  0.164
+music             ours      0.443  0.613     0.881    0.786  0.174
 music             cleanlab  0.443  0.512     0.762    0.706  0.156
-news              ours      0.198  0.807     0.705    0.415  0.052
+news              ours      0.198  0.805     0.670    0.429  0.053
 news              cleanlab  0.198  0.815     0.535    0.285  0.042
-misread_digits    ours      0.283  0.915     0.969    0.852  0.000
+misread_digits    ours      0.283  0.918     0.992    0.941  0.000
 misread_digits    cleanlab  0.283  0.893     0.910    0.830  0.005
-misread_clusters  ours      0.204  0.978     0.995    0.959  0.000
+misread_clusters  ours      0.204  0.976     0.996    0.959  0.000
 misread_clusters  cleanlab  0.204  0.971     0.994    0.919  0.001
 ================  ========  =====  ========  =======  =====  ================
 
 ==================  =============  ===============
 Music, all answers  Test accuracy  Right consensus
 ==================  =============  ===============
-annotation_targets  0.683          0.829
-Majority vote       0.653          0.711
+annotation_targets  0.733          0.867
+Majority vote       0.660          0.711
 ==================  =============  ===============
+
+**Crowds without features.** These are the shares of right labels in four sets that Zheng, Li, Li,
+Shan and Cheng (2017) collected from their authors and crowd workers.
+
+=======  ============  =============
+Crowd    infer_labels  Majority vote
+=======  ============  =============
+dog      0.836         0.818
+duck     0.898         0.759
+face     0.652         0.630
+product  0.936         0.897
+=======  ============  =============
+
+**Rules and language models.** The rule sets are from WRENCH (Zhang et al. 2021). "stars_models" is
+model-labelled by six language models, from Calderon, Reichart and Dror (2025), and its truth is the
+majority of CEBaB's annotators (Abraham et al. 2022). The features are TF-IDF weights. The consensus
+and its mean confidence are those of ``posterior_proba``, on the answered rows that are not trusted.
+A plain vote is right on 0.693, 0.537 and 0.853 of the three sets' answered rows. The method was
+designed with sight of these sets and the crowds, so they may be flattered.
+
+=============  =======  =============  ===============  ==========
+Data           Trusted  Test accuracy  Right consensus  Confidence
+=============  =======  =============  ===============  ==========
+stars_models   0        0.421          0.713            0.995
+stars_models   100      0.526          0.697            0.791
+trec_rules     0        0.660          0.597            0.763
+trec_rules     100      0.698          0.629            0.662
+youtube_rules  0        0.916          0.916            0.822
+youtube_rules  100      0.948          0.927            0.900
+=============  =======  =============  ===============  ==========
