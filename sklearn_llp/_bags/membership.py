@@ -20,7 +20,7 @@ _CHUNK = 2**21
 _TRIES = 3
 
 
-class _Column(NamedTuple):
+class _Codes(NamedTuple):
     """Each row's code, and the cells that each code stands for, (n_codes, n_reports)."""
 
     codes: Array
@@ -36,7 +36,7 @@ class _Column(NamedTuple):
         own = np.append(n_cells, np.arange(low, high + 1)).astype(np.int32)
         return cls((cells - low + 1) * is_covered, own[:, None])
 
-    def joined(self, other: "_Column") -> "_Column | None":
+    def joined(self, other: "_Codes") -> "_Codes | None":
         """Give one column for the reports of both, if their cells meet in few enough ways."""
         n_rows, width = len(self.codes), len(other.cells)
         if len(self.cells) * width > 32 * n_rows:
@@ -49,7 +49,7 @@ class _Column(NamedTuple):
         distinct, numbers = np.flatnonzero(occurs), np.empty(len(occurs), np.int32)
         numbers[distinct] = np.arange(len(distinct))
         cells = np.hstack([self.cells[distinct // width], other.cells[distinct % width]])
-        return _Column(numbers[pairs], cells)
+        return _Codes(numbers[pairs], cells)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +70,8 @@ class Membership(Bags):
     @classmethod
     def of(cls, codes: Array, copies: Array | None, n_cells: int, prior: Array) -> Self:
         """Take the codes, (R, n), in which -1 is for no cell, and the classes' shares."""
-        columns: list[_Column] = []
-        reports = (_Column.of_report(each, n_cells) for each in codes)
+        columns: list[_Codes] = []
+        reports = (_Codes.of_report(each, n_cells) for each in codes)
         for report in sorted(reports, key=lambda each: -len(each.cells)):
             for place in reversed(range(len(columns))[-_TRIES:]):
                 if joined := columns[place].joined(report):
@@ -154,10 +154,10 @@ class Membership(Bags):
         own: Any = replace(cells, multiplicity=self.multiplicity, reports=None, are_labels=False)
         return own.part(rows, is_chosen, index[rows].astype(np.intp))
 
-    def _columns(self) -> Iterator[_Column]:
+    def _columns(self) -> Iterator[_Codes]:
         start = 0
         for number, cells in enumerate(self.combinations):
-            yield _Column(np.concatenate([each[:, number] for each in self.chunks]) - start, cells)
+            yield _Codes(np.concatenate([each[:, number] for each in self.chunks]) - start, cells)
             start += len(cells)
 
     @cached_property

@@ -137,3 +137,9 @@ def test_noisy_counts_that_sum_below_zero():
     with np.testing.assert_no_warnings():
         fitted = BagLikelihoodClassifier().fit(X, bag_targets(ids, counts=noisy, count_noise=5))
     assert fitted.coef_[0, 0] == pytest.approx(1, abs=0.4)
+
+
+def test_an_embeddings_dead_unit_gets_no_weight():
+    X, labels = linear_data(400, n_features=300)
+    X[:, -1] *= 1e-33
+    assert abs(BagLikelihoodClassifier().fit(X, labels).coef_[0, -1]) < 1e-20

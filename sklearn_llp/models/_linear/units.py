@@ -13,6 +13,8 @@ from sklearn_llp._training.features import FeatureStats
 WIDE = 256
 #: In those, a column with zeros keeps its scale, within this factor of the typical one.
 _LEEWAY = 3.0
+#: And one whose deviation is under this share of the typical one is taken for a constant.
+_DEAD = 1e-12
 #: The share of rows under which a number, such as a capital gain, counts as seldom used.
 _SELDOM = 0.1
 
@@ -30,6 +32,8 @@ def standardised_prior(data: Data, n_words: int = 0) -> Prior:
     # mean lies well inside its range.
     gaps = np.minimum(np.abs(mean - ranges.low), np.abs(ranges.high - mean)) ** 2
     is_varying = data.feature_stats.is_varying
+    if len(mean) > WIDE:  # an embedding's dead units hold only rounding errors
+        is_varying = is_varying & (variance > _DEAD**2 * np.median(variance))
     shares = np.divide(gaps, gaps + variance, out=np.zeros(len(mean)), where=is_varying)
     shares = np.where(nonzero > 0, np.minimum(shares, nonzero), shares)
 
