@@ -102,8 +102,10 @@ def _shares_are_of_these_rows(given: Given) -> None:
     if len(shares) <= _MOST_STRAY_BAGS:
         return
     unit = _last_decimal(shares)
-    if shares.shape[1] > 2:  # they may have been made to sum to one after rounding
-        misses = [_miss_whole_counts(shares, sizes, np.where(unit > 0, unit, 0.01))]
+    if shares.shape[1] > 2:
+        # Dividing whole percentages by their sum hides the rounding, and spreads every class's.
+        rescaled = 0.005 * (1 + shares.shape[1] * shares) / (1 - min(0.005 * shares.shape[1], 0.5))
+        misses = [_miss_whole_counts(shares, sizes, unit if unit.all() else rescaled)]
     else:  # they were rounded to the nearest, down or up
         shares, unit = shares[:, -1:], unit[:, -1:]
         misses = [
@@ -130,6 +132,8 @@ def _last_decimal(shares: np.ndarray) -> np.ndarray:
     unit = np.zeros_like(shares)
     for decimals in range(6, 0, -1):
         unit[np.abs(shares - shares.round(decimals)) <= SHARE_ERROR / 2] = 10.0**-decimals
+    if np.array_equal(shares, shares.astype(np.float16)):
+        unit = np.maximum(unit, np.finfo(np.float16).eps)
     # Beside other shares with more decimals, 0.5 is 0.50.
     return unit if unit.min() > 0.01 else np.minimum(unit, 0.01)
 

@@ -209,3 +209,23 @@ def test_each_bags_rows_are_not_ids():
     for members in [np.split(rows, 40), np.split(rows, [3, 50]), {0: rows}]:
         with pytest.raises(ValueError, match="rather than each bag its rows"):
             BagLikelihoodClassifier().fit(X, members, SHARES)
+
+
+@pytest.mark.parametrize("decimals", [2, 3])
+@pytest.mark.parametrize("largest", [60, 900])
+def test_rounded_shares_that_were_divided_by_their_sum_are_read(decimals, largest):
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(10, largest, 200)
+    counts = rng.multinomial(sizes, [0.7, 0.15, 0.1, 0.05])
+    shares = (counts / sizes[:, None]).round(decimals)
+    ids = np.repeat(np.arange(200), sizes)
+    read = read_supervision(ids, shares / shares.sum(axis=1, keepdims=True), n_rows=len(ids))
+    assert_allclose(read.bags.proportions, counts / sizes[:, None], atol=0.02)
+
+
+def test_shares_in_half_precision_are_read():
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(10, 60, 200)
+    shares, ids = rng.binomial(sizes, 0.3) / sizes, np.repeat(np.arange(200), sizes)
+    read = read_supervision(ids, shares.astype(np.float16), n_rows=len(ids))
+    assert_allclose(read.bags.proportions[:, 1], shares, atol=1e-3)
