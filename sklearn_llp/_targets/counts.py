@@ -72,7 +72,7 @@ def bag_targets(
     population : float, or one for each bag in the forms of `proportions`, default=None
         The size of the whole bag, if the rows are only a random sample of it. The proportions or
         counts are then the population's. A sampled bag needs at least two rows. Give ``np.inf``
-        if it is large and unknown, or if the proportions are estimated rates.
+        if it is large and unknown. For estimates of these rows' own shares, use `count_noise`.
     min_counts, max_counts : float, or one for each bag in the forms of `proportions`, default=None
         The least and the most that the positive class's count can be, for each bag whose own is
         missing (NaN, or not in the report). "Under 5" is ``max_counts=4``. A bound that is left

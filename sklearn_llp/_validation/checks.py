@@ -119,11 +119,12 @@ def _shares_are_of_these_rows(given: Given) -> None:
         raise ValueError(
             "The proportions are not whole counts of their bags' rows, even after rounding: "
             f"{words} has {show_some(given.table[bag].round(4))} of {grouping.sizes[bag]:g} rows. "
-            "If the rows are a sample of each bag, pass bag_targets(..., population=...), which "
-            "may be np.inf, as for shares that are estimates. If rows were dropped or repeated, or "
+            "If they are weighted shares of these rows, pass the weights as sample_weight or "
+            "multiplicity. If the rows are a sample of each bag, pass bag_targets(..., "
+            "population=...), which may be np.inf. If rows were dropped or repeated, or "
             "a splitter cut the bags, keep bags whole, as BagGridSearchCV and BagKFold do. If the "
             "proportions are in another order than the bags, key them by bag id. If they were "
-            "rounded coarsely, pass count_noise."
+            "rounded coarsely, or are estimates for these rows, pass count_noise."
         )
 
 

@@ -229,3 +229,14 @@ def test_shares_in_half_precision_are_read():
     shares, ids = rng.binomial(sizes, 0.3) / sizes, np.repeat(np.arange(200), sizes)
     read = read_supervision(ids, shares.astype(np.float16), n_rows=len(ids))
     assert_allclose(read.bags.proportions[:, 1], shares, atol=1e-3)
+
+
+def test_weighted_shares_are_told_to_bring_their_weights():
+    rng = np.random.default_rng(0)
+    X, ids, weights = rng.normal(size=(8000, 1)), np.arange(8000) // 10, rng.gamma(9, 1 / 9, 8000)
+    labels = 1.5 * X[:, 0] > rng.logistic(size=8000)
+    shares = np.bincount(ids, labels * weights) / np.bincount(ids, weights)
+    with pytest.raises(ValueError, match="pass the weights as sample_weight"):
+        BagLikelihoodClassifier().fit(X, ids, shares)
+    fitted = BagLikelihoodClassifier().fit(X, ids, shares, sample_weight=weights)
+    assert_allclose(fitted.coef_, 1.5, atol=0.25)
