@@ -66,9 +66,14 @@ def align(
         table = _by_row(table, grouping, name)
     table = np.where(grouping.sizes[:, None] > 0, table, 0.0)
     if (missing := _is_refused(table, allow_missing, allow_infinite)).any():
+        fix = (
+            f"with 0 for a class that is absent. {_if_withheld(name)}"
+            if name in ("proportions", "counts")
+            else "or leave the bag's rows out."
+        )
         raise ValueError(
             f"{name} is missing (NaN) or infinite for {grouping.name_first(missing)[1]}. Give it "
-            f"a value, with 0 for a class that is absent. {_if_withheld(name)}"
+            f"a value, {fix}"
         )
     if classes is not None:
         return Aligned(table, classes, True)
