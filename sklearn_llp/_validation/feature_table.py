@@ -185,6 +185,12 @@ def read_rows(estimator: BaseEstimator, X: Any, *, reset: bool, keep_names: bool
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "OUS":
         X = np.array(X, dtype=object)  # or else its numbers would become text
     columns = frames.columns_of(X)
+    is_column = frames.as_series(X) is not None or getattr(X, "ndim", None) == 1
+    if is_column and not sparse.issparse(X) and frames.as_floats(X) is None:
+        raise ValueError(
+            "X is a single column, but must be a table. Reshape your data, as with df[['text']] in "
+            "place of df['text'], or [[text] for text in texts]."
+        )
     if isinstance(X, np.ndarray) and X.dtype.kind in "OUSTMm":
         check_array(np.broadcast_to(0.0, X.shape), estimator=estimator)
         columns = list(enumerate(X.T))

@@ -234,3 +234,9 @@ def test_the_noise_is_estimated_from_a_raw_table():
     labels = ((X["x"] > 0.5 - (X["town"] == "a")) * 1).to_numpy()
     fitted = NoisyLabelClassifier().fit(X, flip_labels(labels, 0.2, random_state=0))
     assert_allclose(np.diag(fitted.noise_matrix_), 0.8, atol=0.05)
+
+
+@pytest.mark.parametrize("container", [list, np.array, pd.Series])
+def test_a_lone_column_of_text_is_told_to_be_a_table(container):
+    with pytest.raises(ValueError, match="single column, but must be a table"):
+        BagLikelihoodClassifier().fit(container(["it came late", "all was well"] * 5), [0, 1] * 5)
