@@ -346,7 +346,7 @@ def test_a_report_as_a_spreadsheet_saves_it(read_csv):
     assert_array_equal(read(y).bags.observed.counts[:, 1], [3, 2])
     for spoilt, message in [
         (text.replace("St ", "St\u00a0"), "differ only in how they are written"),
-        (text.replace("St ", "Saint "), r"\('Saint Moritz', 1.?0?\)\] match no bag"),
+        (text.replace("St ", "Saint "), r"\('Saint Moritz', 1.?0?\).*\] match no bag"),
         (text.replace(",", ";"), "check the separator"),
         (text.replace("sold,", "sold,notes"), "an empty column, 'notes'"),
     ]:
