@@ -10,7 +10,8 @@ from scipy import linalg, sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._validation.frames import as_floats, columns_of
+from sklearn_llp._validation.frames import as_array, as_cells, as_floats, as_series, columns_of
+from sklearn_llp._validation.spelling import number
 
 _FEWEST_BAGS, _MOST_BAGS = 10, 200
 #: No real feature of a bag tells its count with this small a part of the binomial variance left.
@@ -39,8 +40,15 @@ def refuse_shares_among_features(X: Any, bags: Bags, rows: Array | None) -> None
             group = group[:: len(group) // _MOST_BAGS + 1]
             ends = order[np.concatenate([edges[group], edges[group + 1] - 1])]
             names, table = _constant_columns(X, ends if rows is None else rows[ends])
-            if names:
-                _compare(names, table, means[group], bags.sizes[group, None], are_amounts)
+            if not names:
+                continue
+            # Columns with the same gaps are compared together, on the bags that they cover.
+            covered, pattern = np.unique(np.isfinite(table), axis=1, return_inverse=True)
+            for which, is_known in enumerate(covered.T):
+                columns, some = np.flatnonzero(pattern == which), group[is_known]
+                if len(some) >= _FEWEST_BAGS:
+                    part = [names[each] for each in columns], table[is_known][:, columns]
+                    _compare(*part, means[some], bags.sizes[some, None], are_amounts)
 
 
 def _compare(names: list[Any], table: Array, means: Array, sizes: Array, are_amounts: bool) -> None:
@@ -65,9 +73,9 @@ def _compare(names: list[Any], table: Array, means: Array, sizes: Array, are_amo
 
 def _constant_columns(X: Any, ends: Array) -> tuple[list[Any], Array]:
     """Give the numeric columns that are equal in each bag's first and last row, and vary."""
-    if (columns := columns_of(X)) is not None:
-        numbers = ((name, as_floats(column)) for name, column in columns)
-        found = {name: each[ends] for name, each in numbers if each is not None}
+    is_mixed = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OU"
+    if (columns := list(enumerate(X.T)) if is_mixed else columns_of(X)) is not None:
+        found = {name: _numbers_at(column, ends) for name, column in columns}
         names, table = list(found), np.reshape(list(found.values()), (-1, len(ends))).T
     elif sparse.issparse(X):
         table = sparse.csr_array(X)[ends]
@@ -79,6 +87,16 @@ def _constant_columns(X: Any, ends: Array) -> tuple[list[Any], Array]:
         return [], table
     first, last = np.split(table.astype(float), 2)
     # A column of two values can match the shares of two groups of very large bags.
-    varies = np.count_nonzero(np.diff(np.sort(first, axis=0), axis=0), axis=0) >= 2
-    kept = np.flatnonzero((first == last).all(axis=0) & varies)
+    varies = np.count_nonzero(np.diff(np.sort(first, axis=0), axis=0) > 0, axis=0) >= 2
+    is_constant = ((first == last) | (np.isnan(first) & np.isnan(last))).all(axis=0)
+    kept = np.flatnonzero(is_constant & varies)
     return [names[each] for each in kept], first[:, kept]
+
+
+def _numbers_at(column: Any, rows: Array) -> Array:
+    """Give some cells as numbers, also if they are written as text, and NaN for all else."""
+    series = as_series(column)
+    part = np.asarray(column)[rows] if series is None else series[rows].to_native()
+    if (numbers := as_floats(part)) is not None:
+        return numbers
+    return np.array([number(str(cell)) for cell in as_array(as_cells(part), "X")])

@@ -186,3 +186,18 @@ def test_bounds_and_pools_that_say_nothing():
     is_high = COUNTS > 5
     y = bag_targets(IDS, min_counts=6 * is_high, max_counts=5 + 5 * is_high)
     assert fit(X, y).score(X, LABELS) > 0.75
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow", "numpy"])
+@pytest.mark.parametrize("gap", [None, "?"])
+def test_a_share_among_the_features_with_gaps_or_as_text(library, gap):
+    ids, shares = make_bags(LABELS, 10, random_state=0)
+    cells = [gap if bag % 7 == 3 else str(shares[bag]) if gap else shares[bag] for bag in ids]
+    columns = {"x": X[:, 0], "town": ["north", "south"] * (len(X) // 2), "share": cells}
+    module = pytest.importorskip(library)
+    if library == "numpy":
+        rows = np.array(list(zip(*columns.values(), strict=True)), dtype=object)
+    else:
+        rows = module.table(columns) if library == "pyarrow" else module.DataFrame(columns)
+    with pytest.raises(ValueError, match=r"Column ('share'|2) of X is each bag's own share"):
+        fit(rows, ids, shares)
