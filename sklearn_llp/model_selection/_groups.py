@@ -45,8 +45,8 @@ def bag_numbers(y: Any, groups: Any = None) -> tuple[np.ndarray, np.ndarray]:
         if len(classes) > _MAX_PLAIN_CLASSES:
             raise ValueError(
                 f"y has {len(classes)} distinct values, so it looks like bag ids. To keep bags "
-                "whole, pass groups=bag_ids or y = bag_targets(bag_ids, proportions). For counts, or "
-                f"labels of so many classes, use scikit-learn's splitters. {USE_SEARCHES}"
+                "whole, pass groups=bag_ids or y = bag_targets(bag_ids, proportions). For counts, "
+                f"or labels of so many classes, use scikit-learn's splitters. {USE_SEARCHES}"
             )
         index, weights = np.arange(len(codes)), None
     return index, np.bincount(index, weights)

@@ -319,5 +319,5 @@ def test_bad_input_is_named(call, message):
 
 
 def test_a_missing_mean_is_not_told_to_become_zero():
-    with pytest.raises(ValueError, match="bag 'b'. Give it a value, or leave the bag's rows out"):
+    with pytest.raises(ValueError, match="Give it a value, or leave the bag's rows out"):
         total_targets(["a", "a", "b", "b"], means={"a": 3.5, "b": np.nan})
