@@ -1,7 +1,6 @@
 """Several reports on the same rows, withheld counts and pooled tests, with default settings."""
 
 import time
-import tracemalloc
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -89,23 +88,14 @@ def criteo(folder: Path) -> None:
     )
 
 
-def scaling(_: Path) -> None:
-    rows = []
-    for n_rows, n_reports in (100_000, 4), (1_000_000, 4), (1_000_000, 16):
-        rng = np.random.default_rng(0)
-        X = rng.normal(size=(n_rows, 20))
-        labels = X[:, :4].sum(axis=1) > rng.logistic(size=n_rows)
-        ids = [
-            np.floor(4 * X[:, j]) * 100 + rng.integers(50, size=n_rows) for j in range(n_reports)
-        ]
-        reports = [report(each, labels) for each in ids]
-        tracemalloc.start()
-        start = time.process_time()
-        BagLikelihoodClassifier().fit(X, combine_targets(*reports))
-        costs = 1e6 * (time.process_time() - start), tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        rows.append([f"{n_rows:,}", n_reports, *(f"{c / n_rows / n_reports:.3g}" for c in costs)])
-    print_table(["Rows", "Reports", "µs for each row and report", "Bytes for each"], rows)
+def criteo_raw(folder: Path) -> None:
+    table = pd.read_csv(folder / "criteo_10k.csv.gz")
+    is_train = np.random.default_rng(0).random(len(table)) < 0.7
+    data = standard_split(table.drop(columns="label"), table["label"], is_train)
+    columns = enumerate(data.X)
+    reports = [report(cells(data.X[name]), data.y, 8**0.5, seed) for seed, name in columns]
+    row = [f"{len(reports)} one-way", 2.8, "Smooth", *auc_and_seconds(Smooth(), data, reports)]
+    print_table(["Criteo's raw table", "Noise", "Model", "Test AUC", "Processor seconds"], [row])
 
 
 def withheld_and_pooled(_: Path) -> None:
@@ -139,4 +129,4 @@ def withheld_and_pooled(_: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, adult_tables, criteo, scaling, withheld_and_pooled)
+    run_parts(__doc__, adult_tables, criteo, criteo_raw, withheld_and_pooled)

@@ -22,10 +22,17 @@ _MIN_GAIN = 1.0
 
 
 def fit_to_labels(
-    model: Model, labelled: Data, likelihood: Likelihood, *, seed: int, verbose: int
+    model: Model,
+    labelled: Data,
+    likelihood: Likelihood,
+    *,
+    seed: int,
+    verbose: int,
+    least_gain: float = 0.0,
 ) -> Fitted:
     """Maximise the likelihood of the rows' expected outcomes: the M step."""
-    return model._fit(labelled, Task.supervised(likelihood), seed=seed, verbose=verbose)
+    task = replace(Task.supervised(likelihood), least_gain=least_gain)
+    return model._fit(labelled, task, seed=seed, verbose=verbose)
 
 
 def improve_labels(

@@ -105,7 +105,10 @@ def _train_on_posterior(pilot: Pilot, task: Task, verbose: int) -> Trained:
     elif task.likelihood.has_free_parameters:
         task = task.with_likelihood(pilot.fit.likelihood)
     labelled = InMemoryData(data.X, labels)
-    fitted = fit_to_labels(model, labelled, task.likelihood, seed=seed, verbose=verbose)
+    gain = 0.0 if data.has_disjoint_bags else 1.0
+    fitted = fit_to_labels(
+        model, labelled, task.likelihood, seed=seed, verbose=verbose, least_gain=gain
+    )
     return Trained(fitted, task)
 
 

@@ -30,6 +30,9 @@ class Task:
     one_row_a_bag: bool = False
     #: Whether a model may begin from another's posterior, which a paper's method does not.
     may_start: bool = False
+    #: The least gain in held-out log-likelihood that is worth more training. Expected outcomes need
+    #: one, since they have no noise that would make the held-out loss rise again.
+    least_gain: float = 0.0
 
     @classmethod
     def of_likelihood(cls, objective: Likelihood, likelihood: Likelihood, **options: Any) -> Self:

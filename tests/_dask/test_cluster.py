@@ -15,6 +15,7 @@ from sklearn_llp import (
     BagLikelihoodClassifier,
     EasyLLPClassifier,
     bag_targets,
+    combine_targets,
 )
 from sklearn_llp.model_selection import BagKFold
 from sklearn_llp.models import Linear
@@ -114,8 +115,8 @@ def test_large_fit_starts_on_some_bags(client, df, monkeypatch):
 
 
 def test_a_workers_error_reaches_the_caller(client, df):
-    spoilt = df[FEATURES].assign(x3=df.x3.mask(df.bag == 7))
-    with pytest.raises(ValueError, match="Input X contains NaN"):
+    spoilt = df[FEATURES].assign(x3=df.x3.mask(df.bag == 7, np.inf))
+    with pytest.raises(ValueError, match="contains infinity"):
         BagLikelihoodClassifier().fit(spoilt, df.bag, SHARES)
 
 
@@ -140,21 +141,34 @@ def test_grid_search_on_the_cluster(client):
     assert search.best_params_ == {"model__l2": 1.0}
 
 
-def test_worker_killed_between_steps(client, df, monkeypatch):
+def fit_crossed(frame):
+    reports = (
+        bag_targets(ids(frame), counts=FRAME.groupby(ids(FRAME)).label.sum(), count_noise=1)
+        for ids in (lambda rows: rows["bag"] % 97, lambda rows: rows["bag"] // 5)
+    )
+    raw = frame[FEATURES].assign(shop=(frame["bag"] % 7).astype(str) + " street")
+    return BagLikelihoodClassifier().fit(raw, combine_targets(*reports))
+
+
+@pytest.mark.parametrize("is_crossed", [False, True])
+def test_worker_killed_between_steps(client, df, is_crossed, monkeypatch):
     from sklearn_llp._dask.data import DaskData
 
     passes, killed, plain_sum = [], [], DaskData.sum
 
     def sum_after_a_loss(rows, *args):
         passes.append(args[0])
-        if len(passes) == 5:
+        if len(passes) == (12 if is_crossed else 5):
             (holder, *_), *_ = client.who_has(distributed.futures_of(rows.features[0])).values()
             killed.append(client.run(os.getpid)[holder])
             psutil.Process(killed[0]).kill()
         return plain_sum(rows, *args)
 
     monkeypatch.setattr(DaskData, "sum", sum_after_a_loss)
-    assert_fits_as_in_memory(BagLikelihoodClassifier(), df)
+    if is_crossed:
+        assert_allclose(fit_crossed(df).coef_, fit_crossed(FRAME).coef_, atol=1e-6)
+    else:
+        assert_fits_as_in_memory(BagLikelihoodClassifier(), df)
     client.wait_for_workers(2, timeout=60)
     assert killed[0] not in client.run(os.getpid).values()
 

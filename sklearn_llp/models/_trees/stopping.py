@@ -52,6 +52,8 @@ def held_out_losses(
             loss, scale, _ = validation_loss(task, logits, scale=known_scale)
             losses.append(loss / n_bags)
             has_stalled = len(losses) > min(most, best_round(losses) + patience)
+            if task.least_gain and len(losses) > 2 * patience:
+                has_stalled |= (losses[-1 - patience] - losses[-1]) * n_bags < task.least_gain
             if has_stalled or _cannot_reach(without_trees, losses, most, patience):
                 return [without_trees, *losses[1:]]
             for run in runs:
