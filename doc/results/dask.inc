@@ -44,3 +44,36 @@ which Dask's scheduler moves to an idle worker.
   network keep up. This assumes about 2,000 partitions, since the shuffle's overhead grows with the
   square of their number.
 - The client keeps a table of 31 million bags, of 1 GB, and may need ten times that to build it.
+
+Crossed reports on Dask
+~~~~~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.dask_reports --rows 1000000 --in-memory`` simulates ad impressions with ten
+fields of text, of 4 to 100,000 levels, and a conversion rate of 1%. It fits a default
+``BagLikelihoodClassifier`` to twenty reports with Laplace noise, which have 131,876 cells. The rows
+are in two Parquet files, and the local cluster has two workers of one thread and 3 GB each. This is
+one run, and larger ones have not been measured.
+
+========================================  =======
+Measure                                   Result
+========================================  =======
+Making the targets, and reading the rows  11 s
+100 passes over the blocks                22 s
+Reading and fitting in memory             11 s
+Largest gap to in-memory coefficients     2e-12
+AUC on new rows                           0.7103
+Peak memory of a worker                   0.59 GB
+Peak memory of the client and scheduler   0.48 GB
+Fetched from the other worker             0.42 GB
+========================================  =======
+
+Nothing is shuffled. What is fetched is a few megabytes for each pass: a number for each cell or
+coefficient. Workers of 1 GB are too small for these files of 500,000 rows.
+
+**An estimate for a billion such rows**, scaled in proportion and not measured:
+
+- The files are read once for each report's ids, and once for the fit.
+- The blocks take about 200 bytes a row, or 200 GB, and the 100 passes go through up to 160 GB each.
+- With 2,000 partitions, the workers exchange at most about 400 GB in all.
+- The fit takes about nine hours of processor time, or six minutes on 100 cores if the network keeps up.
+- The client's memory grows with the cells and the categories, and not with the rows.

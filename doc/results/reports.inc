@@ -8,12 +8,12 @@ regression reaches .9055.
 ==============  =====  ============  ========  =================
 Adult's tables  Noise  Model         Test AUC  Processor seconds
 ==============  =====  ============  ========  =================
-14 one-way      0      Linear        0.9058    8
-14 one-way      0      Smooth        0.9161    18
-14 one-way      0      BoostedTrees  0.9180    41
-91 two-way      10     Linear        0.9055    28
-91 two-way      10     Smooth        0.9143    48
-91 two-way      10     BoostedTrees  0.9160    48
+14 one-way      0      Linear        0.9057    1
+14 one-way      0      Smooth        0.9162    4
+14 one-way      0      BoostedTrees  0.9183    8
+91 two-way      10     Linear        0.9056    3
+91 two-way      10     Smooth        0.9139    6
+91 two-way      10     BoostedTrees  0.9169    12
 ==============  =====  ============  ========  =================
 
 10,000 of Criteo Labs' ad displays, with reports on five fields, as means over three 70/30 splits:
@@ -24,15 +24,10 @@ Criteo    Best single report  Five reports  All labels
 Test AUC  0.7118              0.7278        0.7487
 ========  ==================  ============  ==========
 
-The cost of a linear fit, and simulations:
+With a report on each of its 39 columns, and noise of deviation 2.8, ``Smooth`` fits the raw table of
+one such split in 4 processor seconds, and reaches a test AUC of 0.7413.
 
-=========  =======  ==========================  ==============
-Rows       Reports  µs for each row and report  Bytes for each
-=========  =======  ==========================  ==============
-100,000    4        5.94                        162
-1,000,000  4        9.96                        159
-1,000,000  16       6.63                        127
-=========  =======  ==========================  ==============
+Simulations:
 
 =============================================  ==============
 Simulation                                     Result
