@@ -20,6 +20,7 @@ from sklearn_llp import (
 from sklearn_llp.model_selection import BagKFold
 from sklearn_llp.models import Linear
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 dd = pytest.importorskip("dask.dataframe")
 pd = pytest.importorskip("pandas")
@@ -42,7 +43,9 @@ def client(tmp_path_factory):
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         local_directory=str(tmp_path_factory.mktemp("workers")),
     )
-    with cluster, distributed.Client(cluster) as client:
+    # The cluster would give up on a worker that two tests kill in quick succession.
+    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "10min"})
+    with patience, cluster, distributed.Client(cluster) as client:
         yield client
 
 
