@@ -44,7 +44,7 @@ def client(tmp_path_factory):
         local_directory=str(tmp_path_factory.mktemp("workers")),
     )
     # The cluster would give up on a worker that two tests kill in quick succession.
-    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "10min"})
+    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "600s"})
     with patience, cluster, distributed.Client(cluster) as client:
         yield client
 
