@@ -21,7 +21,7 @@ Adult's tables  Noise  Model         Test AUC  Processor seconds
 ========  ==================  ============  ==========
 Criteo    Best single report  Five reports  All labels
 ========  ==================  ============  ==========
-Test AUC  0.7118              0.7278        0.7487
+Test AUC  0.7111              0.7291        0.7485
 ========  ==================  ============  ==========
 
 With a report on each of its 39 columns, and noise of deviation 2.8, ``Smooth`` fits the raw table of
