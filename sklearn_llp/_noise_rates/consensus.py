@@ -95,7 +95,9 @@ def infer_labels(y: Any) -> Consensus:
     """
     rows = read_targets(y) if is_bag_targets(y) else None
     if rows is None or not rows.report.observed.has_annotators:
-        raise ValueError("infer_labels takes annotation_targets(answers), and nothing else.")
+        raise ValueError(
+            "infer_labels takes annotation targets. Call infer_labels(annotation_targets(answers))."
+        )
     report, classes = rows.report, rows.report.classes
     assert classes is not None
     if len(classes) < 2:
