@@ -29,8 +29,10 @@ from sklearn_llp._objectives.bag_effect import WithFreeEffect
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._objectives.da import DA
 from sklearn_llp._objectives.easy_llp import EasyLLP
+from sklearn_llp._objectives.gaussian import GaussianTotals
 from sklearn_llp._objectives.likelihood import CountLikelihood, UnbiasedCountLikelihood
 from sklearn_llp._objectives.losses import LOSSES
+from sklearn_llp._objectives.poisson import PoissonTotals
 from sklearn_llp._objectives.prop_match import LogPropMatch, SquaredPropMatch
 from sklearn_llp._training.batches import pick_one
 
@@ -59,6 +61,7 @@ def test_every_objective_of_the_package_is_listed():
 
     own = {cls for cls in subclasses(Objective) if cls.__module__.startswith("sklearn_llp.")}
     listed = {type(make(2)) for make in OBJECTIVES.values()} | OF_OTHER_OBSERVATIONS
+    listed |= {GaussianTotals, PoissonTotals}  # the regressor's tests go through these
     listed.add(WithFreeEffect)  # it evaluates as its `fixed` form, which is listed
     assert {cls for cls in own if not inspect.isabstract(cls)} <= listed
 

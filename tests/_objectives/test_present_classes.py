@@ -78,5 +78,5 @@ def test_the_posterior_needs_a_few_times_its_own_memory(noise):
 def test_a_bag_of_too_many_classes_is_refused(monkeypatch):
     monkeypatch.setattr(_memory, "_memory_limit", lambda: 2**30)
     bags = count_table(np.zeros(2, int), np.full((1, 5000), 2 / 5000), np.full(1, 2.0))
-    with pytest.raises(ValueError, match="5,000 classes would need"):
+    with pytest.raises(ValueError, match=r"5,000 classes .* the limit is 1,000"):
         CountLikelihood().posterior(np.zeros((2, 5000)), bags)
