@@ -7,6 +7,7 @@ the one whose fit has the least log loss against those: its expected loss, given
 from collections.abc import Callable
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
@@ -17,7 +18,6 @@ from sklearn_llp._objectives import link
 _RATIO, _MOST_STEPS = 10**0.5, 8
 #: The scales at which logits are tried, if they are calibrated after the fit.
 _SCALES = np.geomspace(1 / 8, 32, 9)
-_FINE_SCALES = np.geomspace(2.0**-10, 2.0**6, 25)
 
 
 def best_factor(
@@ -46,16 +46,22 @@ def best_factor(
 def best_scale(params: Array, reference: Array, problem: Problem) -> float:
     """Give the factor that brings a fit's probabilities nearest to those of the `reference`."""
     rows = problem.sample or problem.data.once
-    return _lowest_scale(rows.sum(_log_losses, params, reference, problem.mean, _FINE_SCALES)[0])
+    return _lowest_scale(lambda s: rows.sum(_log_losses, params, reference, problem.mean, [s])[0])
 
 
 def best_scale_of_logits(logits: Array, reference: Array, bags: Bags) -> float:
     """Do as `best_scale` does, for the logits of any two models."""
-    return _lowest_scale(_losses_by_scale(logits, reference, bags, _FINE_SCALES))
+    return _lowest_scale(lambda scale: _losses_by_scale(logits, reference, bags, [scale]))
 
 
-def _lowest_scale(losses: Array) -> float:
-    return float(_FINE_SCALES[0] * (_FINE_SCALES[1] / _FINE_SCALES[0]) ** _lowest(losses)[0])
+def _lowest_scale(losses: Callable[[float], Array]) -> float:
+    best = minimize_scalar(
+        lambda log: losses(np.exp(log))[0],
+        bounds=(-7, 4),
+        method="bounded",
+        options={"xatol": 5e-3},
+    )
+    return float(np.exp(best.x))
 
 
 def _lowest(values: Array) -> tuple[float, float]:

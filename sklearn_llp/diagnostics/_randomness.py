@@ -83,7 +83,7 @@ def check_random_bags(
     >>> from sklearn_llp.diagnostics import check_random_bags
     >>> age = np.random.default_rng(0).uniform(20, 70, size=(1000, 1))
     >>> by_age = age[:, 0].astype(int)
-    >>> result = check_random_bags(age, by_age, {year: year / 100 for year in range(20, 70)})
+    >>> result = check_random_bags(age, bag_ids=by_age)
     >>> result.looks_random
     False
     """

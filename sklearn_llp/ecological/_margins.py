@@ -30,6 +30,10 @@ def read_margins(groups: Any, outcomes: Any, population: Any) -> tuple[UnitTable
     first = first if comes_from(groups, "pandas") else first._replace(units=second.units)
     for name, table in ("groups", first), ("outcomes", second):
         _check_counts(table, name)
+    # A column of ids in one table alone makes the totals differ, but in both it would not.
+    is_in_both = (first.values[:, :, None] == second.values[:, None]).all(axis=0).any(axis=1)
+    shared = UnitTable(first.values[:, is_in_both], first.units, first.columns[is_in_both])
+    _refuse_numbered_units(shared, "groups and outcomes")
     if population is None:
         _refuse_shares(first, "groups")
         _refuse_shares(second, "outcomes")
@@ -124,7 +128,6 @@ def _check_counts(table: UnitTable, name: str) -> None:
                 f"The {kind} {show(labels[found.argmax()])} of {name} is a total of the others, so "
                 "people would be counted twice. Drop all totals and subtotals."
             )
-    _refuse_numbered_units(table, name)
 
 
 def _refuse_numbered_units(table: UnitTable, name: str) -> None:

@@ -20,7 +20,7 @@ from sklearn_llp import (
 from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.metrics import bag_log_loss, estimate_metrics
 from sklearn_llp.model_selection import BagKFold
-from sklearn_llp.models import BoostedTrees, Linear, OnlineLinear, Smooth
+from sklearn_llp.models import BoostedTrees, Linear, OnlineLinear
 
 TAKE_NOISE = [
     BagLikelihoodClassifier(),
@@ -293,7 +293,8 @@ def test_online_descent_reaches_the_minimum_of_a_squared_loss_on_a_rare_event():
 
 
 def test_a_squared_loss_whose_minimum_misses_a_rare_rate_says_so():
-    (X, labels), ids = very_rare_event(), np.arange(20_000) // 8
-    y = bag_targets(ids, counts=np.bincount(ids, labels))
+    # The fit follows the few likely rows, and gives up the many unlikely ones.
+    X = np.random.default_rng(0).normal(size=(20_000, 1))
+    labels = np.random.default_rng(1).random(len(X)) < 0.005 + expit(8 * (X[:, 0] - 2.7))
     with pytest.warns(BagWarning, match=f"there are {labels.sum()}.*loss='log'"):
-        EasyLLPClassifier(Smooth(), loss="squared").fit(X, y)
+        PropMatchClassifier(loss="squared").fit(X, labels)

@@ -92,7 +92,8 @@ def on_people():
     ids=repr,
 )
 def test_every_objective_learns_what_no_line_can(estimator, n_classes):
-    X, labels = rings(1500, n_classes)
+    is_thinned = getattr(estimator, "sampling", "") == "pick_one"  # it reads one row in four
+    X, labels = rings(6000 if is_thinned else 1500, n_classes)
     X_new, new_labels = rings(1000, n_classes, seed=1)
     estimator = clone(estimator).set_params(model=fixed(25).model).fit(X, in_bags(labels, 4))
     best = 1 + np.abs(X_new[:, : n_classes - 1]).argmax(axis=1)

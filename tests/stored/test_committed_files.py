@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose
 from packaging.version import parse as parse_version
 from sklearn.base import clone
 
-from sklearn_llp import BagLikelihoodClassifier, _storage, models
+from sklearn_llp import BagLikelihoodClassifier, _storage, bag_targets, models
 from sklearn_llp.metrics import bag_log_loss
 from stored import cases, fits, objects
 
@@ -103,8 +103,13 @@ def test_special_fits_keep_their_outputs(path):
 
 @each_file(lambda case: case == "unsorted-OnlineLinear")
 def test_a_stream_remembers_the_order_of_its_classes(path):
-    with pytest.warns(UserWarning, match="order"):
-        load(path).partial_fit(objects.X[:8], np.arange(8) // 4, [[0.5, 0.25, 0.25], [0, 0.5, 0.5]])
+    unnamed, named = load(path), load(path)
+    ids, shares = np.arange(8) // 4, [[0.5, 0.25, 0.25], [0, 0.5, 0.5]]
+    stated = named._stated_classes
+    assert stated.tolist() != named.classes_.tolist()
+    unnamed.partial_fit(objects.X[:8], ids, shares)
+    named.partial_fit(objects.X[:8], bag_targets(ids, shares, classes=stated))
+    assert_allclose(unnamed.coef_, named.coef_)
 
 
 @each_file(lambda case: case in objects.OBJECTS)

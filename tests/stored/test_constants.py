@@ -53,7 +53,8 @@ def test_committed_models_ignore_every_constant(path, monkeypatch):
     rows = np.array(expected["rows"])
     X = fit.inputs(rows) if fit else cases.as_input(path.stem, rows)
     retune(monkeypatch, 0.5)
-    assert_allclose(load(path).predict_proba(X), expected["predict_proba"], rtol=0, atol=1e-4)
+    method = "predict_proba" if "predict_proba" in expected else "predict"
+    assert_allclose(getattr(load(path), method)(X), expected[method], rtol=0, atol=1e-4)
 
 
 def assert_outlives_its_constant(fit, X, monkeypatch):
