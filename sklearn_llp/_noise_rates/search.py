@@ -12,6 +12,7 @@ from sklearn_llp._bags.hashing import row_hashes
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._fitting.cross_fit import cross_fit, cross_predict
 from sklearn_llp._noise_rates.flips import MIN_GAIN, BinnedFlipsProblem, FlipsProblem
+from sklearn_llp._noise_rates.rate_warnings import warn_that_no_noise_is_assumed
 from sklearn_llp._noise_rates.scores import FEWEST_DISTINCT, grouped_folds, ridge_scores
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.annotators import Annotators, fit_annotators
@@ -131,10 +132,12 @@ class NoiseSearch:
             is_answered = np.diff(answers.marks.indptr) > 0
             labels = Bags.from_labels(answers.marks.indices, answers.n_classes)
             rows = take_rows(data.X, np.flatnonzero(is_answered))
-            matrix = self.flips(InMemoryData(rows, labels)).matrix
+            flips = self.flips(InMemoryData(rows, labels))
             if np.all(answers.trusted < 0):
-                return replace(found, matrices=matrix.clip(min=1e-9)[None])
-            if is_clean(matrix):  # the scores would only mistake overlap for noise
+                if not flips.is_shown:
+                    warn_that_no_noise_is_assumed()
+                return replace(found, matrices=flips.matrix.clip(min=1e-9)[None])
+            if is_clean(flips.matrix):  # the scores would only mistake overlap for noise
                 return found
         for _ in range(2 if self.model._is_linear else 1):
             likelihood = AnswerLikelihood.of(found, answers.table)
