@@ -15,6 +15,7 @@ from sklearn_llp._estimators.base import HasBagEffect, Learnt, attributes_of
 from sklearn_llp._estimators.classifier import BagClassifier
 from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._fitting.recipe import Trained
+from sklearn_llp._inference.mode import Mode
 from sklearn_llp._inference.nuisance import Nuisance, of_noise_rates
 from sklearn_llp._noise_rates.annotators import as_attributes, from_attributes
 from sklearn_llp._noise_rates.rate_warnings import (
@@ -28,6 +29,7 @@ from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._parameters import check_choice, check_number
+from sklearn_llp._statistics.checked_totals import CheckedRows
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
@@ -210,6 +212,19 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
 
         rates = of_noise_rates(fitted.reshape(-1, *fitted.shape[-2:]), likelihood)
         return rates + super()._nuisance(bags)
+
+    def _checked_rows(self, mode: Mode) -> CheckedRows | None:
+        bags = mode.data.bags
+        if not bags.observed.has_annotators:
+            return None
+        answers, table = bags.observed, bags.observed.table
+        annotators = from_attributes(self._learnt, table)
+        if annotators.are_independent:
+            return None
+        unchecked = replace(table, trusted=np.full_like(table.trusted, -1))
+        proba = AnswerLikelihood.of(annotators, unchecked).posterior(mode.logits, bags)
+        is_answered = np.diff(answers.marks.indptr) > 0
+        return CheckedRows(proba, bags.spread(answers.trusted), bags.spread(is_answered))
 
     def _task(self, bags: Bags, likelihood: Likelihood, learnt: Learnt) -> Task:
         return self._corrected(self._method(bags), likelihood, bags)

@@ -19,6 +19,7 @@ from sklearn_llp._inference.mode import Mode
 from sklearn_llp._inference.nuisance import Nuisance
 from sklearn_llp._inference.summary import Summary
 from sklearn_llp._parameters import check_number
+from sklearn_llp._statistics.checked_totals import CheckedRows
 from sklearn_llp._training.overlapping import rows_in_bags
 
 
@@ -69,7 +70,8 @@ class ResultsMixin:
         covariance = Covariance.of(mode)
         warn_of_doubts(mode, covariance, [])
         options = {"confidence": confidence, "aggregation_bias": aggregation_bias}
-        return GroupMeans._of(mode, covariance, groups, names, shown, **options)
+        known = self._checked_rows(mode)
+        return GroupMeans._of(mode, covariance, groups, names, shown, checked=known, **options)
 
     def _mode(self: Any, method: str, X: Any, *supervision: Any) -> tuple[Mode, Any, Any]:
         """Rebuild the fit. Also give the checked rows, and an index of those that count."""
@@ -128,6 +130,10 @@ class ResultsMixin:
 
     def _check_targets(self, bags: Bags) -> None:
         """Refuse targets that the estimator could not have been fitted to."""
+
+    def _checked_rows(self, mode: Mode) -> CheckedRows | None:
+        """Give the rows' checked classes, if the model alone cannot vouch for groups' shares."""
+        return None
 
     def _nuisance(self, bags: Bags) -> list[Nuisance]:
         """List the likelihood's fitted parameters that bear on the coefficients."""

@@ -9,8 +9,9 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._inference.aggregation_bias import bias_root
 from sklearn_llp._inference.covariance import Covariance, student_interval
 from sklearn_llp._inference.forest import draw_forest
-from sklearn_llp._inference.group_totals import Groups, group_totals
+from sklearn_llp._inference.group_totals import Groups, checked_totals, group_totals
 from sklearn_llp._inference.mode import Mode
+from sklearn_llp._statistics.checked_totals import CheckedRows
 from sklearn_llp._statistics.intervals import Estimate, as_estimate
 from sklearn_llp._statistics.printing import PrintsAsTables, Table, figure, label
 from sklearn_llp._storage import Stored
@@ -72,10 +73,15 @@ class GroupMeans(Stored, PrintsAsTables):
         *,
         confidence: float,
         aggregation_bias: float,
+        checked: CheckedRows | None,
     ) -> Self:
         outputs, classes, is_complement = shown
         bias, sizes = bias_root(mode, covariance, aggregation_bias), groups.sizes
-        root, totals = np.hstack([covariance.root, bias]), group_totals(mode, groups, outputs)
+        root = np.hstack([covariance.root, bias])
+        if checked is None:
+            totals = group_totals(mode, groups, outputs)
+        else:
+            totals = checked_totals(checked, groups, outputs, len(root))
         roots, within = (
             np.stack([each.gradients @ root for each in totals]),
             [e.within for e in totals],

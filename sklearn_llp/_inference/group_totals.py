@@ -14,7 +14,9 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._inference.covariance import NUISANCE_STEP, gram, has_sampling_weights
 from sklearn_llp._inference.groups import Groups, indicators
 from sklearn_llp._inference.mode import Mode
+from sklearn_llp._objectives import link
 from sklearn_llp._objectives.residuals import shift_variance
+from sklearn_llp._statistics.checked_totals import CheckedRows
 from sklearn_llp._training.data import Data
 from sklearn_llp.models._smooth.design import dense
 
@@ -85,6 +87,18 @@ def group_totals(mode: Mode, groups: Groups, outputs: list[int]) -> list[GroupTo
             )
         )
     return totals
+
+
+def checked_totals(
+    checked: CheckedRows, groups: Groups, outputs: list[int], n_parameters: int
+) -> list[GroupTotals]:
+    """Give the totals as checked rows correct them. The parameters' errors are corrected too."""
+    values, variances = (link.outputs(each) for each in checked.totals(groups.summing()))
+    gradients = np.zeros((groups.n_groups, n_parameters))
+    return [
+        GroupTotals(values[:, each], gradients, sparse.diags_array(variances[:, each]).tocsr())
+        for each in outputs
+    ]
 
 
 def _posterior(mode: Mode, logits: Array, likelihood: Any) -> Array:

@@ -30,6 +30,8 @@ _MOST_ROUNDS, _SETTLED = 5, 0.05
 _NEVER = 1e-12
 #: The fewest trusted rows by which to calibrate.
 _FEWEST_TRUSTED = 10
+#: The mean exponent from which annotators count as independent.
+_NEARLY_WHOLE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,13 @@ class Annotators:
 
     @property
     def is_rule(self) -> Array:
-        return np.any(self.matrices.max(axis=1) <= _NEVER, axis=1)
+        # With room to spare, since intervals take finite differences in the matrices.
+        return np.any(self.matrices.max(axis=1) <= 2 * _NEVER, axis=1)
+
+    @property
+    def are_independent(self) -> bool:
+        """Whether the answers are near enough independent, given the class, to be a likelihood."""
+        return not self.is_rule.any() and bool(self.weights.mean() >= _NEARLY_WHOLE)
 
     @property
     def reliability(self) -> Array:

@@ -100,3 +100,32 @@ def test_an_item_that_everyone_answers_pads_no_other_row():
     rows, who = np.r_[np.arange(1, 1000), np.zeros(500, int)], np.r_[np.arange(999) % 500, :500]
     y = annotation_targets(rows % 2, rows=rows, annotators=who)
     assert len(pickle.dumps(y)) < 100 * len(rows)
+
+
+def test_shares_from_rules_are_corrected_by_the_trusted_rows():
+    rules = [np.where(X[:, 0] > 0, 1, np.nan), np.where(X[:, 1] < -1, 0, np.nan)]
+    y = targets(rules, trusted=TRUSTED)
+    is_covered = IS_TRUSTED | ~np.isnan(rules).all(axis=0)
+    means = NoisyLabelClassifier().fit(X, y).group_means(X, y)
+    assert means.low[0] < LABELS[is_covered].mean() < means.high[0]
+    n_checked = np.sum(IS_TRUSTED & ~np.isnan(rules).all(axis=0))
+    assert 0.01 < means.standard_error[0] < 0.5 / np.sqrt(n_checked)
+
+
+def test_shares_are_corrected_for_errors_that_all_annotators_make():
+    shared = flipped({0: 0.3}, 0)
+    y = targets([flipped(0.03, seed, shared) for seed in range(1, 5)], trusted=TRUSTED)
+    means = NoisyLabelClassifier().fit(X, y).group_means(X, y, by=X[:, 1] > 0)
+    truth = [LABELS[is_above == (X[:, 1] > 0)].mean() for is_above in (False, True)]
+    assert np.all(np.abs(means.value - truth) < 3 * means.standard_error)
+    assert abs(np.mean(means.value - truth)) < (shared.mean() - LABELS.mean()) / 3
+    assert np.all(means.standard_error < 0.06)
+
+
+def test_a_rule_does_not_inflate_the_errors_of_the_coefficients():
+    people = [flipped(0.2, 1), flipped(0.3, 2)]
+    errors = []
+    for columns in people, [*people, rule(1, 0.3, 0.02, 0)]:
+        y = targets(columns)
+        errors.append(NoisyLabelClassifier().fit(X, y).coef_intervals(X, y).coef.standard_error)
+    assert np.all(errors[1] < 1.5 * errors[0])
