@@ -11,6 +11,7 @@ from sklearn_llp._glm.logits import logits_at
 from sklearn_llp._glm.optimism import HeldOutFits, Optimism, by_leaving_one_out
 from sklearn_llp._glm.prior import Prior
 from sklearn_llp._glm.solver import Solver
+from sklearn_llp._training.effect_size import overdispersion
 
 _MOST_ROUNDS = 30
 #: A change in the logarithms of the variances that is not worth another round.
@@ -95,12 +96,17 @@ class EmpiricalBayes:
         if not solver.problem.objective.rewards_steepness:
             # The optimism is in units of the dispersion, which a fit that interpolates makes tiny.
             inflation = min(inflation, 1 / _LEAST_INFLATION)
+        # An objective that has no random intercept is a quasi-likelihood (Wedderburn 1974).
+        dispersion = 1.0
+        if self.free and not self._follows:
+            dispersion = overdispersion(bags, self.free.fitted.bag_effect)
+            inflation = max(inflation, dispersion)
         # A count says little of how steep the logits are, since a steeper fit explains its
         # variance too. So bags, unlike labels, also get a prior against steep ones.
         pooled = max(0.0, 1 - bags.total_bags / bags.total_size)
         if pooled and solver.problem.objective.rewards_steepness:
             steepness = solver.problem.logit_variance(solver.params) / _LOGIT_VARIANCE
-            inflation += pooled * steepness / (total + 1)
+            inflation += dispersion * pooled * steepness / (total + 1)
         self.prior, steps = self.prior.updated(sizes / inflation, freedom, pace)
         return steps
 

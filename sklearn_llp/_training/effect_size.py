@@ -105,3 +105,11 @@ def allowing_for_effect(likelihood: Likelihood, logits: Data) -> float:
     if not effect_without_features(likelihood, logits.bags):
         return 0.0
     return estimate_effect(likelihood, logits, min_gain=0.0)
+
+
+def overdispersion(bags: Bags, effect: float) -> float:
+    """Give how many times more the counts vary for the effect, weighting bags by their size."""
+    prior = bags.positive_prior
+    slope = (1 - prior @ prior) / (2 * bags.n_classes - 2)
+    pairs = bags.by_weight(bags.sizes * np.maximum(bags.sizes - 1, 0)).sum()
+    return float(1 + effect**2 * max(slope, 0) * pairs / bags.total_size)
