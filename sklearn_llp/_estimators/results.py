@@ -89,7 +89,7 @@ class ResultsMixin:
         likelihood = self._likelihood(bags)
 
         def objective_of(likelihood: Any) -> Any:
-            return self._task(bags, likelihood, learnt).objective
+            return self._task(bags, likelihood.for_inference(), learnt).objective
 
         if not objective_of(likelihood).is_likelihood:
             raise ValueError(

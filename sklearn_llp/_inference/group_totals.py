@@ -58,7 +58,8 @@ def need_own_terms(mode: Mode, groups: Groups) -> bool:
 
 def group_totals(mode: Mode, groups: Groups, outputs: list[int]) -> list[GroupTotals]:
     """Give the totals of the outcome of each of some logits."""
-    values = groups.summing() @ _posterior(mode, mode.logits, mode.likelihood)
+    posterior = _posterior(mode, mode.logits, mode.likelihood)
+    values = groups.summing() @ posterior
     by_nuisance = np.zeros((len(mode.nuisance), *values.shape))
     for row, each in zip(by_nuisance, mode.nuisance, strict=True):
         moved = groups.summing() @ _posterior(mode, mode.logits, each.moved(NUISANCE_STEP))
@@ -77,6 +78,9 @@ def group_totals(mode: Mode, groups: Groups, outputs: list[int]) -> list[GroupTo
                 by_params[:, :-1, logit] += dense(summing @ mode.data.X)
         by_params[:, :-1] -= mode.mean[:, None] * by_params[:, -1:]
         gradients = (by_params @ mode.free_logits).reshape(groups.n_groups, -1)
+        if mode.data.bags.observed.has_annotators:  # tempering damps the responses
+            own = posterior[:, output] * (1 - posterior[:, output])
+            within = groups.summing(own) @ groups.indicators.T
         within = within * mode.likelihood.variance_factor * _design_effect(mode.data, groups)
         within = within + _through_intercepts(mode, groups, output)
         totals.append(

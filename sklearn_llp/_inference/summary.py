@@ -89,7 +89,7 @@ class Summary(Stored, PrintsAsTables):
         errors = covariance.errors(mode, contrasts, np.array(against_first)).T.ravel()
         freedom, bags = covariance.residual_freedom, mode.data.bags
         tested = [each for each in columns if each.is_curve or each.reference is not None]
-        fitted = replace(mode, objective_of=lambda likelihood: likelihood)
+        fitted = replace(mode, objective_of=lambda likelihood: likelihood.for_inference())
         loss = problem_of(fitted, mode.data).evaluate(mode.params).loss
         return cls(
             terms * mode.free_logits.shape[1],

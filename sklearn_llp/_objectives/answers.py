@@ -34,6 +34,8 @@ class AnswerLikelihood(Likelihood):
     exponents: Array
     #: The factor on each row's loss. It is one, but for trusted rows among many with a low γ.
     factors: Array
+    #: The classes' log shares, which the evidence holds in the part that γ takes from the model.
+    log_prior: Array = 0.0
 
     @classmethod
     def of(cls, annotators: Annotators, table: AnswerTable) -> Self:
@@ -51,7 +53,17 @@ class AnswerLikelihood(Likelihood):
         is_trusted = table.trusted >= 0
         factors = 1 + is_trusted * _TRUSTED_SHARE * np.sum(1 - exponents) / (is_trusted.sum() + 20)
         is_possible = with_trusted(np.ones_like(evidence), table.trusted) > 0
-        return cls(np.where(is_possible, evidence, _RULED_OUT), exponents, factors)
+        return cls(
+            np.where(is_possible, evidence, _RULED_OUT),
+            exponents,
+            factors,
+            np.log(annotators.prior),
+        )
+
+    def for_inference(self) -> Self:
+        ones = np.ones_like(self.exponents)
+        evidence = self.evidence - (1 - self.exponents)[:, None] * self.log_prior
+        return replace(self, evidence=evidence, exponents=ones, factors=ones)
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         proba, given, losses = self._combined(logits, bags)

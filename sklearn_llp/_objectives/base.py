@@ -218,6 +218,10 @@ class Likelihood(Objective):
         """Give the chance that each true class (row) is recorded as each class (column)."""
         return np.eye(n_classes)
 
+    def for_inference(self) -> "Likelihood":
+        """Give the form whose scores measure what the data tell, if training tempers this one."""
+        return self
+
     def for_training(self) -> "Likelihood":
         """Give the form to minimise, if another is more robust than the one to judge by."""
         return self
