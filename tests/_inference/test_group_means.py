@@ -11,6 +11,8 @@ from scipy.special import expit
 from sklearn_llp import (
     BagLikelihoodClassifier,
     BagLikelihoodRegressor,
+    NoisyLabelClassifier,
+    annotation_targets,
     bag_targets,
     pool_targets,
     total_targets,
@@ -79,6 +81,19 @@ def test_prevalence_needs_no_features():
     # The intercept is the population's log-odds, whose error follows by the delta method.
     error = np.sqrt(90 / 310 / 400) / 5 / rate
     assert fitted.summary(None, y).estimates.standard_error[0] == pytest.approx(error, rel=0.01)
+
+
+def test_trusted_labels_set_the_error_of_a_true_share():
+    rng = np.random.default_rng(0)
+    X, labels = rng.normal(size=(1500, 1)), 1 * (rng.random(1500) < 0.4)
+    answers = labels ^ (rng.random(1500) < 0.25)
+    trusted = np.where(np.arange(1500) < 100, labels, np.nan)
+    y = annotation_targets(answers[:, None], trusted=trusted)
+    means = NoisyLabelClassifier().fit(X, y).group_means(X, y)
+    # Double sampling: the trusted rows measure what an answer leaves unknown of a label.
+    unexplained = labels.var() * (1 - np.corrcoef(labels, answers)[0, 1] ** 2)
+    error = np.sqrt(unexplained * (1 / 100 - 1 / 1500))
+    assert means.standard_error[0] == pytest.approx(error, rel=0.25)
 
 
 def test_groups_need_not_be_features():
