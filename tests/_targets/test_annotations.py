@@ -232,7 +232,7 @@ def test_the_display(fitted):
         (lambda: annotation_targets(WIDE, trusted={-5: 1}), "not among the rows"),
         (lambda: annotation_targets(WIDE, trusted=LABELS + 3), "same names"),
         (lambda: NoisyLabelClassifier().fit(X, Y[:-1]), "index=range"),
-        (lambda: infer_labels(LABELS), "takes annotation_targets"),
+        (lambda: infer_labels(LABELS), "takes annotation targets"),
         (lambda: annotation_targets(WIDE.reset_index()), "'index'.*ids"),
         (lambda: annotation_targets(WIDE.fillna(-1)), "marks a gap"),
         (lambda: annotation_targets([["a", ""], ["b", "a"]]), "marks a gap"),

@@ -37,8 +37,9 @@ def each_file(keep):
 
 def load(path):
     # These hold other packages' objects, in forms that their older versions cannot read.
-    if path.stem == "make_scorer" and parse_version(sklearn.__version__) < parse_version("1.9"):
-        pytest.skip("scikit-learn 1.9 stored this scorer")
+    holds_sklearn = path.stem in ("make_scorer", "effect-classifier", "rates-classifier")
+    if holds_sklearn and parse_version(sklearn.__version__) < parse_version("1.9"):
+        pytest.skip("scikit-learn 1.9 stored an object of its own in this file")
     if path.name == "targets-concatenated.joblib" and parse_version(np.__version__).major < 2:
         pytest.skip("joblib stored this array of objects under NumPy 2")
     if path.suffix == ".skops":
