@@ -13,25 +13,25 @@ Gaussian features, and "flipped" has 30% and 10% of its labels flipped.
 ===================  ====  ========  ==========
 float64              Time  Accuracy  Memory / X
 ===================  ====  ========  ==========
-Baseline, 1.56 s     1     0.772
-BagLikelihood        1.59  0.771     0.28
-PropMatch            1.23  0.771     0.28
-EasyLLP              1.84  0.770     0.18
-DA                   6.69  0.769     0.19
-NoisyLabel           3.08  0.771     0.28
-NoisyLabel, flipped  6.77  0.770     0.28
+Baseline, 1.10 s     1     0.772
+BagLikelihood        1.37  0.771     0.30
+PropMatch            1.21  0.771     0.30
+EasyLLP              1.52  0.770     0.20
+DA                   5.61  0.769     0.20
+NoisyLabel           2.93  0.771     0.30
+NoisyLabel, flipped  3.62  0.770     0.30
 ===================  ====  ========  ==========
 
-================  =====  ========  ==========
-adult             Time   Accuracy  Memory / X
-================  =====  ========  ==========
-Baseline, 1.23 s  1      0.853
-BagLikelihood     0.21   0.851
-PropMatch         0.14   0.849
-EasyLLP           2.15   0.843
-DA                10.39  0.845
-NoisyLabel        1.13   0.851
-================  =====  ========  ==========
+================  ====  ========  ==========
+adult             Time  Accuracy  Memory / X
+================  ====  ========  ==========
+Baseline, 0.66 s  1     0.853
+BagLikelihood     0.25  0.851
+PropMatch         0.16  0.849
+EasyLLP           0.62  0.846
+DA                1.84  0.844
+NoisyLabel        2.12  0.851
+================  ====  ========  ==========
 
 A pass over bags must also solve for each bag's λ, which takes about as long as its two products with
 ``X``. With 100 classes in bags of 10, the likelihood takes 1.5 times as long as PropMatch
