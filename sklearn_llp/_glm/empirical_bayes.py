@@ -20,6 +20,8 @@ _SETTLED = 0.1
 _SLIGHT = 0.05
 #: The degrees of freedom at which a low optimism is half believed, and its least share of them.
 _CAUTION, _LEAST_INFLATION = 20.0, 0.25
+#: That share for labels. Those of text are nearly separable, and need a much weaker penalty.
+_LEAST_FOR_LABELS = 0.05
 #: The scale of the exponential prior on the variance of the rows' logits.
 _LOGIT_VARIANCE = 4.0
 
@@ -92,7 +94,8 @@ class EmpiricalBayes:
         total, bags = freedom.sum(), solver.problem.data.bags
         # An optimism that is too low does harm, and few bags give one by chance.
         caution = _CAUTION if optimism < total else 1.0
-        inflation = max((optimism + caution) / (total + caution), _LEAST_INFLATION)
+        least = _LEAST_FOR_LABELS if bags.are_labels else _LEAST_INFLATION
+        inflation = max((optimism + caution) / (total + caution), least)
         if not solver.problem.objective.rewards_steepness:
             # The optimism is in units of the dispersion, which a fit that interpolates makes tiny.
             inflation = min(inflation, 1 / _LEAST_INFLATION)
