@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from bag_helpers import linear_data
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LogisticRegression
 
 from sklearn_llp import NoisyLabelClassifier, annotation_targets, infer_labels
 from sklearn_llp.datasets import flip_labels
@@ -122,10 +123,10 @@ def test_shares_are_corrected_for_errors_that_all_annotators_make():
     assert np.all(means.standard_error < 0.06)
 
 
-def test_a_rule_does_not_inflate_the_errors_of_the_coefficients():
-    people = [flipped(0.2, 1), flipped(0.3, 2)]
-    errors = []
+def test_intervals_hold_the_true_labels_coefficients_though_a_rule_flattens_the_fit():
+    people, truth = [flipped(0.2, 1), flipped(0.3, 2)], LogisticRegression(C=1e3).fit(X, LABELS)
     for columns in people, [*people, rule(1, 0.3, 0.02, 0)]:
         y = targets(columns)
-        errors.append(NoisyLabelClassifier().fit(X, y).coef_intervals(X, y).coef.standard_error)
-    assert np.all(errors[1] < 1.5 * errors[0])
+        found = NoisyLabelClassifier().fit(X, y).coef_intervals(X, y).coef
+        assert np.all((found.low < truth.coef_) & (truth.coef_ < found.high))
+        assert np.all(found.standard_error < np.abs(truth.coef_) / 2)
