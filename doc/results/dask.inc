@@ -52,7 +52,7 @@ Crossed reports on Dask
 fields of text, of 4 to 100,000 levels, and a conversion rate of 1%. It fits a default
 ``BagLikelihoodClassifier`` to twenty reports with Laplace noise, which have 131,876 cells. The rows
 are in two Parquet files, and the local cluster has two workers of one thread and 3 GB each. This is
-one run, and larger ones have not been measured.
+one run.
 
 ========================================  =======
 Measure                                   Result
@@ -70,7 +70,12 @@ Fetched from the other worker             0.42 GB
 Nothing is shuffled. What is fetched is a few megabytes for each pass: a number for each cell or
 coefficient. Workers of 1 GB are too small for these files of 500,000 rows.
 
-**An estimate for a billion such rows**, scaled in proportion and not measured:
+Without ``--rows``, it fits 20 million rows on the same two workers, and reaches an AUC of 0.7311. That
+takes 151 passes and 1,328 processor seconds. A worker peaks at 2.23 GB, and the client and scheduler at
+0.52 GB. The blocks no longer fit in the workers' memory, so 302 GB are spilled to disk and read back.
+
+**An estimate for a billion such rows**, scaled from the million and not measured. Workers that spill
+to disk took twice as long for each row.
 
 - The files are read once for each report's ids, and once for the fit.
 - The blocks take about 200 bytes a row, or 200 GB, and the 100 passes go through up to 160 GB each.

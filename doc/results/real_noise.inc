@@ -14,7 +14,7 @@ Data              Method    Wrong  Accuracy  Ranking  F1     Flagged if clean
 ================  ========  =====  ========  =======  =====  ================
 music             ours      0.443  0.613     0.881    0.786  0.174
 music             cleanlab  0.443  0.512     0.762    0.706  0.156
-news              ours      0.198  0.805     0.670    0.429  0.053
+news              ours      0.198  0.805     0.668    0.453  0.053
 news              cleanlab  0.198  0.815     0.535    0.285  0.042
 misread_digits    ours      0.283  0.918     0.992    0.941  0.000
 misread_digits    cleanlab  0.283  0.893     0.910    0.830  0.005
