@@ -50,6 +50,11 @@ class Observation(Stored, ABC):
         """Whether `estimated_counts` gives the counts themselves."""
         return False
 
+    @property
+    def is_without_noise(self) -> bool:
+        """Whether `sums` gives the sums of the rows' outcomes themselves."""
+        return self.is_exact
+
     def estimated_counts(self, sizes: Array) -> Array:
         """Estimate each bag's class counts, (B, C), at least well enough to start a fit from."""
         return np.outer(sizes, np.full(self.n_classes, 1 / self.n_classes))

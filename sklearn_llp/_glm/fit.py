@@ -171,7 +171,7 @@ def _free_parameters(
 ) -> FreeParameters | None:
     if not likelihood.has_free_parameters:
         return None
-    if data.has_disjoint_bags or data.bags.observed.gives_totals:
+    if data.has_disjoint_bags or likelihood.refits_crossed_reports:
         return FreeParameters(likelihood, data)
     return EffectsByReport(likelihood, data, constant) if follows else None
 

@@ -7,14 +7,9 @@ import numpy as np
 
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._objectives import link
-from sklearn_llp._objectives.bag_effect import with_effect
+from sklearn_llp._objectives.bag_effect import WithFreeEffect, with_effect
 from sklearn_llp._objectives.base import Likelihood
-from sklearn_llp._objectives.residuals import (
-    MIN_GAIN,
-    FitSoFar,
-    NormalApproximation,
-    shift_variance,
-)
+from sklearn_llp._objectives.residuals import FitSoFar, NormalApproximation, shift_variance
 from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.effect_size import constant_logits, residuals_of
 from sklearn_llp._training.validation_loss import summed_loss
@@ -60,7 +55,7 @@ class FreeParameters:
         trust = 1 / np.maximum(self._distances / self.likelihood.tail_factor / _OUTLYING, 1) ** 2
         before = self.data.bags.bag_copies
         # Noise may have heavy tails of its own, and weights would then bias the fit.
-        if _is_without_noise(bags.observed) and (trust.min() < 1 or self.weights is not None):
+        if bags.observed.is_without_noise and (trust.min() < 1 or self.weights is not None):
             self.weights = bags.bag_copies * trust
             self.data, logits = (each.reweighted(self.weights) for each in (self._given, logits))
 
@@ -89,10 +84,6 @@ class FreeParameters:
             )
 
 
-def _is_without_noise(observed: Any) -> bool:
-    return observed.is_exact or (observed.gives_totals and observed.noise is None)
-
-
 class EffectsByReport(FreeParameters):
     """A random intercept for each of several overlapping reports.
 
@@ -107,10 +98,7 @@ class EffectsByReport(FreeParameters):
         pooled = np.flatnonzero(is_pooled)
         self._members = [pooled[reports[pooled] == each] for each in np.unique(reports[pooled])]
         self._deviations = np.zeros(len(reports))
-        #: Marks the reports whose effect has been dropped. If it is then found again, it stays.
-        self._was_dropped = np.zeros(len(self._members), bool)
-        #: Each report's last step in the logarithm, and its longest, which halves at each turn.
-        self._steps, self._reaches = np.zeros(len(self._members)), np.full(len(self._members), 2.0)
+        self._effects = [WithFreeEffect(likelihood.plain, 0.0)] * len(self._members)
         if data.bags.observed.is_exact:  # as for one report, only exact counts start from one
             self._refit(constant_logits(data.bags, start), 0.0)
 
@@ -128,25 +116,14 @@ class EffectsByReport(FreeParameters):
         plain = residuals_of(self.likelihood.for_training(), cells)
         residuals, moves = plain.with_more_variance(variances).left_out(leverages), [0.0]
         for number, members in enumerate(self._members):
-            own, now = residuals.select(members), self._deviations[members[0]]
-            reml = NormalApproximation(own, np.ones(len(members)), now, bags.n_classes)
-            to_stay = -np.inf if self._was_dropped[number] else MIN_GAIN / 2
-            found = reml.best(to_stay if now else MIN_GAIN)
-            if now and found:
-                found = now * np.exp(self._damped(number, np.log(found / now)))
-            self._deviations[members] = found
-            self._was_dropped[number] |= now > found == 0
-            moves.append(reml.move(found))
+            own, effect = residuals.select(members), self._effects[number]
+            reml = NormalApproximation(own, np.ones(len(members)), effect.deviation, bags.n_classes)
+            self._effects[number] = effect = effect.towards(reml.best(effect.least_gain))
+            self._deviations[members] = effect.deviation
+            moves.append(reml.move(effect.deviation))
 
         slopes = bags.by_multiplicity(link.slopes(NumPy, cells.X))
         added = self._deviations**2 * np.mean(slopes**2, axis=1) / min(bags.n_classes - 1, 2)
         noisier = replace(bags, observed=bags.observed.with_more_noise(added))
         self.data = replace(given, bags=noisier) if added.any() else given
         return float(np.mean(moves))
-
-    def _damped(self, number: int, step: float) -> float:
-        """Limit a report's step, so that no cycle can last."""
-        if step * self._steps[number] < 0:
-            self._reaches[number] /= 2
-        self._steps[number] = np.clip(step, -self._reaches[number], self._reaches[number])
-        return self._steps[number]

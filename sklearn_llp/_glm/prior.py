@@ -116,8 +116,10 @@ class Prior:
         Also give the step in each variance's logarithm at a `pace` of one, scaled down where the
         bags say so little of it that it hardly matters.
         """
-        pulls = 1.0 * ~self.is_optional
-        by_family, family_steps = _mackay_step(self.variances, self.families, sizes, freedom, pulls)
+        jacobians = 1.0 * ~self.is_optional
+        by_family, family_steps = _mackay_step(
+            self.variances, self.families, sizes, freedom, jacobians
+        )
         by_family, family_steps = by_family * self.is_fitted, family_steps * self.is_fitted
         own = slice(len(self.columns))
         rest = sizes[own] / np.exp(by_family)[self.families[own]]
@@ -137,16 +139,16 @@ class Prior:
 
 
 def _mackay_step(
-    variances: Array, groups: Array, sizes: Array, freedom: Array, pulls: Array | float
+    variances: Array, groups: Array, sizes: Array, freedom: Array, jacobians: Array | float
 ) -> tuple[Array, Array]:
     """Give the step in the logarithm of each group's variance τ², plain and scaled by its weight.
 
     MacKay's (1992) update multiplies τ² by l2·‖w‖²/γ, for γ effective degrees of freedom. With few
     bags that is far too noisy, so τ has the density 1/(1 + τ)², whose median is one. Its mode is
-    taken in log τ, or, where the pull is zero, in τ, which lets the group vanish.
+    taken in log τ, whose Jacobian adds one, or in τ, which adds none and lets the group vanish.
     """
     sizes, freedom = (np.bincount(groups, each, len(variances)) for each in (sizes, freedom))
     freedom, deviations = np.maximum(freedom, 0), np.sqrt(variances)
-    steps = np.log((sizes + pulls + 1e-4) / (freedom + 2 * deviations / (1 + deviations)))
+    steps = np.log((sizes + jacobians + 1e-4) / (freedom + 2 * deviations / (1 + deviations)))
     weights = np.minimum(freedom / np.clip(freedom.sum(), 1e-12, 10), 1)
     return steps, np.clip(steps, *_STEPS) * np.sqrt(weights)

@@ -116,19 +116,31 @@ class WithFreeEffect(_AroundPlain):
             return fit.loss(with_effect(self.plain, deviation)) - here - rough.loss(deviation)
 
         if not now:
-            found = reml.best(MIN_GAIN)
+            found = reml.best(self.least_gain)
             if found and reml.loss(found) + error(found) > -MIN_GAIN / 2:
                 found = 0.0
-            return replace(self, deviation=found, earlier=None), reml.move(found)
-        # With several logits the exact loss is itself Laplace's approximation, which steep logits
-        # and a huge effect can exploit.
-        near, is_one_logit = 0.99 * now, bags.n_outputs == 1
-        tilt = error(near) / (near**2 - now**2) if is_one_logit else 0.0
-        found = reml.best(-np.inf if self.was_dropped else MIN_GAIN / 2, tilt)
-        if not found:
-            return replace(self, deviation=0.0, earlier=None, was_dropped=True), reml.move(0.0)
-        updated = self._extrapolated(np.log(found / now))
+        else:
+            # With several logits the exact loss is itself Laplace's approximation, which steep
+            # logits and a huge effect can exploit.
+            near, is_one_logit = 0.99 * now, bags.n_outputs == 1
+            tilt = error(near) / (near**2 - now**2) if is_one_logit else 0.0
+            found = reml.best(self.least_gain, tilt)
+        updated = self.towards(found)
         return updated, reml.move(updated.deviation)
+
+    @property
+    def least_gain(self) -> float:
+        """The gain in log-likelihood that an effect needs: more to come in than to stay."""
+        if not self.deviation:
+            return MIN_GAIN
+        return -np.inf if self.was_dropped else MIN_GAIN / 2
+
+    def towards(self, found: float) -> Self:
+        """Step towards the deviation that is best for the present logits."""
+        if self.deviation and found:
+            return self._extrapolated(np.log(found / self.deviation))
+        was_dropped = self.was_dropped or self.deviation > 0
+        return replace(self, deviation=found, earlier=None, was_dropped=was_dropped)
 
     def _extrapolated(self, step: float) -> Self:
         """Lengthen a step by the secant method.
@@ -308,5 +320,5 @@ class CountsWithEffect(WithEffect):
         inflation = 1 + count_noise(bags) * bags.n_classes / bags.sizes
         precision = inflation / self._class_variances(bags)
         loose = replace(bags, observed=Counts(bags.observed.counts, precision))
-        tilt, _ = saddlepoint.tilt_multiclass(logits, loose, saddlepoint.count_pull(loose))
+        tilt, _ = saddlepoint.tilt_multiclass(logits, loose, saddlepoint.observed_terms(loose))
         return tilt, precision

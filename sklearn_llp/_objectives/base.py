@@ -115,6 +115,8 @@ class Likelihood(Objective):
     is_likelihood = True
     #: How many times as far out as a count an observation must be, to be taken for an error.
     tail_factor: ClassVar[float] = 1.0
+    #: Whether `refit` also takes bags that overlap.
+    refits_crossed_reports: ClassVar[bool] = False
 
     @property
     def bag_effect(self) -> float:

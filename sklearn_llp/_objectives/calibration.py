@@ -65,8 +65,8 @@ def fit_with_scores(
         loss, by_log_proba, by_params = noise.loss(proba, point[own:])
         by_logits = by_log_proba - proba * by_log_proba.sum(axis=0)
         by_own = np.append(np.tensordot(stacked, by_logits, 2), by_logits.sum(axis=1))
-        pull = precisions * point[:own]
-        return loss + pull @ point[:own] / 2, units * np.append(by_own + pull, by_params)
+        of_prior = precisions * point[:own]
+        return loss + of_prior @ point[:own] / 2, units * np.append(by_own + of_prior, by_params)
 
     offsets, sizes = np.log(np.maximum(prior, 1e-6)), [n_scores, n_classes, len(noise.start)]
     start = np.concatenate([np.full(n_scores, 2 / max(n_scores, 1)), offsets - offsets.mean()])

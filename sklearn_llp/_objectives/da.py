@@ -98,9 +98,9 @@ class DA(Objective):
             costs, bags, most_classes(bags) if xp is NumPy else self.width
         )
 
-        def pull(offsets: Array) -> tuple[Array, Array, Array]:
+        def count_terms(offsets: Array) -> tuple[Array, Array, Array]:
             wanted = bags.observed.counts * xp.exp(xp.minimum(-slack * offsets, 50.0))
             return xp.sum(wanted - bags.observed.counts, axis=1) / slack, -wanted, slack * wanted
 
-        solution, minima = saddlepoint.tilt_multiclass(-costs / temperature, bags, pull)
+        solution, minima = saddlepoint.tilt_multiclass(-costs / temperature, bags, count_terms)
         return -temperature * minima, widen(solution.proba)

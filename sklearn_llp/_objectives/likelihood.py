@@ -101,7 +101,7 @@ def _multiclass(logits: Array, bags: Bags) -> tuple[Array, Array]:
     """
     xp = bags.xp
     (_, tilted, hessian), minima = saddlepoint.tilt_multiclass(
-        logits, bags, saddlepoint.count_pull(bags)
+        logits, bags, saddlepoint.observed_terms(bags)
     )
     identity = xp.cast(np.eye(bags.n_classes), logits)
     n_possible = xp.sum(saddlepoint.possible_classes(bags), axis=1)

@@ -80,15 +80,15 @@ class NoisyRangeLikelihood(RangeLikelihood):
         widest = xp.maximum(_stride(xp, low, sizes), _stride(xp, high, sizes))
         scale = xp.maximum(xp.sqrt(count_noise(bags))[:, None], xp.maximum(widest - 1, 0.05))
 
-        # The likeliest count is where the binomial's pull balances that of the noise's tail.
+        # The likeliest count is where the binomial's slope balances that of the noise's tail.
         mode, nearest = positive, xp.clip(positive, low, high)
         step, odds = nearest - mode, xp.log(positive) - xp.log(negative)
         for _ in range(_HALVINGS):
             step = step / 2
             trial = xp.minimum(xp.maximum(mode + step, 0.0), sizes)
-            pull = xp.log(trial + 1e-30) - xp.log(sizes - trial + 1e-30) - odds
+            of_binomial = xp.log(trial + 1e-30) - xp.log(sizes - trial + 1e-30) - odds
             slope = bags.observed.tail_slope(xp, xp.abs(nearest - trial) / scale) / scale
-            mode = xp.where(xp.abs(pull) < slope, trial, mode)
+            mode = xp.where(xp.abs(of_binomial) < slope, trial, mode)
         stride = _stride(xp, mode, sizes)
         wanted = stride * (xp.floor(mode / stride + 0.5) + xp.cast(_WINDOW, logits))
         counts = xp.minimum(xp.maximum(wanted, 0.0), sizes)

@@ -37,8 +37,8 @@ def _in_block(logits: Array, bags: Bags, approximate: Callable[[Array, Bags], Ar
     def approximate_and_tilt(logits: Array, bags: Bags) -> Array:
         # Keeping the approximation within [0, 1] disturbs the counts, so they are restored.
         rough, bags, widen = narrowed(approximate(logits, bags), bags, most_classes(bags))
-        pull = saddlepoint.count_pull(bags)
-        return widen(saddlepoint.tilt_multiclass(np.log(rough), bags, pull)[0].proba)
+        terms = saddlepoint.observed_terms(bags)
+        return widen(saddlepoint.tilt_multiclass(np.log(rough), bags, terms)[0].proba)
 
     result = bags.spread(bags.proportions).copy()
     is_exact = count_noise(bags) == 0

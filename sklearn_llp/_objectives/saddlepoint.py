@@ -22,7 +22,7 @@ _MAX_STEPS = 200
 
 #: The terms of the function above that hold the counts. From offsets, (B, C), it gives their
 #: value, (B,), and their first and second derivatives, (B, C).
-Pull: TypeAlias = Callable[[Array], tuple[Array, Array, Array]]
+CountTerms: TypeAlias = Callable[[Array], tuple[Array, Array, Array]]
 
 
 class Tilt(NamedTuple):
@@ -86,15 +86,15 @@ def tilt_binary(logits: Array, counts: Array, bags: Bags, odds: Array | None = N
     return Tilt(state[0], state[3], state[5])
 
 
-def count_pull(bags: Bags) -> Pull:
+def observed_terms(bags: Bags) -> CountTerms:
     """Hold the expected counts to the observed ones, as loosely as their noise allows."""
     xp, noise = bags.xp, count_noise(bags)[:, None]
 
-    def pull(offsets: Array) -> tuple[Array, Array, Array]:
+    def terms(offsets: Array) -> tuple[Array, Array, Array]:
         value = xp.sum(offsets * (noise * offsets / 2 - bags.observed.counts), axis=1)
         return value, noise * offsets - bags.observed.counts, noise * xp.ones_like(offsets)
 
-    return pull
+    return terms
 
 
 def possible_classes(bags: Bags) -> Array:
@@ -104,7 +104,7 @@ def possible_classes(bags: Bags) -> Array:
     )
 
 
-def tilt_multiclass(logits: Array, bags: Bags, pull: Pull) -> tuple[Tilt, Array]:
+def tilt_multiclass(logits: Array, bags: Bags, count_terms: CountTerms) -> tuple[Tilt, Array]:
     """Minimise by Newton's method, damped to a trust radius. Also give the minima, (B,)."""
     xp = bags.xp
     if xp is NumPy:
@@ -119,9 +119,9 @@ def tilt_multiclass(logits: Array, bags: Bags, pull: Pull) -> tuple[Tilt, Array]
     def expand(offsets: Array) -> State:
         proba, normalisers = link.softmax(xp, logits + bags.spread(offsets))
         expected = bags.total(proba)
-        value, slope, bend = pull(offsets)
+        value, slope, curvature = count_terms(offsets)
         outer = xp.segment_outer(bags.by_multiplicity(proba), proba, bags.index, bags.n_bags)
-        hessian = identity * (expected + bend)[:, :, None] - outer
+        hessian = identity * (expected + curvature)[:, :, None] - outer
         return offsets, bags.total(normalisers) + value, expected + slope, hessian, proba
 
     def unfinished(_radius: Array, *at: Array) -> Array:

@@ -37,6 +37,10 @@ class Totals(CountObservation):
     def gives_totals(self) -> bool:
         return True
 
+    @property
+    def is_without_noise(self) -> bool:
+        return self.noise is None
+
     def gains_from_rows(self, sizes: Array) -> Array:
         return np.zeros(len(sizes), bool)
 
@@ -113,6 +117,7 @@ class TotalLikelihood(Likelihood):
     # The variance does not tell how steep the raw outputs are, and amounts have long tails.
     rewards_steepness: ClassVar[bool] = False
     tail_factor: ClassVar[float] = 2.5
+    refits_crossed_reports: ClassVar[bool] = True
 
     dispersion: float = 1.0
     deviation: float = 0.0

@@ -10,6 +10,7 @@ from sklearn_llp._bags.observation import Counts
 from sklearn_llp._objectives.count_range import Ranges
 from sklearn_llp._objectives.noisy_range import NOISY_RANGES
 from sklearn_llp._parameters import check_choice
+from sklearn_llp._statistics.noise_shape import evident_shape
 from sklearn_llp._targets.entries import as_targets, is_bag_targets
 from sklearn_llp._targets.labelled import split_off_labelled
 from sklearn_llp._targets.lazy import takes_lazy_ids
@@ -78,8 +79,9 @@ def bag_targets(
         missing (NaN, or not in the report). "Under 5" is ``max_counts=4``. A bound that is left
         out or NaN is no bound. They need two classes.
     noise_shape : "laplace" or "gaussian", default=None
-        The distribution of the noise. It is needed only where noisy counts are withheld, since
-        which ones pass the bounds then depends on the noise's tail.
+        The distribution of the noise. It matters only where noisy counts are withheld, since which
+        ones pass the bounds then depends on the noise's tail. By default it is read from the
+        counts of the small bags, and an error asks for it if those leave it in doubt.
 
     Returns
     -------
@@ -232,16 +234,18 @@ def _read_bounded(
     check_report(Given(grouping, what, published, deviation))
     kind = Ranges
     if (is_open & (deviation > 0)).any():
+        is_open, is_noisy = is_open | (deviation > 0), deviation > 0
+        published = np.where(is_missing, np.nan, aligned.table[:, 0] * units)
+        low, high = noisy_bounds(*bounds, grouping, published, (low, high), is_noisy)
+        noise_shape = noise_shape or evident_shape(low, high, deviation, grouping.sizes)
         if noise_shape is None:
             raise ValueError(
-                "Which noisy counts are withheld depends on the noise's tail, so its distribution "
-                "must be known. Pass noise_shape='laplace' or noise_shape='gaussian'."
+                "Which noisy counts are withheld depends on the noise's tail, and these counts do "
+                "not show its shape. Pass noise_shape='laplace' or noise_shape='gaussian'."
             )
-        kind, is_open = NOISY_RANGES[noise_shape], is_open | (deviation > 0)
-        if noise_shape == "gaussian" and is_missing.all():
-            kind = Ranges  # whole bounds alone have a likelihood that is exact for any rows
-        published = np.where(is_missing, np.nan, aligned.table[:, 0] * units)
-        low, high = noisy_bounds(*bounds, grouping, published, (low, high), deviation > 0)
+        # Whole bounds alone, with normal noise, have a likelihood that is exact for any rows.
+        if noise_shape != "gaussian" or not is_missing.all():
+            kind = NOISY_RANGES[noise_shape]
     # The bounds are on the class that the one column is for, which may be the first when sorted.
     if name_columns(table, aligned.names, classes, what)[1][0] == (
         unless_sorted(classes) is not None

@@ -37,7 +37,7 @@ def solve_offset(logits: Array, bags: Bags, totals: Array) -> tuple[saddlepoint.
     if link.is_binary(logits):
         solution = saddlepoint.tilt_binary(logits[:, 0], totals[1:], whole)
         return solution, solution.offsets
-    solution = saddlepoint.tilt_multiclass(logits, whole, saddlepoint.count_pull(whole))[0]
+    solution = saddlepoint.tilt_multiclass(logits, whole, saddlepoint.observed_terms(whole))[0]
     return solution, solution.offsets[0]
 
 

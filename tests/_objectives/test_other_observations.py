@@ -19,6 +19,7 @@ from sklearn_llp._objectives.bag_effect import with_effect
 from sklearn_llp._objectives.base import likelihood_of
 from sklearn_llp._objectives.count_range import Ranges, in_range
 from sklearn_llp._objectives.likelihood import CountLikelihood
+from sklearn_llp._objectives.noisy_range import GaussianRanges, LaplaceRanges
 from sklearn_llp._objectives.retests import NestedPools
 from sklearn_llp._objectives.small_range import in_small_range
 from sklearn_llp._targets.supervision import read_supervision
@@ -163,7 +164,28 @@ def test_noisy_counts_past_a_threshold_match_convolution(shape, noise, size, rat
     assert_allclose(likelihood_of(bags.observed).evaluate(logits, bags)[0], expected, atol=0.02)
 
 
-def test_withheld_noisy_counts_need_the_shape_of_the_noise():
+def thresholded(noise, sizes, rng):
+    """Publish the noisy counts above ten, of bags whose rates differ widely."""
+    counts = rng.binomial(sizes, expit(rng.normal(-4.5, 1.5, len(sizes))))
+    noisy = counts + noise.rvs(len(sizes), random_state=rng)
+    options = {"max_counts": 10, "count_noise": 8**0.5, "multiplicity": sizes}
+    return bag_targets(range(len(sizes)), counts=np.where(noisy > 10, noisy, np.nan), **options)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("kind", "noise"),
+    [(LaplaceRanges, stats.laplace(0, 2)), (GaussianRanges, stats.norm(0, 8**0.5))],
+)
+def test_small_bags_show_the_shape_of_the_noise_and_large_ones_do_not(kind, noise, seed):
+    rng = np.random.default_rng(seed)
+    y = thresholded(noise, rng.geometric(0.1, 15_000), rng)
+    assert type(bags_of(y).observed) is kind
+    with pytest.raises(ValueError, match="noise_shape='laplace'"):
+        thresholded(noise, np.full(2000, 200), rng)
+
+
+def test_a_few_withheld_noisy_counts_need_the_shape_of_the_noise():
     with pytest.raises(ValueError, match="noise_shape='laplace'"):
         bag_targets(IDS, counts=NOISY, max_counts=2, count_noise=1.5)
     with pytest.raises(ValueError, match="noise_shape"):
