@@ -62,8 +62,8 @@ class EmpiricalBayes:
             if not self.solver.minimise(l2, slack=np.clip(0.005 * change**2, 5e-4, 0.02)):
                 return False
             freedom = self.solver.information.degrees_of_freedom(l2)
-            optimism = self._optimism(l2, freedom.sum())
-            steps = self._update_prior(freedom, optimism.total, pace)
+            optimism = self._optimism(freedom)
+            steps = self._update_prior(freedom, optimism.by_family, pace)
             move = self._update_likelihood(freedom.sum(), optimism.leverages)
             # The updates overshoot where bags are few, and crawl where they are many.
             if earlier is not None:
@@ -75,42 +75,43 @@ class EmpiricalBayes:
         # A slow drift between families that stand in for each other changes no prediction.
         return change < 5 * _SETTLED
 
-    def _optimism(self, l2: Array, freedom: float) -> Optimism:
-        solver, data = self.solver, self.solver.problem.data
+    def _optimism(self, freedom: Array) -> Optimism:
+        solver, prior, data = self.solver, self.prior, self.solver.problem.data
         n_observations = data.bags.total_bags * solver.params.shape[1]
-        self._is_flexible |= freedom > _SLIGHT * n_observations
-        if not (self._is_flexible and data.has_disjoint_bags):
-            return Optimism(freedom)
-        if solver.information.is_complete:
-            return by_leaving_one_out(solver, l2)
-        if self.prior.is_fitted.any() and len(l2) > data.bags.total_bags >= 5:
-            self._held_out = self._held_out or HeldOutFits(solver, self._seed)
-            return self._held_out.optimism(solver, l2)
-        return Optimism(freedom)
+        self._is_flexible |= freedom.sum() > _SLIGHT * n_observations
+        if self._is_flexible and data.has_disjoint_bags:
+            if solver.information.is_complete:
+                return by_leaving_one_out(solver, prior)
+            if prior.is_fitted.any() and len(freedom) > data.bags.total_bags >= 5:
+                self._held_out = self._held_out or HeldOutFits(solver, self._seed)
+                return self._held_out.optimism(solver, prior)
+        return Optimism(prior.by_family(freedom))
 
-    def _update_prior(self, freedom: Array, optimism: float, pace: float) -> Array:
+    def _update_prior(self, freedom: Array, optimism: Array, pace: float) -> Array:
         solver = self.solver
         sizes = self.prior.l2 * np.sum(solver.params[:-1] ** 2, axis=1)
-        total, bags = freedom.sum(), solver.problem.data.bags
+        expected, bags = self.prior.by_family(freedom), solver.problem.data.bags
         # An optimism that is too low does harm, and few bags give one by chance.
-        caution = _CAUTION if optimism < total else 1.0
+        caution = np.where(optimism < expected, _CAUTION, 1.0)
         least = _LEAST_FOR_LABELS if bags.are_labels else _LEAST_INFLATION
-        inflation = max((optimism + caution) / (total + caution), least)
+        inflation = np.maximum((optimism + caution) / (expected + caution), least)
         if not solver.problem.objective.rewards_steepness:
             # The optimism is in units of the dispersion, which a fit that interpolates makes tiny.
-            inflation = min(inflation, 1 / _LEAST_INFLATION)
+            inflation = np.minimum(inflation, 1 / _LEAST_INFLATION)
         # An objective that has no random intercept is a quasi-likelihood (Wedderburn 1974).
         dispersion = 1.0
         if self.free and not self._follows:
             dispersion = overdispersion(bags, self.free.fitted.bag_effect)
-            inflation = max(inflation, dispersion)
+            inflation = np.maximum(inflation, dispersion)
         # A count says little of how steep the logits are, since a steeper fit explains its
         # variance too. So bags, unlike labels, also get a prior against steep ones.
         pooled = max(0.0, 1 - bags.total_bags / bags.total_size)
         if pooled and solver.problem.objective.rewards_steepness:
             steepness = solver.problem.logit_variance(solver.params) / _LOGIT_VARIANCE
-            inflation += dispersion * pooled * steepness / (total + 1)
-        self.prior, steps = self.prior.updated(sizes / inflation, freedom, pace)
+            inflation += dispersion * pooled * steepness / (freedom.sum() + 1)
+        self.prior, steps = self.prior.updated(
+            sizes / inflation[self.prior.families], freedom, pace
+        )
         return steps
 
     def _update_likelihood(self, freedom: float, leverages: Array | None) -> float:

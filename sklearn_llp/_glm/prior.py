@@ -86,6 +86,10 @@ class Prior:
         """Mark the coefficients whose family has been dropped."""
         return self.variances[self.families] == _NONE
 
+    def by_family(self, values: Array) -> Array:
+        """Sum an entry for each coefficient."""
+        return np.bincount(self.families, values, len(self.variances))
+
     def fixed(self, factor: float = 1.0) -> Self:
         """Multiply the penalties by a factor, and keep them from then on."""
         never = np.zeros_like(self.is_fitted)
@@ -134,7 +138,7 @@ class Prior:
     def without_idle_families(self, freedom: Array) -> Self:
         """Drop each optional family that has under one degree of freedom, or half for one term."""
         least = np.minimum(np.bincount(self.families, minlength=len(self.variances)) / 2, 1)
-        is_idle = np.bincount(self.families, freedom, len(self.variances)) < least
+        is_idle = self.by_family(freedom) < least
         return replace(self, variances=np.where(is_idle & self.is_optional, _NONE, self.variances))
 
 

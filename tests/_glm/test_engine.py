@@ -1,5 +1,7 @@
 """The engine under Linear and Smooth, against refits, simulation and a constant."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from sklearn.metrics import log_loss
 
 from sklearn_llp import BagLikelihoodClassifier, bag_targets
 from sklearn_llp._glm.optimism import by_leaving_one_out
+from sklearn_llp._glm.prior import Prior
 from sklearn_llp._glm.problem import Problem
 from sklearn_llp._glm.solver import Solver
 from sklearn_llp._objectives.likelihood import CountLikelihood
@@ -60,15 +63,18 @@ def test_leaving_one_out_agrees_with_refits(width, container):
         solver.minimise(l2)
         return solver
 
-    def slope(params, row):
-        along = (X[row] - X.mean(axis=0)) @ params[:-1, 0]
-        return (expit(along + params[-1, 0]) - labels[row]) * along
+    families = np.arange(width) % 2
+    prior = replace(Prior.of_penalties(l2), families=families, variances=np.ones(2))
+
+    def slopes(params, row):
+        along = np.bincount(families, (X[row] - X.mean(axis=0)) * params[:-1, 0])
+        return (expit(along.sum() + params[-1, 0]) - labels[row]) * along
 
     whole = fit(np.ones(80))
     whole = whole.changed(whole.problem)
-    rises = [slope(fit(1 - each).params, row) for row, each in enumerate(np.eye(80))]
-    expected = np.sum(rises) - sum(slope(whole.params, row) for row in range(80))
-    assert by_leaving_one_out(whole, l2).total == pytest.approx(expected, rel=0.1)
+    rises = [slopes(fit(1 - each).params, row) for row, each in enumerate(np.eye(80))]
+    expected = sum(rises) - sum(slopes(whole.params, row) for row in range(80))
+    assert_allclose(by_leaving_one_out(whole, prior).by_family, expected, rtol=0.1)
 
 
 @pytest.mark.parametrize("model", [Linear(), Smooth()], ids=repr)
