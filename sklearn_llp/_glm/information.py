@@ -50,9 +50,6 @@ class Information(ABC):
         """Give each feature's effective degrees of freedom: the diagonal of F(F + Λ)⁻¹."""
         return self._degrees_of_freedom(l2) * self.jacobian.free_share
 
-    def logits_at_centres(self, params: Array) -> Array:
-        return params[-1] + np.sum(self.centres * params[:-1], axis=0)
-
     @abstractmethod
     def _solve(self, gradient: Array, l2: Array) -> Array: ...
 

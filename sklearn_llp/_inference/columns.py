@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn_llp._arrays import Array
 from sklearn_llp._inference.mode import Mode
 from sklearn_llp._memory import check_memory
+from sklearn_llp._training.data import in_double_precision
 from sklearn_llp._validation.feature_table import FeatureTable
 from sklearn_llp.models._linear.terms import Term, Terms
 from sklearn_llp.models._smooth.basis import FAMILIES
@@ -56,17 +57,13 @@ def linear_form(fitted: Any, X: Any) -> LinearForm:
         if fitted.penalties is None:
             raise ValueError("This Smooth fit was stored without its penalties. Fit it again.")
         check_memory(2 * X.shape[0] * len(fitted.coef), "Smooth's terms", "Use model=Linear().")
-        parts = [_in_double_precision(each) for each in fitted.basis.in_batches(X)]
+        parts = [in_double_precision(each) for each in fitted.basis.in_batches(X)]
         features = sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)
         return LinearForm(features, fitted.coef, fitted.intercept, fitted.penalties)
     features, coef = getattr(fitted, "terms", Terms()).features(X), fitted.coef_.T
     # Online descent has no penalty that stays the same from batch to batch.
     l2 = getattr(fitted, "feature_l2_", np.zeros(len(coef)))
-    return LinearForm(_in_double_precision(features), coef, fitted.intercept_, l2)
-
-
-def _in_double_precision(X: Array) -> Array:
-    return sparse.csr_matrix(X, dtype=float) if sparse.issparse(X) else np.asarray(X, float)
+    return LinearForm(in_double_precision(features), coef, fitted.intercept_, l2)
 
 
 def columns_of(fitted: Any, X: Any, names: Sequence[str], mode: Mode) -> list[Column]:

@@ -82,7 +82,7 @@ class Data(ABC):
         is_sound = (mean < 1e3 * deviation) & (deviation > 1e-12) & (deviation < 1e12)
         is_blank = (deviation == 0) & ((mean == 0) | (mean > 1e-12) & (mean < 1e12))
         is_fine = getattr(self.X, "dtype", None) == np.float64 or np.all(is_sound | is_blank)
-        return self if is_fine else self.transformed(_in_double_precision)
+        return self if is_fine else self.transformed(in_double_precision)
 
     def compacted(self) -> Self:
         """Drop the bags of weight zero, where that saves later work."""
@@ -187,7 +187,7 @@ def take_rows(X: Any, rows: Array | None) -> Any:
     return X if rows is None else getattr(X, "iloc", X)[rows]
 
 
-def _in_double_precision(X: Any) -> Any:
+def in_double_precision(X: Any) -> Any:
     return X.astype(np.float64, copy=False)
 
 
