@@ -25,7 +25,8 @@ class Fitted(Stored, ABC):
     exposes: ClassVar[tuple[str, ...]] = ()
     #: What the entries of an exposed ``history_`` count.
     history_step: ClassVar[str] = "Epoch"
-    #: Whether it was fitted beside contextual effects, which predictions leave out.
+    #: Whether it was fitted beside contextual effects, which predictions leave out. A dataclass
+    #: that can be declares it as a field, or `replace` would drop it.
     has_context: bool = False
 
     @abstractmethod

@@ -212,6 +212,19 @@ def test_a_survey_beside_totals_has_the_surveys_errors_where_context_matters():
     assert lines.standard_error[1] == pytest.approx(alone.bse[1], rel=0.3)
 
 
+@pytest.mark.parametrize("model", [Linear(), Smooth(["linear"])], ids=repr)
+def test_known_values_beside_totals_have_their_own_errors_where_context_matters(model):
+    rng, ids = np.random.default_rng(0), np.arange(1500) // 15
+    context = rng.normal(size=100)[ids]
+    X = (context + rng.normal(size=1500))[:, None]
+    values = 1000 * (X[:, 0] - 3 * context + rng.normal(size=1500))
+    known = np.where(np.arange(1500) % 15 == 0, values, np.nan)
+    y = total_targets(ids, np.bincount(ids, values), values=known)
+    lines = BagLikelihoodRegressor(model).fit(X, y).summary(X, y).estimates
+    alone = sm.OLS(values[::15], sm.add_constant(X[::15])).fit()
+    assert lines.standard_error[1] == pytest.approx(alone.bse[1], rel=0.3)
+
+
 def test_a_constant_column_leaves_the_other_lines_alone():
     X, labels = linear_data(300, n_features=2, strength=1.0)
     plain = BagLikelihoodClassifier(Linear(1.0)).fit(X, labels).summary(X, labels)

@@ -37,6 +37,7 @@ class FittedLinear(Fitted):
     #: Each feature's penalty, unless all have `l2_`.
     penalties: Array | None = None
     terms: Terms = field(default_factory=Terms)
+    has_context: bool = False
 
     @property
     def feature_l2_(self) -> Array:

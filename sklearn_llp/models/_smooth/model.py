@@ -41,6 +41,7 @@ class FittedSmooth(Fitted):
     term_shares_: dict[str, float] = field(default_factory=dict)
     #: Each term's penalty. Files of release 0.1 have none.
     penalties: Array | None = None
+    has_context: bool = False
 
     @classmethod
     def of(cls, basis: Basis, posterior: Posterior) -> "FittedSmooth":
