@@ -110,6 +110,11 @@ class BagLoss(torch.nn.Module):
         Tensor of shape ()
             On the logits' device, in their precision but at least float32.
         """
+        if not isinstance(logits, torch.Tensor):
+            raise TypeError(
+                f"logits must be a torch.Tensor; got {type(logits).__name__}. Call the loss as "
+                "loss(network(X[rows]), rows)."
+            )
         rows = self._checked_rows(rows)
         # The objectives need float64, which autocast leaves alone and Apple's GPUs lack.
         device = torch.device("cpu") if logits.is_mps else logits.device

@@ -296,6 +296,11 @@ def test_a_wrong_batch_is_refused(rows, shape, message):
         BagLoss(targets("counts"))(torch.zeros(shape), rows)
 
 
+def test_swapped_arguments_are_refused():
+    with pytest.raises(TypeError, match=r"logits must be a torch\.Tensor; got list"):
+        BagLoss(targets("counts"))(ROWS.tolist(), torch.zeros(48))
+
+
 def test_what_has_no_such_loss_is_refused():
     crossed = combine_targets(
         targets("counts"), bag_targets(ROWS // 6, counts=np.bincount(ROWS // 6, TWO))
