@@ -29,7 +29,7 @@ class Jacobian:
     #: The share of the logits that are free. A softmax has one fewer than it has classes.
     free_share: float
     #: The factor on JᵀJ that makes up for the terms between classes, and for the loss's scale.
-    stiffness: float
+    hessian_factor: float
     known_factors: Array | None = None
 
     @classmethod
@@ -58,9 +58,9 @@ class Jacobian:
     def factors_at(self, logits: Array, bags: Bags) -> Array:
         if not self.objective.is_likelihood:
             curvature = bags.by_row_weight(self.objective.curvature(logits, bags))
-            return np.sqrt(self.stiffness * curvature)
+            return np.sqrt(self.hessian_factor * curvature)
         slopes, variances = self.objective.sensitivity(logits, bags)
-        precisions = bags.by_weight(self.stiffness / np.maximum(variances, 1e-12))
+        precisions = bags.by_weight(self.hessian_factor / np.maximum(variances, 1e-12))
         return bags.by_multiplicity(slopes) * bags.spread(np.sqrt(precisions))
 
     # The methods below go through all the data, with the functions of the same names.

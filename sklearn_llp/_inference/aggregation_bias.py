@@ -28,8 +28,8 @@ def bias_root(mode: Mode, covariance: Covariance, strength: float) -> Array:
     if not deviation or not (bags.sizes > 1).any():
         return np.zeros((len(covariance.root), 0))
     responses = bags.by_weight(mode.shift_responses().reshape(bags.n_bags, -1))
-    pulls = (_make_up(mode).T @ responses).reshape(-1, (len(mode.l2) + 1) * n_free)
-    return deviation * covariance.inverse_hessian[:, : pulls.shape[1]] @ pulls.T
+    gradients = (_make_up(mode).T @ responses).reshape(-1, (len(mode.l2) + 1) * n_free)
+    return deviation * covariance.inverse_hessian[:, : gradients.shape[1]] @ gradients.T
 
 
 def _make_up(mode: Mode) -> Array:

@@ -91,11 +91,11 @@ class Covariance:
         # A fit may also stop short of its mode, as online descent does.
         shrinking = np.vstack([mode.l2[:, None] * mode.coef, 0 * mode.intercept])
         short = problem_of(mode, mode.data).evaluate(mode.params).gradient + shrinking
-        pulls = [
+        gradients = [
             (each @ mode.free_logits).ravel() @ to_params[:n_own] for each in (short, shrinking)
         ]
         spread = to_params @ inverse
-        root = spread @ np.column_stack([root, *pulls])
+        root = spread @ np.column_stack([root, *gradients])
         return cls(root, spread @ to_params.T, freedom, residual_freedom, n_bags)
 
     def loadings(self, terms: Array, logits: Array) -> Array:

@@ -91,7 +91,7 @@ class WithFreeEffect(_AroundPlain):
     #: The logarithm of the deviation before this, and the step in it that was called for there.
     earlier: tuple[float, float] | None = None
     #: The longest step in that logarithm. It halves at each turn, so that no cycle can last.
-    reach: float = 2.0
+    limit: float = 2.0
     #: Whether the effect has been dropped. If it is then found again, it stays.
     was_dropped: bool = False
 
@@ -153,10 +153,10 @@ class WithFreeEffect(_AroundPlain):
         else:
             slope = (step - self.earlier[1]) / (position - self.earlier[0])
             longer = np.clip(step / np.clip(-slope, 0.02, 2), min(step, -0.3), max(step, 0.3))
-        reach = self.reach / 2 if self.earlier and step * self.earlier[1] < 0 else self.reach
-        factor = np.exp(np.clip(longer, -reach, reach))
+        limit = self.limit / 2 if self.earlier and step * self.earlier[1] < 0 else self.limit
+        factor = np.exp(np.clip(longer, -limit, limit))
         deviation = min(float(self.deviation * factor), LARGEST_EFFECT)
-        return replace(self, deviation=deviation, earlier=(position, step), reach=reach)
+        return replace(self, deviation=deviation, earlier=(position, step), limit=limit)
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         return self.fixed().evaluate(logits, bags)

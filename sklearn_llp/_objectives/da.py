@@ -1,4 +1,4 @@
-"""The combinatorial loss of Dulac-Arnold et al.: guess the labels, then fit them."""
+"""The combinatorial loss of Dulac-Arnold et al. (2019): guess the labels, then fit them."""
 
 from dataclasses import dataclass, replace
 from typing import Self

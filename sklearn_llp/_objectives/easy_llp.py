@@ -1,4 +1,4 @@
-"""EasyLLP: a row loss against soft labels that are unbiased on random bags."""
+"""EasyLLP (Busa-Fekete et al. 2023): a loss against soft labels, unbiased on random bags."""
 
 from dataclasses import dataclass, replace
 from typing import Self

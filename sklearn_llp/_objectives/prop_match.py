@@ -32,16 +32,16 @@ class LogPropMatch(Likelihood):
         relative = xp.exp(counted - bags.spread(top))
         totals = bags.total(relative)
         log_shares, counts = top + xp.log(totals / bags.sizes[:, None]), bags.observed.counts
-        pulls = counts
+        own_counts = counts
         if bags.observed.noise is not None:
             added = _pseudocount_share(bags)[:, None]
             inflation = 1 + bags.n_classes * added
             counts = (counts + added * bags.sizes[:, None]) / inflation
             gain = xp.softplus(xp.log(xp.maximum(added, 1e-30)) - log_shares)
             gain = gain * xp.cast(added > 0, gain)
-            log_shares, pulls = log_shares + gain - xp.log(inflation), counts * xp.exp(-gain)
+            log_shares, own_counts = log_shares + gain - xp.log(inflation), counts * xp.exp(-gain)
         losses = -xp.sum(counts * log_shares, axis=1)
-        by_log_proba = -relative * bags.spread(pulls / totals)
+        by_log_proba = -relative * bags.spread(own_counts / totals)
         return losses, link.pull_back(xp, xp.exp(log_proba), by_log_proba)
 
     def sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """The saddlepoint, or tilt: the offset λ that makes a bag's expected counts the observed ones.
 
 λ minimises the convex function Σ_i logsumexp(z_i + λ) − λ·c + ½s²‖λ‖², where s² is the variance
-of any noise on the counts.
+of any noise on the counts. The approximation built on it is that of Daniels (1954).
 """
 
 from collections.abc import Callable

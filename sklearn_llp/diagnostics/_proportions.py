@@ -119,15 +119,15 @@ class ProportionDisplay(PredictionsDisplay):
         noise = max(np.median(variances - of_rows), 0)
         factor = special.ndtri((1 + confidence) / 2)
         # Half a row allows for counts being whole.
-        reaches = factor * np.sqrt(variances + (effect * of_rows) ** 2) + 0.5
-        is_outside = np.abs(counts - expected) > reaches
+        margins = factor * np.sqrt(variances + (effect * of_rows) ** 2) + 0.5
+        is_outside = np.abs(counts - expected) > margins
 
         predicted, typical = expected / sizes, np.median(sizes)
         # Rows that differ make a count vary less than a binomial one.
         narrowing = of_rows.sum() / max(expected @ (1 - predicted), 1e-300)
         grid = np.linspace(predicted.min(), predicted.max(), 100)
         of_typical = narrowing * typical * grid * (1 - grid)
-        reach = factor * np.sqrt(of_typical + (effect * of_typical) ** 2 + noise) / typical
-        band = np.stack([grid, grid - reach, grid + reach])
+        margin = factor * np.sqrt(of_typical + (effect * of_typical) ** 2 + noise) / typical
+        band = np.stack([grid, grid - margin, grid + margin])
         band = band.clip(0, 1) if bags.observed.noise is None else band
         return cls(predicted, counts / sizes, sizes, is_outside, band, confidence, label, name)

@@ -112,7 +112,7 @@ class Stepper:
     def restart(self, *, keeps_weights: bool) -> None:
         """Go back to before the first step: for the optimiser, or for the layers too."""
         pairs = list(zip(self.variables, self._first_values, strict=True))
-        for variable, value in pairs[-len(self.optimizer.variables) * keeps_weights :]:
+        for variable, value in pairs[-len(self.optimizer.variables) :] if keeps_weights else pairs:
             variable.assign(value)
 
     def release(self) -> None:

@@ -1,7 +1,7 @@
 """The graph terms: the functions that vary least between neighbouring rows.
 
-Rows are joined through k-means centres, as in an anchor graph. So the cost is linear in the rows,
-and a new row needs only the centres.
+Rows are joined through k-means centres, as in an anchor graph (Liu, He and Chang 2010). So the cost
+is linear in the rows, and a new row needs only the centres.
 """
 
 from dataclasses import dataclass

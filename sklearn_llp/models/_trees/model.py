@@ -75,8 +75,6 @@ class BoostedTrees(Model):
     BagLikelihoodClassifier(model=BoostedTrees(num_leaves=8))
     """
 
-    _accepts = frozenset({"any_objective"})
-
     def __init__(
         self,
         n_estimators: int = 1000,
