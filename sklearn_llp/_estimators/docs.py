@@ -21,7 +21,7 @@ _PARTS = {
         repeats. On a GPU that takes a further setting, which :doc:`/networks` gives. A generator
         is not advanced.
     verbose : int, default=0
-        Whether to show progress bars, on standard error.""",
+        Whether to show progress bars on standard error. Some models also print a last line.""",
     "attributes": """Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)

@@ -92,8 +92,8 @@ class Network(Model):
         shifts them, and mirrors colour images. Or give a function that makes a Keras layer.
     start : {"auto", "smooth", None}, default="auto"
         "smooth" first trains on the posterior of a :class:`Smooth` fit, which is far better with
-        large bags. "auto" does so for :class:`~sklearn_llp.BagLikelihoodClassifier`, unless
-        held-out bags speak against it.
+        large bags. "auto" does so for :class:`~sklearn_llp.BagLikelihoodClassifier` and the
+        regressor, unless held-out bags speak against it.
     jit_compile : bool or "auto", default="auto"
         Whether XLA compiles the step. "auto" follows Keras on JAX and on an accelerator. On
         TensorFlow's CPU it compiles all but the network, in long fits.
