@@ -235,10 +235,9 @@ class Stepper:
         if loss.consistent_with:
             # The posterior under steeper logits is sharper, and still meets the counts.
             sharp = _SHARPNESS * (logits + offset)
-            gradient = link.with_both_classes(xp, loss.consistent_with.evaluate(sharp, bags)[1])
-            targets = bags.by_row_weight(
-                xp.clip(link.probabilities(xp, sharp) - gradient, 0.0, 1.0)
-            )
+            by_sharp = link.with_both_classes(xp, loss.consistent_with.evaluate(sharp, bags)[1])
+            posterior = link.probabilities(xp, sharp) - by_sharp
+            targets = bags.by_row_weight(xp.clip(posterior, 0.0, 1.0))
         weight, consistency = table["settings"][2], table["settings"][3]
         return value[None], weight * gradient, offset[None], consistency * targets
 
