@@ -10,10 +10,10 @@ from sklearn_llp._bags.observation import Counts
 from sklearn_llp._objectives.count_range import Ranges
 from sklearn_llp._objectives.noisy_range import NOISY_RANGES
 from sklearn_llp._parameters import check_choice
-from sklearn_llp._statistics.noise_shape import evident_shape
 from sklearn_llp._targets.entries import as_targets, is_bag_targets
 from sklearn_llp._targets.labelled import split_off_labelled
 from sklearn_llp._targets.lazy import takes_lazy_ids
+from sklearn_llp._targets.noise_shape import evident_shape
 from sklearn_llp._targets.partial import as_sampled, noisy_bounds, read_bounds, with_population
 from sklearn_llp._targets.report import ReportRows, read_grouping
 from sklearn_llp._validation.alignment import Aligned, align, number_for_each_bag
