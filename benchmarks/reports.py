@@ -1,6 +1,7 @@
 """Several reports on the same rows, withheld counts and pooled tests, with default settings."""
 
 import time
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import OneHotEncoder
 
-from benchmarks.common import Split, adult, print_table, run_parts, standard_split
+from benchmarks.common import Split, adult, median_seconds, print_table, run_parts, standard_split
 from sklearn_llp import BagLikelihoodClassifier, bag_targets, combine_targets, pool_targets
 from sklearn_llp.models import BoostedTrees, Smooth
 
@@ -128,5 +129,49 @@ def withheld_and_pooled(_: Path) -> None:
     print_table(["Simulation", "Result"], rows)
 
 
+def bounds(kind: str, counts: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
+    """Publish counts in one of the ways that statistical offices and ad platforms do."""
+    middle = np.ceil(np.median(counts))
+    if kind == "Lower half withheld":
+        return {"counts": np.where(counts < middle, np.nan, counts), "max_counts": middle - 1}
+    if kind == "Upper half withheld":
+        return {"counts": np.where(counts < middle, counts, np.nan), "min_counts": middle}
+    if kind == "Bands of 5":
+        return {"min_counts": counts // 5 * 5, "max_counts": counts // 5 * 5 + 4}
+    noisy = counts + rng.laplace(0, 2, len(counts))
+    noise = {"count_noise": 8**0.5, "noise_shape": "laplace"}
+    return {"counts": np.where(noisy > middle, noisy, np.nan), "max_counts": middle} | noise
+
+
+def bags_to_bound(
+    size: int, intercept: float, steepness: float, effect: float, n_rows: int = 100_000
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rng, ids = np.random.default_rng(0), np.arange(n_rows) // size
+    X = rng.normal(size=(n_rows, 10))
+    logits = steepness * X.sum(axis=1) / 10**0.5 + intercept + effect * rng.normal(size=n_rows)[ids]
+    return X, ids, np.bincount(ids, rng.logistic(size=n_rows) < logits)
+
+
+BOUNDS = "Lower half withheld", "Upper half withheld", "Bands of 5", "Noisy, thresholded"
+#: Rows in a bag, and the logits' mean, deviation and random intercept.
+BOUNDED_BAGS = [(16, -1, 1, 0), (100, -3.5, 1, 0), (100, 0, 1, 0), (60, 0, 8, 0), (1000, -3, 1, 0)]
+BOUNDED_BAGS += [(100, -3.5, 1, 0.5), (100, 0, 1, 0.5)]
+
+
+def cost_of_bounds(_: Path) -> None:
+    def fit(X: np.ndarray, ids: np.ndarray, given: dict[str, Any]) -> None:
+        BagLikelihoodClassifier().fit(X, bag_targets(ids, **given))
+
+    rows = []
+    for setting in BOUNDED_BAGS:
+        X, ids, counts = bags_to_bound(*setting)
+        forms = [{"counts": counts}, *(bounds(k, counts, np.random.default_rng(1)) for k in BOUNDS)]
+        calls = (partial(fit, X, ids, each) for each in forms)
+        exact, *others = median_seconds(*calls, repeats=3, clock=time.process_time)
+        ratios = (f"{each / exact:.1f}" for each in others)
+        rows.append([setting[0], f"{counts.mean():.0f}", *setting[2:], *ratios])
+    print_table(["Rows", "Mean count", "Steepness", "Effect", *BOUNDS], rows)
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, adult_tables, criteo, criteo_raw, withheld_and_pooled)
+    run_parts(__doc__, adult_tables, criteo, criteo_raw, withheld_and_pooled, cost_of_bounds)
