@@ -307,6 +307,10 @@ class Bags:
 class _SortedBags(Bags):
     """Bags whose rows are in the order of the bags, which makes sums several times faster."""
 
+    def select(self, keep: Array) -> Subset:
+        rows, table = super().select(keep)
+        return Subset(rows, _SortedBags(**vars(table)))
+
     @cached_property
     def _runs(self) -> tuple[Array, Array]:
         lengths = np.bincount(self.index)

@@ -33,7 +33,7 @@ _LOG_WEIGHTS = np.log(_WEIGHTS / _WEIGHTS.sum()) + _NODES**2 / 2
 _NUDGE = 0.02
 
 #: From each bag's shift, in standard deviations, to its loss and its rows' gradient.
-_Shifted: TypeAlias = Callable[[Array], tuple[Array, Array]]
+Shifted: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 
 def with_effect(likelihood: Likelihood, deviation: float) -> Likelihood:
@@ -243,7 +243,7 @@ class WithEffect(_AroundPlain):
         shares, log_total = link.softmax(xp, xp.columns(logs))
         return shifts, shares, xp.log(curvature) / 2 - log_total, list(gradients)
 
-    def _find_mode(self, logits: Array, bags: Bags) -> tuple[_Shifted, Array, Array]:
+    def _find_mode(self, logits: Array, bags: Bags) -> tuple[Shifted, Array, Array]:
         """Give the loss by shift, each bag's likeliest shift, and the posterior's curvature."""
         xp, deviations = bags.xp, self._deviations(bags)
 
@@ -281,7 +281,7 @@ class CountsWithEffect(WithEffect):
             inside = inside + NumPy.take(self._tilt(inside, bags)[0].offsets, bags.index)
         return self.plain.posterior(inside, bags)
 
-    def _find_mode(self, logits: Array, bags: Bags) -> tuple[_Shifted, Array, Array]:
+    def _find_mode(self, logits: Array, bags: Bags) -> tuple[Shifted, Array, Array]:
         if not bags.observed.is_exact:
             return super()._find_mode(logits, bags)
         xp, counts, deviations = bags.xp, bags.observed.counts[:, 1], self._deviations(bags)

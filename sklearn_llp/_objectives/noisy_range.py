@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sklearn_llp._arrays import Array, Namespace
+from sklearn_llp._arrays import Array, Namespace, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.base import likelihood_of
@@ -80,17 +80,12 @@ class NoisyRangeLikelihood(RangeLikelihood):
         widest = xp.maximum(_stride(xp, low, sizes), _stride(xp, high, sizes))
         scale = xp.maximum(xp.sqrt(count_noise(bags))[:, None], xp.maximum(widest - 1, 0.05))
 
-        # The likeliest count is where the binomial's slope balances that of the noise's tail.
-        mode, nearest = positive, xp.clip(positive, low, high)
-        step, odds = nearest - mode, xp.log(positive) - xp.log(negative)
-        for _ in range(_HALVINGS):
-            step = step / 2
-            trial = xp.minimum(xp.maximum(mode + step, 0.0), sizes)
-            of_binomial = xp.log(trial + 1e-30) - xp.log(sizes - trial + 1e-30) - odds
-            slope = bags.observed.tail_slope(xp, xp.abs(nearest - trial) / scale) / scale
-            mode = xp.where(xp.abs(of_binomial) < slope, trial, mode)
-        stride = _stride(xp, mode, sizes)
-        wanted = stride * (xp.floor(mode / stride + 0.5) + xp.cast(_WINDOW, logits))
+        if xp is NumPy and sizes.max() < len(_WINDOW):  # every count is then cheaper
+            stride, wanted = np.ones_like(sizes), np.arange(sizes.max() + 0.5) + 0 * sizes
+        else:
+            mode = _likeliest_count(negative, positive, xp.clip(positive, low, high), scale, bags)
+            stride = _stride(xp, mode, sizes)
+            wanted = stride * (xp.floor(mode / stride + 0.5) + xp.cast(_WINDOW, logits))
         counts = xp.minimum(xp.maximum(wanted, 0.0), sizes)
 
         logs = _log_binomial(xp, counts, sizes, negative, positive)
@@ -106,6 +101,21 @@ class NoisyRangeLikelihood(RangeLikelihood):
 
 for _kind in NOISY_RANGES.values():
     likelihood_of.register(_kind, lambda _: NoisyRangeLikelihood())
+
+
+def _likeliest_count(
+    negative: Array, positive: Array, nearest: Array, scale: Array, bags: Bags
+) -> Array:
+    """Find where the binomial's slope balances that of the noise's tail, by bisection."""
+    xp, sizes, mode = bags.xp, bags.sizes[:, None], positive
+    step, odds = nearest - mode, xp.log(positive) - xp.log(negative)
+    for _ in range(_HALVINGS):
+        step = step / 2
+        trial = xp.minimum(xp.maximum(mode + step, 0.0), sizes)
+        of_binomial = xp.log(trial + 1e-30) - xp.log(sizes - trial + 1e-30) - odds
+        slope = bags.observed.tail_slope(xp, xp.abs(nearest - trial) / scale) / scale
+        mode = xp.where(xp.abs(of_binomial) < slope, trial, mode)
+    return mode
 
 
 def _stride(xp: Namespace, counts: Array, sizes: Array) -> Array:

@@ -33,11 +33,14 @@ class Tilt(NamedTuple):
     hessian: Array  # the covariance of the counts under q, plus the noise's, (B, C, C)
 
 
-def tilt_binary(logits: Array, counts: Array, bags: Bags, odds: Array | None = None) -> Tilt:
+def tilt_binary(
+    logits: Array, counts: Array, bags: Bags, odds: Array | None = None, slack: float = 0.0
+) -> Tilt:
     """Solve Σσ(z + λ) + s²λ = c by Newton's method, inside a shrinking bracket.
 
     `logits`, (n,), and `counts`, (B,), are those of each bag's rarer class. A caller that has the
-    `odds` of logits that are already `link.bounded` can save their cost.
+    `odds` of logits that are already `link.bounded` can save their cost. A `slack` allows a
+    rougher answer, as a share of one plus the count.
     """
     if odds is None:
         logits = link.bounded(bags.xp, logits)
@@ -45,7 +48,7 @@ def tilt_binary(logits: Array, counts: Array, bags: Bags, odds: Array | None = N
     xp, sizes, noise = bags.xp, bags.sizes, count_noise(bags)
     exact = noise <= 0
     empty = exact & (counts <= 0)
-    tolerance = _tolerance(bags, counts)
+    tolerance = _tolerance(bags, counts) + slack * (1 + xp.abs(counts))
 
     def log_odds(count: Array) -> Array:
         return xp.log(xp.maximum(count, _TINY) / xp.maximum(sizes - count, _TINY))

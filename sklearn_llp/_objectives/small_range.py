@@ -15,13 +15,11 @@ MOST_SUMS = 24
 _MOST_CANCELLATION = 1e7
 
 
-def in_small_range(
-    logits: Array, low: Array, high: Array, bags: Bags
-) -> tuple[Array, Array, Array]:
-    """Do as `in_range` does, for moderate logits. Also mark the bags whose result is precise."""
+def in_small_range(logits: Array, low: Array, high: Array, bags: Bags) -> tuple[Array, Array]:
+    """Do as `in_range` does, for moderate logits. A bag's loss is NaN where it would be imprecise."""
     odds = np.exp(logits, dtype=float)
     total = np.maximum(bags.total(odds), 1e-300)
-    shares, most = odds / bags.spread(total), int(high[high <= MOST_SUMS].max(initial=0))
+    shares, most = odds / bags.spread(total), int(high.max(initial=0))
     power, sums = shares, np.ones((most + 1, bags.n_bags))
     for order in range(2, most + 1):
         power = power * shares
@@ -37,7 +35,7 @@ def in_small_range(
     logs = np.where((low <= counts) & (counts <= high), counts * np.log(total), -1e30)
     weights = np.exp(logs - logs.max(axis=0))
     chance, bound = (np.einsum("kb,kb->b", weights, each) for each in (symmetric, bounds))
-    is_precise = (high <= most) & (_MOST_CANCELLATION * chance > bound)
+    is_precise = _MOST_CANCELLATION * chance > bound
     chance = np.where(is_precise, chance, 1.0)
 
     posterior = np.zeros_like(shares)
@@ -45,4 +43,5 @@ def in_small_range(
         factor = np.einsum("kb,kb->b", weights[order:], symmetric[: most + 1 - order])
         posterior += bags.spread(signs[order] * factor / chance)
         posterior *= shares
-    return bags.total(np.log(1 + odds)) - np.log(chance) - logs.max(axis=0), posterior, is_precise
+    losses = bags.total(np.log(1 + odds)) - np.log(chance) - logs.max(axis=0)
+    return np.where(is_precise, losses, np.nan), posterior

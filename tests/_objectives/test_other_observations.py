@@ -1,5 +1,6 @@
 """Bounds, pools, samples and bag effects, against enumeration, quadrature and differences."""
 
+import functools
 import itertools
 from dataclasses import replace
 
@@ -198,10 +199,41 @@ def test_power_sums_agree_with_fourier_inversion_wherever_they_claim_to(scale):
     ids, low = np.arange(300).repeat(rng.integers(30, 80, 300)), rng.integers(0, 20, 300)
     bags = bags_of(bag_targets(ids, min_counts=low, max_counts=low + rng.integers(1, 8, 300)))
     arguments = logits_for(bags, scale)[:, 0] - 2, bags.observed.low, bags.observed.high, bags
-    (losses, posterior, is_precise), expected = in_small_range(*arguments), in_range(*arguments)
+    (losses, posterior), expected = in_small_range(*arguments), in_range(*arguments)
+    is_precise = ~np.isnan(losses)
     assert 0.05 < is_precise.mean() < 1
     assert_allclose(losses[is_precise], expected[0][is_precise], atol=1e-5)
     assert_allclose(posterior[is_precise[ids]], expected[1][is_precise[ids]], atol=1e-5)
+
+
+def by_convolution(logits, low, high):
+    """Give −log P(low ≤ count ≤ high) from the count's whole distribution."""
+    chances = functools.reduce(np.convolve, expit(np.column_stack([-logits, logits])))
+    return -np.log(chances[low : high + 1].sum())
+
+
+@pytest.mark.parametrize(
+    ("centre", "scale", "low", "high", "tolerance"),
+    [
+        (0, 1, 30, 34, 1e-8),
+        (-2, 1, 26, 60, 1e-8),
+        (1, 2, 0, 30, 1e-6),
+        (0, 8, 30, 34, 1e-3),  # these two counts have a variance of under 3
+        (-4, 1, 1, 60, 3e-3),
+    ],
+)
+def test_moments_give_the_chance_of_a_range_of_larger_counts(centre, scale, low, high, tolerance):
+    bags = bags_of(bag_targets([0] * 60, min_counts=low, max_counts=high))
+    likelihood, logits = likelihood_of(bags.observed), centre + logits_for(bags, scale)
+    loss, gradient = likelihood(logits, bags)
+    assert loss == pytest.approx(by_convolution(logits[:, 0], low, high), abs=tolerance)
+    expected = finite_differences(lambda z: by_convolution(z[:, 0], low, high), logits)
+    assert_allclose(gradient, expected, atol=tolerance)
+
+    likelihood = with_effect(likelihood, 0.5)
+    inside = likelihood._inside_bag(logits, bags)[0][:, 0]
+    losses = np.array([by_convolution(inside + 0.5 * node, low, high) for node in NODES])
+    assert likelihood(logits, bags)[0] == pytest.approx(-logsumexp(-losses, b=WEIGHTS), abs=0.005)
 
 
 @pytest.mark.parametrize("size", [60, 5000, 1_000_000])
