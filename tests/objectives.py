@@ -16,7 +16,7 @@ from sklearn_llp._objectives.mixed import MixedLikelihood
 from sklearn_llp._objectives.noisy_range import NoisyRangeLikelihood
 from sklearn_llp._objectives.pools import PoolLikelihood
 from sklearn_llp._objectives.prop_match import LogPropMatch, SquaredPropMatch
-from sklearn_llp._objectives.retests import NestedPools
+from sklearn_llp._objectives.retests import JointPools
 from sklearn_llp._objectives.sampled import SampleLikelihood
 
 
@@ -56,7 +56,7 @@ OBJECTIVES = {
 OF_OTHER_OBSERVATIONS = {
     AnswerLikelihood,
     MixedLikelihood,
-    NestedPools,
+    JointPools,
     NoisyRangeLikelihood,
     PoolLikelihood,
     RangeLikelihood,

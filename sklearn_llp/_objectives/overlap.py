@@ -16,7 +16,7 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._objectives.count_noise import count_noise
-from sklearn_llp._objectives.retests import NestedPools
+from sklearn_llp._objectives.retests import JointPools
 from sklearn_llp._progress import progress
 
 _N_PROBES = 8
@@ -110,7 +110,7 @@ def _blocks_with_messages(cells: Bags, members: Membership) -> list[tuple[Array,
     )
     blocks: list[tuple[Array, Bags, Likelihood]] = []
     is_left = np.ones(cells.n_bags, bool)
-    if retests := NestedPools.among(cells, members):
+    if retests := JointPools.among(cells, members):
         is_left = ~retests[0]
         blocks.append((*retests[1], retests[2]))
     finest = np.bincount(reports, is_exact).argmax()

@@ -16,7 +16,7 @@ _MOST_CANCELLATION = 1e7
 
 
 def in_small_range(logits: Array, low: Array, high: Array, bags: Bags) -> tuple[Array, Array]:
-    """Do as `in_range` does, for moderate logits. A bag's loss is NaN where it would be imprecise."""
+    """Do as `in_range` does, for moderate logits. A loss that would be imprecise is NaN."""
     odds = np.exp(logits, dtype=float)
     total = np.maximum(bags.total(odds), 1e-300)
     shares, most = odds / bags.spread(total), int(high.max(initial=0))

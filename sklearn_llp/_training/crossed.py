@@ -19,7 +19,7 @@ from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Likelihood, Objective
 from sklearn_llp._objectives.joint_totals import joint_rates
 from sklearn_llp._objectives.overlap import discounts, joint_posterior, shared_rows
-from sklearn_llp._objectives.retests import NestedPools
+from sklearn_llp._objectives.retests import JointPools
 from sklearn_llp._targets.crossed import read_crossed
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._training.data import Data, InMemoryData, Statistic, take_rows
@@ -35,7 +35,7 @@ class _Parts(NamedTuple):
     summed: Subset
     #: Reports with their rows, and pools with retests, which have a likelihood of their own.
     listed: list[Subset]
-    retests: tuple[Array, Subset, NestedPools] | None
+    retests: tuple[Array, Subset, JointPools] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +137,7 @@ class CrossedData(Data):
         listed: list[Subset] = []
         if self.X is None:
             return _Parts(cells.select(is_summed), listed, None)
-        if retests := NestedPools.among(cells, members):
+        if retests := JointPools.among(cells, members):
             is_summed = ~retests[0]
         gains = cells.sizes * np.where(cells.observed.gains_from_rows(cells.sizes), 1, -1)
         is_listed = np.bincount(reports, is_summed * gains) > 0

@@ -21,7 +21,7 @@ from sklearn_llp._objectives.base import likelihood_of
 from sklearn_llp._objectives.count_range import Ranges, in_range
 from sklearn_llp._objectives.likelihood import CountLikelihood
 from sklearn_llp._objectives.noisy_range import GaussianRanges, LaplaceRanges
-from sklearn_llp._objectives.retests import NestedPools
+from sklearn_llp._objectives.retests import JointPools
 from sklearn_llp._objectives.small_range import in_small_range
 from sklearn_llp._targets.supervision import read_supervision
 
@@ -59,7 +59,7 @@ def logits_for(bags, scale=1.5):
 
 def test_every_such_likelihood_is_here():
     assert {type(likelihood_of(bags_of(make()).observed)) for make in KINDS.values()} == (
-        OF_OTHER_OBSERVATIONS - {NestedPools}  # see test_crossed.py
+        OF_OTHER_OBSERVATIONS - {JointPools}  # see test_crossed.py
     )
 
 
@@ -201,7 +201,7 @@ def test_power_sums_agree_with_fourier_inversion_wherever_they_claim_to(scale):
     arguments = logits_for(bags, scale)[:, 0] - 2, bags.observed.low, bags.observed.high, bags
     (losses, posterior), expected = in_small_range(*arguments), in_range(*arguments)
     is_precise = ~np.isnan(losses)
-    assert 0.05 < is_precise.mean() < 1
+    assert is_precise.mean() > 0.05 and is_precise.all() == (scale < 1)
     assert_allclose(losses[is_precise], expected[0][is_precise], atol=1e-5)
     assert_allclose(posterior[is_precise[ids]], expected[1][is_precise[ids]], atol=1e-5)
 

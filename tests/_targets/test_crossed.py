@@ -126,27 +126,46 @@ def test_an_effect_that_was_dropped_and_found_again_stays():
     assert found == [False, True, True]
 
 
-@pytest.mark.parametrize("rates", [(1, 1), (0.9, 0.95)])
-def test_three_stages_of_pools_match_enumeration(rates):
-    stages = [
-        ([0] * 6 + [1] * 2, [1, 0]),
-        ([0, 0, 0, 1, 1, 1, -1, -1], [1, 0]),
-        ([0, 1, -1, -1, -1, -1, -1, -1], [0, 1]),
-    ]
-    X, every = np.linspace(-2, 1, 8)[:, None], np.array(list(product([0, 1], repeat=8)))
+#: Each stage's pool for each row, and the pools' results.
+NESTED = [
+    ([0] * 6 + [1] * 3, [1, 0]),
+    ([0, 0, 0, 1, 1, 1, -1, -1, -1], [1, 0]),
+    ([0, 1] + [-1] * 7, [0, 1]),
+]
+CHAIN = [([0] * 5 + [1] * 4, [1, 1]), ([-1] * 3 + [0] * 4 + [-1] * 2, [1]), ([0] + [-1] * 8, [0])]
+PLATE = [
+    (np.arange(9) // 3, [1, 1, 0]),
+    (np.arange(9) % 3, [1, 1, 0]),
+    ([0, 1, -1, 2, 3, -1, -1, -1, -1], [1, 0, 0, 1]),
+]
+
+
+@pytest.mark.parametrize(
+    ("stages", "rates", "tolerance"),
+    [
+        (NESTED, (1, 1), 1e-9),
+        (NESTED, (0.9, 0.95), 1e-9),
+        (CHAIN, (0.9, 0.95), 1e-9),
+        (PLATE, (1, 1), 1e-9),
+        (PLATE, (0.9, 0.95), 0.01),
+        ([*PLATE, ([0] * 9, [1])], (0.9, 0.95), 0.01),
+    ],
+)
+def test_three_stages_of_pools_match_enumeration(stages, rates, tolerance):
+    X, every = np.linspace(-3, -1, 9)[:, None], np.array(list(product([0, 1], repeat=9)))
     chances, reports = np.prod(np.where(every, expit(X.T), expit(-X.T)), axis=1), []
     for ids, results in stages:
         ids = np.array(ids)
-        reports.append(only(ids >= 0, pool_targets(ids[ids >= 0], results, *rates), 8))
+        reports.append(only(ids >= 0, pool_targets(ids[ids >= 0], results, *rates), 9))
         for pool, result in enumerate(results):
             positive = np.where(every[:, ids == pool].any(axis=1), rates[0], 1 - rates[1])
             chances *= positive if result else 1 - positive
     problem = problem_of(X, combine_targets(*reports[::-1]))
     loss, gradient = problem.evaluate(np.array([[1.0], problem.mean]))
     posterior = chances @ every / chances.sum()
-    assert loss == pytest.approx(-np.log(chances.sum()))
-    assert gradient[-1, 0] == pytest.approx(np.sum(expit(X[:, 0]) - posterior))
-    assert_allclose(problem.data.posterior(problem.objective)[:, 1], posterior, atol=1e-9)
+    assert loss == pytest.approx(-np.log(chances.sum()), abs=tolerance)
+    assert gradient[-1, 0] == pytest.approx(np.sum(expit(X[:, 0]) - posterior), abs=tolerance)
+    assert_allclose(problem.data.posterior(problem.objective)[:, 1], posterior, atol=tolerance)
 
 
 @pytest.mark.parametrize("retest", ["sure", "imperfect", "label"])
@@ -167,6 +186,28 @@ def test_retests_leave_the_prevalence_unbiased(retest):
     fitted = BagLikelihoodClassifier().fit(X, y)
     assert fitted.predict_proba(X)[:, 1].mean() == pytest.approx(ill.mean(), abs=0.005)
     assert fitted.coef_[0, 0] == pytest.approx(1, abs=0.12)
+
+
+@pytest.mark.parametrize("retest", ["none", "imperfect", "label"])
+def test_array_testing_leaves_the_prevalence_and_the_slope_unbiased(retest):
+    rng, rows, rates = np.random.default_rng(0), np.arange(6400), (0.95, 0.98)
+    X, lines = rng.normal(size=(6400, 1)), (rows // 4, rows // 16 * 4 + rows % 4)
+    ill = rng.random(6400) < expit(X[:, 0] - 2.5)
+
+    def tested(truth):
+        return rng.random(len(truth)) < np.where(truth, rates[0], 1 - rates[1])
+
+    results = [tested(np.bincount(ids, ill) > 0) for ids in lines]
+    again = results[0][lines[0]] & results[1][lines[1]]
+    known = np.where(again, ill, np.nan) if retest == "label" else None
+    stages = [
+        pool_targets(*each, *rates, labels=known) for each in zip(lines, results, strict=True)
+    ]
+    if retest == "imperfect":
+        stages.append(only(again, pool_targets(rows[again], tested(ill[again]), *rates), 6400))
+    fitted, truth = (BagLikelihoodClassifier().fit(X, y) for y in (combine_targets(*stages), ill))
+    assert fitted.predict_proba(X)[:, 1].mean() == pytest.approx(ill.mean(), rel=0.04)
+    assert fitted.coef_ == pytest.approx(truth.coef_, rel=0.08)
 
 
 def test_a_missing_value_in_a_key_of_several_columns_is_a_level():
