@@ -14,7 +14,7 @@ from dask.sizeof import sizeof
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask.partitions import reduced, task
-from sklearn_llp._dask.store import Store
+from sklearn_llp._dask.store import Store, packed, unpacked
 from sklearn_llp._dask.tables import Examples
 from sklearn_llp._training import data as in_memory
 from sklearn_llp._training.data import Data, InMemoryData, Statistic
@@ -88,7 +88,7 @@ class DaskData(Data):
         return np.concatenate(dask.compute(*self._each(function, *args)))
 
     def transformed(self, function: Callable[[Array], Array]) -> Self:
-        shared = dask.delayed(function, traverse=False)
+        shared = dask.delayed(partial(_transformed, function), traverse=False)
         features = self.store.keep([shared(X) for X in self.features])
         return replace(self, features=features, has_raw_blocks=False)
 
@@ -115,7 +115,11 @@ def send(
 
 
 def _call(function: Callable[..., Any], X: Array, bags: Bags, args: tuple[Any, ...]) -> Any:
-    return function(X, bags, *args)
+    return function(unpacked(X), bags, *args)
+
+
+def _transformed(function: Callable[[Array], Array], X: Array) -> Any:
+    return packed(function(unpacked(X)))
 
 
 def _apply(X: Array, bags: Bags, statistic: Statistic, args: tuple[Any, ...]) -> tuple[Array, ...]:
@@ -131,7 +135,7 @@ def _picked(X: Array, bags: Bags, seed: int) -> Bags:
 
 
 def _rows_of(X: Array, selected: tuple[Array, Bags]) -> Array:
-    return X[selected[0]]
+    return packed(unpacked(X)[selected[0]])
 
 
 def _with_weights(bags: Bags, weights: Array) -> Bags:

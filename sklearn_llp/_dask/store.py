@@ -5,15 +5,19 @@ import shutil
 import tempfile
 import uuid
 import weakref
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import dask
 import joblib
+import numpy as np
 from dask.base import get_scheduler
 from dask.delayed import Delayed
 from dask.sizeof import sizeof
+from scipy import sparse
 
+from sklearn_llp._arrays import Array
 from sklearn_llp._bags.observation import Observation
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask.partitions import task
@@ -51,7 +55,37 @@ def _load(path: Path) -> Any:
     return joblib.load(path, mmap_mode="r")
 
 
-@sizeof.register((Bags, FeatureTable, Observation))
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Indicators:
+    """A CSR matrix without its entries, which are all ones and would take two thirds of it."""
+
+    indices: Array
+    indptr: Array
+    shape: tuple[int, int]
+
+
+def packed(X: Any) -> Any:
+    """Give features in the form to keep. A block that is spilled is so again in every pass."""
+    is_ones = sparse.issparse(X) and X.dtype == float and np.all(X.data == 1)
+    return _Indicators(X.indices, X.indptr, X.shape) if is_ones else X
+
+
+def unpacked(X: Any) -> Any:
+    if not isinstance(X, _Indicators):
+        return X
+    ones = _ones(len(X.indices).bit_length())[: len(X.indices)]
+    return sparse.csr_matrix((ones, X.indices, X.indptr), X.shape)
+
+
+@lru_cache(maxsize=2)
+def _ones(n_bits: int) -> Array:
+    """Give ones for all blocks to share. SciPy would copy a view of under half of them."""
+    ones = np.ones(2**n_bits)
+    ones.flags.writeable = False
+    return ones
+
+
+@sizeof.register((Bags, FeatureTable, Observation, _Indicators))
 def size_of_fields(value: Any) -> int:
     """Tell workers what a dataclass holds, or they would never spill it."""
     return sum(sizeof(getattr(value, field.name)) for field in dataclasses.fields(value))

@@ -26,7 +26,7 @@ class CellJacobian(Jacobian):
     @classmethod
     def at(cls, problem: Problem, params: Array) -> Self:
         data: Any = problem.data
-        plain, rows = Jacobian.at(problem, params), RowsAt.of(data, params, problem.mean)
+        plain, rows = Jacobian.at(problem, params), RowsAt(params, problem.mean, data.family)
         logits = data.cell_logits(rows.expected(data))
         slopes = data.bags.by_multiplicity(data.family.slopes(NumPy, logits))
         scales = plain.factors_at(logits, data.bags) / np.maximum(slopes, 1e-300)
@@ -66,19 +66,19 @@ class CellJacobian(Jacobian):
 
 
 def _pooled(X: Array, members: Membership, rows: RowsAt) -> tuple[Array, ...]:
-    slopes = rows.slopes(X)
+    slopes = rows.slopes(X, members)
     return members.cell_sums(slopes), *(members.pooled(X, each) for each in slopes.T)
 
 
 def _times(X: Array, members: Membership, rows: RowsAt, direction: Array | None) -> tuple[Array]:
     """No direction stands for the intercept's."""
     moved = 1.0 if direction is None else logits_at(X, direction, rows.mean)
-    return (members.cell_sums(rows.slopes(X) * moved),)
+    return (members.cell_sums(rows.slopes(X, members) * moved),)
 
 
 def _transposed_times(X: Array, members: Membership, rows: RowsAt, values: Array) -> tuple[Array]:
     """The values may be several (B, K) arrays side by side."""
-    slopes, by_logits = members.by_multiplicity(rows.slopes(X)), members.row_sums(values)
+    slopes, by_logits = members.by_multiplicity(rows.slopes(X, members)), members.row_sums(values)
     by_logits = by_logits.reshape(len(slopes), -1, slopes.shape[1])
     by_logits *= slopes[:, None]
     return (by_params(X, by_logits.reshape(len(slopes), -1), rows.mean),)

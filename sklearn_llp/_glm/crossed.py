@@ -4,9 +4,10 @@ One pass sums the rows' probabilities by cell. The cells' own arithmetic then gi
 each, and a second pass takes those back to the rows and on to the coefficients.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID, uuid4
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,38 +18,28 @@ from sklearn_llp._objectives import link
 from sklearn_llp._objectives.base import Objective
 from sklearn_llp._training.crossed import CrossedData
 
+#: Each block's latest rates, since several passes in a row are at the same parameters.
+_LATEST: WeakKeyDictionary[Membership, tuple[UUID, Array]] = WeakKeyDictionary()
+
 
 @dataclass(frozen=True, eq=False)
 class RowsAt:
-    """The rows' logits at some parameters: kept if in memory, and otherwise made anew."""
+    """The rows at some parameters. It is small enough to send to a cluster's workers."""
 
     params: Array
     mean: Array
     family: Any
-    known_logits: Array | None = None
+    key: UUID = field(default_factory=uuid4)
 
-    @classmethod
-    def of(cls, data: CrossedData, params: Array, mean: Array) -> Self:
-        return cls(
-            params, mean, data.family, None if data.X is None else logits_at(data.X, params, mean)
-        )
+    def rates(self, X: Array, members: Membership) -> Array:
+        key, rates = _LATEST.get(members, (None, None))
+        if key != self.key:
+            rates = self.family.rates(NumPy, logits_at(X, self.params, self.mean))
+            _LATEST[members] = self.key, rates
+        return rates
 
-    def rates(self, X: Array) -> Array:
-        return self.family.rates(NumPy, self._logits(X))
-
-    def slopes(self, X: Array) -> Array:
-        if self.known_logits is None:
-            return self.family.slopes(NumPy, self._logits(X))
-        return self._known_slopes
-
-    @cached_property
-    def _known_slopes(self) -> Array:
-        return self.family.slopes(NumPy, self.known_logits)
-
-    def _logits(self, X: Array) -> Array:
-        if self.known_logits is None:
-            return logits_at(X, self.params, self.mean)
-        return self.known_logits
+    def slopes(self, X: Array, members: Membership) -> Array:
+        return self.family.slopes_at(self.rates(X, members))
 
     def expected(self, data: CrossedData) -> Array:
         """Give each cell's expected counts, (B, K)."""
@@ -59,17 +50,18 @@ def evaluate_cells(
     data: CrossedData, objective: Objective, params: Array, mean: Array
 ) -> tuple[float, Array]:
     """Give the loss, and its gradient by the parameters."""
-    at = RowsAt.of(data, params, mean)
+    at = RowsAt(params, mean, data.family)
     loss, by_expected = data.summed_loss(objective, at.expected(data))
     of_listed: Any = 0.0
     if data.parts.listed or data.parts.retests:
-        of_listed = np.zeros_like(at.known_logits)
-        loss += data.add_listed_loss(objective, at.known_logits, of_listed)
+        logits = logits_at(data.X, params, mean)
+        of_listed = np.zeros_like(logits)
+        loss += data.add_listed_loss(objective, logits, of_listed)
     return loss, data.rows.sum(_gradient, at, by_expected, of_listed)[0]
 
 
 def _expected(X: Array, members: Membership, at: RowsAt) -> tuple[Array]:
-    return (members.cell_sums(at.rates(X)),)
+    return (members.cell_sums(at.rates(X, members)),)
 
 
 def _gradient(
@@ -77,8 +69,8 @@ def _gradient(
 ) -> tuple[Array]:
     by_rates = members.by_multiplicity(members.row_sums(by_expected))
     if by_rates.shape[1] == 1:
-        gradient = at.slopes(X) * by_rates
+        gradient = at.slopes(X, members) * by_rates
     else:
-        proba = at.rates(X)
+        proba = at.rates(X, members)
         gradient = link.pull_back(NumPy, proba, proba * by_rates)
     return (by_params(X, gradient + more, at.mean),)

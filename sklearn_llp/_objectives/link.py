@@ -85,8 +85,11 @@ class Logit:
 
     @classmethod
     def slopes(cls, xp: Namespace, logits: Array) -> Array:
-        proba = cls.rates(xp, logits)
-        return proba * (1 - proba)
+        return cls.slopes_at(cls.rates(xp, logits))
+
+    @staticmethod
+    def slopes_at(rates: Array) -> Array:
+        return rates * (1 - rates)
 
     @staticmethod
     def link(rates: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sklearn_llp._arrays import Array
+from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link, saddlepoint
 from sklearn_llp._objectives.base import Likelihood, Objective
@@ -21,6 +21,8 @@ class LogPropMatch(Likelihood):
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         xp = bags.xp
+        if xp is NumPy and bags.observed.noise is not None and bags.observed.noise.all():
+            return _with_pseudocounts(logits, bags)
         log_proba = link.log_probabilities(xp, logits)
         # Relative to each bag's largest probability, so that the mean cannot underflow.
         counted = log_proba
@@ -49,6 +51,18 @@ class LogPropMatch(Likelihood):
         expected = bags.total(proba)
         variance = expected * (1 - expected / bags.sizes[:, None])
         return proba * (1 - proba), variance + class_noise(bags)[:, None]
+
+
+def _with_pseudocounts(logits: Array, bags: Bags) -> tuple[Array, Array]:
+    """Do `LogPropMatch` with a fifth of the logarithms, where no share can underflow."""
+    proba, sizes = link.probabilities(NumPy, logits), bags.sizes[:, None]
+    added = _pseudocount_share(bags)[:, None]
+    inflation = 1 + bags.n_classes * added
+    counts, expected = (
+        (each + added * sizes) / inflation for each in (bags.observed.counts, bags.total(proba))
+    )
+    losses = -NumPy.sum(counts * NumPy.log(expected / sizes), axis=1)
+    return losses, link.pull_back(NumPy, proba, -proba * bags.spread(counts / expected / inflation))
 
 
 def _pseudocount_share(bags: Bags) -> Array:

@@ -37,6 +37,7 @@ class FeatureStats(Stored):
             variance = products.squares_about(X, weights, mean) / weight
         if not ranges:
             return cls(weight, mean, variance, -np.inf, np.inf)
+        X = X.tocsc() if sparse.issparse(X) else X
         ends = (X.min(axis=0), X.max(axis=0))
         low, high = (np.ravel(end.toarray() if sparse.issparse(end) else end) for end in ends)
         return cls(weight, mean, variance, low.astype(float), high.astype(float))
