@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
+from itertools import chain, product
 from operator import iadd
 from typing import Any, NamedTuple, Self
 
@@ -18,6 +19,8 @@ from sklearn_llp._bags.table import Bags, Subset
 _CHUNK = 2**21
 #: How many of the latest columns a report tries to join.
 _TRIES = 3
+#: The rows that mostly show at once that one report is not nested in another.
+_FIRST_ROWS = 4096
 
 
 class _Codes(NamedTuple):
@@ -36,6 +39,15 @@ class _Codes(NamedTuple):
         own = np.append(n_cells, np.arange(low, high + 1)).astype(np.int32)
         return cls((cells - low + 1) * is_covered, own[:, None])
 
+    def holding(self, other: "_Codes") -> "_Codes | None":
+        """Give these codes for the reports of both, if each lies within one of the other's."""
+        within = np.zeros(len(self.cells), other.codes.dtype)
+        for rows in slice(_FIRST_ROWS), slice(None):
+            within[self.codes[rows]] = other.codes[rows]
+            if np.any(within[self.codes[rows]] != other.codes[rows]):
+                return None
+        return _Codes(self.codes, np.hstack([self.cells, other.cells[within]]))
+
     def joined(self, other: "_Codes") -> "_Codes | None":
         """Give one column for the reports of both, if their cells meet in few enough ways."""
         n_rows, width = len(self.codes), len(other.cells)
@@ -44,7 +56,7 @@ class _Codes(NamedTuple):
         pairs = np.multiply(self.codes, width, dtype=np.intp) + other.codes
         occurs = np.zeros(len(self.cells) * width, bool)
         occurs[pairs] = True
-        if np.count_nonzero(occurs) * (self.cells.shape[1] + 1) > self.cells.size + n_rows / 4:
+        if np.count_nonzero(occurs) * (self.cells.shape[1] + 1) > self.cells.size + n_rows / 2:
             return None
         distinct, numbers = np.flatnonzero(occurs), np.empty(len(occurs), np.int32)
         numbers[distinct] = np.arange(len(distinct))
@@ -73,8 +85,11 @@ class Membership(Bags):
         columns: list[_Codes] = []
         reports = (_Codes.of_report(each, n_cells) for each in codes)
         for report in sorted(reports, key=lambda each: -len(each.cells)):
-            for place in reversed(range(len(columns))[-_TRIES:]):
-                if joined := columns[place].joined(report):
+            places = range(len(columns))[::-1]
+            for way, place in chain(
+                product([_Codes.holding], places), product([_Codes.joined], places[:_TRIES])
+            ):
+                if joined := way(columns[place], report):
                     columns[place] = joined
                     break
             else:

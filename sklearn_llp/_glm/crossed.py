@@ -73,4 +73,5 @@ def _gradient(
     else:
         proba = at.rates(X, members)
         gradient = link.pull_back(NumPy, proba, proba * by_rates)
-    return (by_params(X, gradient + more, at.mean),)
+    gradient += more
+    return (by_params(X, gradient, at.mean),)
