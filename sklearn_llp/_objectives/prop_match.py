@@ -61,7 +61,7 @@ def _with_pseudocounts(logits: Array, bags: Bags) -> tuple[Array, Array]:
     counts, expected = (
         (each + added * sizes) / inflation for each in (bags.observed.counts, bags.total(proba))
     )
-    losses = -NumPy.sum(counts * NumPy.log(expected / sizes), axis=1)
+    losses = -(counts * NumPy.log(expected / sizes)).sum(axis=1)
     return losses, link.pull_back(NumPy, proba, -proba * bags.spread(counts / expected / inflation))
 
 

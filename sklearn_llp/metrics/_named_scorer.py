@@ -93,6 +93,10 @@ class _NamedScorer(AsksForWeights, Stored):
     noise_rates: Any = None
     assume_random_bags: bool = False
 
+    @property
+    def is_of_rows(self) -> bool:
+        return _METRIC_OF[self.name] in (*_OF_ROWS, *_ROW_LOSSES)
+
     def __call__(
         self, estimator: Any, X: Any, y_true: Any, sample_weight: ArrayLike | None = None
     ) -> float:
@@ -103,13 +107,12 @@ class _NamedScorer(AsksForWeights, Stored):
             return -bag_log_loss(y_true, proba, **options)
         read = read_predictions(y_true, proba, needs_counts=None, **options)
         (bags, classes, _), table = positive_last(y_true, *read)
-        is_of_rows = metric in (*_OF_ROWS, *_ROW_LOSSES)
-        if is_of_rows and bags.observed.has_annotators:
+        if self.is_of_rows and bags.observed.has_annotators:
             bags = consensus_labels(bags)
-        if not (is_of_rows or metric in OF_LIKELIHOOD or bags.observed.gives_counts):
+        if not (self.is_of_rows or metric in OF_LIKELIHOOD or bags.observed.gives_counts):
             require_counts(bags, repr(self))
         matrix = None if self.noise_rates is None else noise_matrix(self.noise_rates, classes)
-        if is_of_rows:
+        if self.is_of_rows:
             means = self._row_means(table, bags, matrix)
             estimates = row_metrics(means, 0.95, macro=self.name.endswith("_macro"))
         else:

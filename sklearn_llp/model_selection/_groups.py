@@ -74,9 +74,9 @@ def _from_targets(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
         if _link_most_rows(sets, weights):
             raise ValueError(
                 "These reports are crossed: their bags link most rows together, so no rows can be "
-                "held out. To compare classifiers on counts, use BagGridSearchCV with a number as "
-                "cv and the default scoring, which splits the counts. Or score on the reports of "
-                "other rows, such as a later week's."
+                "held out. To compare models on counts or totals, use BagGridSearchCV with a "
+                "number as cv, which splits those instead. Or score on the reports of other rows, "
+                "such as a later week's."
             )
         return sets, weights
     weights = rows.report.weights[rows.index]

@@ -17,15 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.counts import bag_targets
-from sklearn_llp._targets.entries import is_bag_targets, read_one_combination
+from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp._targets.supervision import check_arguments, refuse_extras
 from sklearn_llp._targets.totals import check_total_arguments, total_targets
 from sklearn_llp._validation.columns import as_column
 from sklearn_llp._warn import silencing
 from sklearn_llp.exceptions import NoiseRatesWarning
-from sklearn_llp.metrics import bag_likelihood_scorer
-from sklearn_llp.model_selection._fission import SplitCounts, score_split_counts
-from sklearn_llp.model_selection._groups import are_crossed
+from sklearn_llp.model_selection._fission import SplitCounts, can_split_counts, on_split_counts
 from sklearn_llp.model_selection._search_scoring import SearchScoring, stand_in
 from sklearn_llp.model_selection._split import BagKFold
 
@@ -65,11 +63,15 @@ class _BagSearch(Stored):
         keeps_groups = is_bag_targets(y) or params.get("groups") is not None
         context = self.estimator, list(self._candidates()), X, y, params.get("sample_weight")
         search = self._copy_with(SearchScoring(*context).resolve(self.scoring), keeps_groups)
-        if folds := search._split_counts(X, y, self.cv, params):
-            y, search.cv, search.scoring = folds, list(folds.splits()), score_split_counts
+        scoring, is_open = search.scoring, self.cv is None or isinstance(self.cv, Integral)
+        if is_open and params.get("groups") is None and can_split_counts(y):
+            search.scoring = on_split_counts(scoring)
+            pilot = clone(self.estimator).fit(X, y, **params)
+            y = SplitCounts.of(as_column(y, "y"), pilot, X, search.cv.n_splits)
+            search.cv = list(y.splits())
         super(_BagSearch, search).fit(X, y, **params)  # type: ignore[misc]
-        if folds:
-            search.scorer_ = bag_likelihood_scorer
+        if isinstance(y, SplitCounts) and scoring is not None:
+            search.scorer_ = scoring
         # Only now does this search change, so an error or an interruption leaves it as it was.
         self.__dict__ = vars(search) | {"cv": self.cv, "scoring": self.scoring}
         return self
@@ -118,17 +120,6 @@ class _BagSearch(Stored):
         if keeps_groups and (self.cv is None or isinstance(self.cv, Integral)):
             search.cv = BagKFold(5 if self.cv is None else int(self.cv))
         return search
-
-    def _split_counts(self, X: Any, y: Any, cv: Any, params: dict[str, Any]) -> SplitCounts | None:
-        """Split the counts in place of the rows, if they are crossed and the score allows it."""
-        is_open = self.scoring is bag_likelihood_scorer and (cv is None or isinstance(cv, Integral))
-        combined = read_one_combination(y) if is_open and is_bag_targets(y) else None
-        if combined is None or not combined.report.observed.gives_counts or not are_crossed(y):
-            return None
-        if params.get("groups") is not None:
-            return None
-        proba = clone(self.estimator).fit(X, y, **params).predict_proba(X)
-        return SplitCounts.of(as_column(y, "y"), combined, proba, self.cv.n_splits)
 
     def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
         options = {} if callback_ctx is None else {"callback_ctx": callback_ctx}  # new in 1.9

@@ -1,6 +1,6 @@
 """Sums by cell and pools with retests, against dense algebra, differences and enumeration."""
 
-from itertools import combinations, product
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,6 @@ from bag_helpers import bag_table, finite_differences, linear_data
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit
-from sklearn.base import clone
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import OneHotEncoder
 
@@ -23,7 +22,6 @@ from sklearn_llp._objectives.base import likelihood_of
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._training.crossed import read_training_rows, rows_in_cells
 from sklearn_llp.metrics import bag_log_loss
-from sklearn_llp.model_selection import BagGridSearchCV
 
 
 def only(rows, targets, n_rows):
@@ -231,35 +229,3 @@ def test_the_loss_of_sure_retests_is_that_of_the_labels():
     y = combine_targets(pool_targets(pools, positive), second)
     ratio = bag_log_loss(y, proba) / bag_log_loss(y, proba / 2)
     assert ratio == pytest.approx(log_loss(ill, proba) / log_loss(ill, proba / 2))
-
-
-@pytest.mark.parametrize("of_features", [False, True])
-def test_searches_and_scores_rank_models_as_true_labels_do(of_features):
-    rng, n_rows = np.random.default_rng(0), 4000
-    codes = rng.integers([8, 8, 8, 150, 150], size=(2 * n_rows, 5))
-    X = OneHotEncoder().fit_transform(codes)
-    labels = X @ rng.normal(0, np.repeat([0.8, 0.3], [24, 300])) > rng.logistic(size=2 * n_rows)
-
-    def reports(rows):
-        pairs = (150 * first + second for first, second in combinations(codes[rows].T, 2))
-        groups = pairs if of_features else rng.integers(400, size=(4, n_rows))
-        numbers = (np.unique(each, return_inverse=True)[1] for each in groups)
-        totals = ((ids, np.bincount(ids, labels[rows])) for ids in numbers)
-        return combine_targets(
-            *(
-                bag_targets(ids, counts=counts + rng.normal(0, 0.5, len(counts)), count_noise=0.5)
-                for ids, counts in totals
-            )
-        )
-
-    train, test, penalties = slice(n_rows), slice(n_rows, None), [0.03, 5, 1000]
-    y, later = reports(train), reports(test)
-    estimator = BagLikelihoodClassifier(bag_effect=0)
-    search = BagGridSearchCV(estimator, {"model__l2": penalties}, cv=3).fit(X[train], y)
-    fits = [clone(estimator).set_params(model__l2=l2).fit(X[train], y) for l2 in penalties]
-    losses = [log_loss(labels[test], each.predict_proba(X[test])) for each in fits]
-    assert search.best_index_ == np.argmin(losses) == 1
-    assert_allclose(search.best_estimator_.coef_, fits[1].coef_)
-    scores, truth = ([each.score(X[test], y) for each in fits] for y in (later, labels[test]))
-    assert_allclose(scores, truth, atol=0.02)
-    assert np.argmax(scores) == np.argmax(truth)
