@@ -1,8 +1,6 @@
 """Fit twenty crossed, noisy reports on simulated ad impressions, from Parquet on a local cluster.
 
-Ten fields of text have 4 to 100,000 levels with long tails, and about 1% of rows convert. There is
-a report on each field and on ten pairs, with Laplace noise of scale 2. The files are simulated in
-a temporary folder, so the data folder is not read.
+The fields are text. The files are simulated in a temporary folder, so the data folder is not read.
 """
 
 import argparse
@@ -18,34 +16,15 @@ import numpy as np
 import pandas as pd
 import psutil
 from distributed import Client, LocalCluster
-from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import print_table
 from benchmarks.dask_parquet import N_WORKERS, SMALL_WORKERS, bytes_moved, peak_memory
+from benchmarks.impressions import KEYS, LEVELS, NOISE_SCALE, impressions
 from sklearn_llp import BagLikelihoodClassifier, bag_targets, combine_targets
 from sklearn_llp._dask.data import DaskData
 
-LEVELS = {"item": 100_000, "page": 30_000, "site": 10_000, "ad": 2_000, "city": 300}
-LEVELS |= {"brand": 50, "hour": 24, "slot": 10, "day": 7, "device": 4}
-PAIRS = "ad device, city slot, city day, city device, brand hour, brand slot, brand day"
-PAIRS += ", hour slot, hour day, slot device"
-KEYS = [*([field] for field in LEVELS), *(pair.split() for pair in PAIRS.split(","))]
-ROWS_IN_FILE, NOISE_SCALE = 500_000, 2.0
-
-
-def simulate(n_rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """Give each field's codes, and the labels. The levels' effects are the same for any seed."""
-    world, rng, codes, logits = np.random.default_rng(0), np.random.default_rng(seed), {}, -5.1
-    for field, n_levels in LEVELS.items():
-        shares = 1 / np.arange(1, n_levels + 1) ** 1.05
-        shares /= shares.sum()
-        effects, codes[field] = (
-            world.normal(0, 0.35, n_levels),
-            rng.choice(n_levels, n_rows, p=shares),
-        )
-        logits = logits + (effects - shares @ effects)[codes[field]]
-    return pd.DataFrame(codes), rng.random(n_rows) < expit(logits)
+both = "{:.0f} s, {:.0f} s of CPU".format
 
 
 def as_text(codes: pd.DataFrame) -> pd.DataFrame:
@@ -55,12 +34,12 @@ def as_text(codes: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({field: names[field].take(codes[field].to_numpy()) for field in codes})
 
 
-def write_files(folder: Path, n_rows: int) -> list[pd.DataFrame]:
+def write_files(folder: Path, n_rows: int, in_file: int) -> list[pd.DataFrame]:
     """Write the rows without their labels, and give the reports."""
     shapes = [[LEVELS[field] for field in key] for key in KEYS]
     sizes, counts = ([np.zeros(np.prod(shape)) for shape in shapes] for _ in range(2))
-    for number, start in enumerate(range(0, n_rows, ROWS_IN_FILE)):
-        codes, labels = simulate(min(ROWS_IN_FILE, n_rows - start), seed=number + 2)
+    for number, start in enumerate(range(0, n_rows, in_file)):
+        codes, labels = impressions(min(in_file, n_rows - start), seed=number + 2)
         as_text(codes).to_parquet(folder / f"{number:05}.parquet")
         for key, shape, size, count in zip(KEYS, shapes, sizes, counts, strict=True):
             cells = np.ravel_multi_index([codes[field] for field in key], shape)
@@ -113,7 +92,6 @@ def fit_on_cluster(folder: Path, reports: list[pd.DataFrame], limit: float) -> t
         with peak_memory(pids) as peaks, mock.patch.object(DaskData, "sum", timed_sum):
             start, fitted = clocks(), fit(dd.read_parquet(folder / "rows"), reports)
             end = clocks()
-        both = "{:.0f} s, {:.0f} s of CPU".format
         moved = {name: f"{value / 1e9:.2f} GB" for name, value in bytes_moved(client).items()}
         return fitted, {
             "Targets, and reading the rows": both(*starts[0] - start),
@@ -128,22 +106,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", help="not read")
     parser.add_argument("--rows", type=int, default=20_000_000)
+    parser.add_argument("--rows-in-file", type=int, default=500_000)
     parser.add_argument("--worker-gb", type=float, default=3, help="each worker's memory limit")
     parser.add_argument("--in-memory", action="store_true", help="also fit in memory, to compare")
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as name:
         (rows := Path(name) / "rows").mkdir()
-        reports = write_files(rows, args.rows)
+        reports = write_files(rows, args.rows, args.rows_in_file)
         size = sum(path.stat().st_size for path in rows.iterdir())
         fitted, results = fit_on_cluster(Path(name), reports, 1e9 * args.worker_gb)
         if args.in_memory:
-            start, in_memory = time.process_time(), fit(pd.read_parquet(rows), reports)
-            results["Reading and fitting in memory"] = f"{time.process_time() - start:.0f} s of CPU"
+            start = time.perf_counter(), time.process_time()
+            in_memory = fit(pd.read_parquet(rows), reports)
+            seconds = np.subtract((time.perf_counter(), time.process_time()), start)
+            results["Reading and fitting in memory"] = both(*seconds)
             gap = np.abs(fitted.coef_ - in_memory.coef_).max()
             results["Largest gap to in-memory coefficients"] = f"{gap:.0e}"
 
-    codes, labels = simulate(400_000, seed=1)
+    codes, labels = impressions(400_000, seed=1)
     proba = fitted.predict_proba(as_text(codes))[:, 1]
     results["AUC on new rows"] = f"{roc_auc_score(labels, proba):.4f}"
     print(f"{args.rows:,} rows, {size / 1e9:.2f} GB, {sum(map(len, reports)):,} cells\n")

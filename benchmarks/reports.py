@@ -1,6 +1,7 @@
 """Several reports on the same rows, withheld counts and pooled tests, with default settings."""
 
 import time
+import tracemalloc
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -10,10 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks.common import Split, adult, median_seconds, print_table, run_parts, standard_split
+from benchmarks.impressions import KEYS, NOISE_SCALE, impressions
 from sklearn_llp import BagLikelihoodClassifier, bag_targets, combine_targets, pool_targets
 from sklearn_llp.models import BoostedTrees, Smooth
 
@@ -129,6 +132,39 @@ def withheld_and_pooled(_: Path) -> None:
     print_table(["Simulation", "Result"], rows)
 
 
+def plates(seed: int, side: int, intercept: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Test the rows and columns of square plates, and then each sample where both are positive."""
+    rng, rows, rates = np.random.default_rng(seed), np.arange(4800), (0.9, 0.97)
+    X, lines = rng.normal(size=(4800, 1)), (rows // side, rows // side**2 * side + rows % side)
+    labels = rng.random(4800) < expit(X[:, 0] + intercept)
+
+    def tested(truth: np.ndarray) -> np.ndarray:
+        return rng.random(len(truth)) < np.where(truth, rates[0], 1 - rates[1])
+
+    results, retests = [tested(np.bincount(ids, labels) > 0) for ids in lines], np.full(4800, None)
+    again = results[0][lines[0]] & results[1][lines[1]]
+    retests[again] = pool_targets(rows[again], tested(labels[again]), *rates)
+    pools = (pool_targets(*each, *rates) for each in zip(lines, results, strict=True))
+    return X, labels, combine_targets(*pools, retests)
+
+
+def array_testing(_: Path) -> None:
+    rows = []
+    for side, intercept in (4, -2.5), (10, -4):
+        found = []
+        for seed in range(50):
+            X, labels, y = plates(seed, side, intercept)
+            fitted = BagLikelihoodClassifier().fit(X, y)
+            interval, rate = fitted.coef_intervals(X, y).coef, fitted.predict_proba(X)[:, 1].mean()
+            is_covered = np.all((interval.low < 1) & (interval.high > 1))
+            found.append([labels.mean(), rate, fitted.coef_[0, 0], is_covered])
+        truth, rate, slope, coverage = np.mean(found, axis=0)
+        rows.append(
+            [f"{side} by {side}", f"{truth:.2%}", f"{rate:.2%}", f"{slope:.3f}", f"{coverage:.0%}"]
+        )
+    print_table(["Plates", "Prevalence", "Fitted", "Slope", "Its coverage"], rows)
+
+
 def bounds(kind: str, counts: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
     """Publish counts in one of the ways that statistical offices and ad platforms do."""
     middle = np.ceil(np.median(counts))
@@ -144,7 +180,7 @@ def bounds(kind: str, counts: np.ndarray, rng: np.random.Generator) -> dict[str,
 
 
 def bags_to_bound(
-    size: int, intercept: float, steepness: float, effect: float, n_rows: int = 100_000
+    size: int, intercept: float, steepness: float, effect: float, n_rows: int = 50_000
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rng, ids = np.random.default_rng(0), np.arange(n_rows) // size
     X = rng.normal(size=(n_rows, 10))
@@ -173,5 +209,40 @@ def cost_of_bounds(_: Path) -> None:
     print_table(["Rows", "Mean count", "Steepness", "Effect", *BOUNDS], rows)
 
 
+def million_rows(_: Path) -> None:
+    def fit(X: Any, reports: list[tuple[np.ndarray, np.ndarray]]) -> BagLikelihoodClassifier:
+        each = (bag_targets(ids, counts=counts, count_noise=8**0.5) for ids, counts in reports)
+        return BagLikelihoodClassifier().fit(X, combine_targets(*each))
+
+    rows, rng = [], np.random.default_rng(0)
+    for n_rows in 100_000, 1_000_000:
+        codes, labels = impressions(n_rows + 200_000, seed=2)
+        data = standard_split(OneHotEncoder().fit_transform(codes), labels, codes.index < n_rows)
+        groupings = (codes[:n_rows].groupby(key).ngroup().to_numpy(np.int32) for key in KEYS)
+        exact = ((ids, np.bincount(ids, data.y)) for ids in groupings)
+        reports = [(ids, each + rng.laplace(0, NOISE_SCALE, len(each))) for ids, each in exact]
+        supervised = LogisticRegression(C=0.1, max_iter=1000)
+        calls = partial(fit, data.X, reports), partial(supervised.fit, data.X, data.y)
+        ours, theirs = median_seconds(*calls, repeats=1, clock=time.process_time)
+        tracemalloc.start()
+        fitted, peak = fit(data.X, reports), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        scores = (each.decision_function(data.X_test) for each in (fitted, supervised))
+        aucs = (f"{roc_auc_score(data.y_test, each):.3f}" for each in scores)
+        rows.append(
+            [f"{n_rows:,}", f"{ours:.1f}", f"{ours / theirs:.1f}", f"{peak / 1e6:.0f}", *aucs]
+        )
+    print_table(["Rows", "Seconds", "Ratio", "Peak MB", "AUC", "With labels"], rows)
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, adult_tables, criteo, criteo_raw, withheld_and_pooled, cost_of_bounds)
+    run_parts(
+        __doc__,
+        adult_tables,
+        criteo,
+        criteo_raw,
+        withheld_and_pooled,
+        array_testing,
+        cost_of_bounds,
+        million_rows,
+    )

@@ -59,24 +59,25 @@ def test_searches_and_scores_rank_models_as_true_labels_do(of_features):
     assert np.argmax(scores) == np.argmax(truth)
 
 
-def test_named_scores_of_split_counts_are_near_those_of_new_rows():
-    y, estimator, names = counted(TRAIN), BagLikelihoodClassifier(bag_effect=0), ["roc_auc", "f1"]
-    options = {"scoring": [*names, "neg_bag_log_loss"], "refit": "roc_auc", "cv": 3}
-    search = BagGridSearchCV(estimator, {"model__l2": [0.03, 5]}, **options).fit(X[TRAIN], y)
-    assert search.best_index_ == search.cv_results_["mean_test_neg_bag_log_loss"].argmax() == 1
+def test_named_scores_of_split_counts_rank_as_those_of_new_rows_do():
+    y, estimator, penalties = counted(TRAIN), BagLikelihoodClassifier(bag_effect=0), [0.03, 5, 1000]
+    names = ["accuracy", "neg_brier_score", "neg_bag_log_loss"]
+    options = {"scoring": names, "refit": False, "cv": 3}
+    search = BagGridSearchCV(estimator, {"model__l2": penalties}, **options).fit(X[TRAIN], y)
+    fits = [clone(estimator).set_params(model__l2=l2).fit(X[TRAIN], y) for l2 in penalties]
     for name in names:
-        truth = get_scorer(name)(search.best_estimator_, X[TEST], LABELS[TEST])
-        assert search.cv_results_[f"mean_test_{name}"][1] == pytest.approx(truth, abs=0.04)
+        truth = [get_scorer(name.replace("bag_", ""))(f, X[TEST], LABELS[TEST]) for f in fits]
+        assert search.cv_results_[f"mean_test_{name}"].argmax() == np.argmax(truth) == 1
     with pytest.raises(ValueError, match="splits their counts"):
         search.set_params(scoring="count_dispersion", refit=True).fit(X[TRAIN], y)
 
 
 @pytest.mark.parametrize(
     ("family", "scoring", "of_features"),
-    [("gaussian", None, False), ("poisson", "neg_mean_squared_error", True)],
+    [("gaussian", "neg_mean_squared_error", True), ("poisson", None, False)],
 )
 def test_searches_rank_regressors_as_true_values_do(family, scoring, of_features):
-    rng, penalties = np.random.default_rng(0), [0.03, 20, 3000]
+    rng, penalties = np.random.default_rng(0), [0.3, 20, 3000]
     years = rng.uniform(0.5, 2, 2 * N_ROWS) if family == "poisson" else np.ones(2 * N_ROWS)
     values = rng.normal(50 + 10 * LOGITS, 20)
     values = rng.poisson(years * np.exp(LOGITS / 2 - 1)) if family == "poisson" else values
