@@ -56,7 +56,7 @@ class ReportRows:
     def of(cls, grouping: Grouping, observed: Observation, classes: Any = None) -> Self:
         """Record what was observed of a grouping's bags."""
         index, multiplicity, n_bags = grouping.index, grouping.multiplicity, grouping.n_bags
-        n_rows = grouping.sizes if multiplicity is None else count_rows(index, multiplicity, n_bags)
+        n_rows = count_rows(index, multiplicity, n_bags)
         report = Report(grouping.ids, classes, observed, grouping.sizes, np.ones(n_bags), n_rows)
         return cls(report, index, multiplicity)
 

@@ -75,7 +75,7 @@ def _from_targets(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
             raise ValueError(
                 "These reports are crossed: their bags link most rows together, so no rows can be "
                 "held out. To compare models on counts or totals, use BagGridSearchCV with a "
-                "number as cv, which splits those instead. Or score on the reports of other rows, "
+                "number as cv, which splits the counts. Or score on the reports of other rows, "
                 "such as a later week's."
             )
         return sets, weights

@@ -34,6 +34,7 @@ from sklearn_llp._objectives.likelihood import CountLikelihood, UnbiasedCountLik
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._objectives.poisson import PoissonTotals
 from sklearn_llp._objectives.prop_match import LogPropMatch, SquaredPropMatch
+from sklearn_llp._objectives.range_effect import RangesWithEffect
 from sklearn_llp._training.batches import pick_one
 
 
@@ -62,6 +63,7 @@ def test_every_objective_of_the_package_is_listed():
     own = {cls for cls in subclasses(Objective) if cls.__module__.startswith("sklearn_llp.")}
     listed = {type(make(2)) for make in OBJECTIVES.values()} | OF_OTHER_OBSERVATIONS
     listed |= {GaussianTotals, PoissonTotals}  # the regressor's tests go through these
+    listed.add(RangesWithEffect)  # the other observations are all tried with an effect too
     listed.add(WithFreeEffect)  # it evaluates as its `fixed` form, which is listed
     assert {cls for cls in own if not inspect.isabstract(cls)} <= listed
 
