@@ -66,6 +66,8 @@ def train_further(
 ) -> Trained:
     """Go on from any earlier result, with one pass over a batch."""
     previous, scale = (earlier.fitted, earlier.logit_scale) if earlier else (None, 1.0)
+    if task.warm_up and model._is_warming_up(previous):
+        task = replace(task, objective=task.warm_up, warm_up=None, calibrate=False)
     fitted = model._partial_fit(data, task, previous, seed=seed, verbose=verbose)
     # Earlier batches count, but only so far, since the function has moved on from them.
     precision = 1 + min(n_bags_seen, 2000) / 5

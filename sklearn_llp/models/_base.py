@@ -104,6 +104,10 @@ class Model(Stored, BaseEstimator, ABC):
         """Go on from an earlier fit, with one pass over new bags."""
         raise NotImplementedError
 
+    def _is_warming_up(self, previous: Fitted | None) -> bool:
+        """Tell whether a stream's next batch still goes to its task's warm-up."""
+        return previous is None
+
     def _with_penalty_of(self, fitted: Any) -> "Model":
         """Give a model that keeps a fit's penalty, where it can be told one."""
         return self

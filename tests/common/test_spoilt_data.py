@@ -21,7 +21,7 @@ from sklearn_llp import (
     PropMatchClassifier,
     models,
 )
-from sklearn_llp.exceptions import BagWarning, NoiseRatesWarning
+from sklearn_llp.exceptions import NoiseRatesWarning
 
 N_TEST = 3000
 ESTIMATORS = {
@@ -155,14 +155,14 @@ def stream(X, ids, proportions, order, batch):
     return estimator
 
 
+@pytest.mark.filterwarnings("ignore:The latest bags")
 @pytest.mark.parametrize(
     ("size", "batch", "sign"), [(1, 200, 1), (4, 40, -1), (4, 1000, 1), (16, 80, -1)]
 )
-def test_a_stream_sorted_by_share_warns_once(size, batch, sign):
+def test_a_stream_sorted_by_share_is_refused(size, batch, sign):
     X, _, (ids, proportions) = clean_data(4000, size)
-    with pytest.warns(BagWarning, match="Shuffle the bags") as caught:
+    with pytest.raises(ValueError, match=r"sorted by its outcome.*Shuffle the bags"):
         stream(X, ids, proportions, np.lexsort((ids, sign * proportions[ids])), batch)
-    assert len(caught) == 1
     with warnings.catch_warnings(action="error"):
         stream(X, ids, proportions, np.arange(4000), batch)
 

@@ -121,7 +121,8 @@ class OnlineLinear(Model):
         Whether to predict with a running average of the iterates, or with the last.
     shuffle : bool, default=True
         Whether each pass takes the bags in a random order, which does not depend on the order
-        of the rows or on the bags' names. Otherwise they go in the order of their first rows.
+        of the rows or on the bags' names. Otherwise they go in the order of their first rows,
+        and ``partial_fit`` takes even a stream that is sorted by its outcome.
     fit_intercept : bool, default=True
         Whether there is an intercept. `radius` does not limit it.
 
@@ -225,6 +226,7 @@ class OnlineLinear(Model):
     def _fit(self, data: Data, task: Task, *, seed: int, verbose: int) -> FittedOnline:
         self._check_parameters()
         trainer = _Trainer(self, data, task, None, np.random.default_rng(seed))
+        trainer.order.is_monotone = False  # these rows are no part of a sorted stream
         epochs = trainer.choose_epochs()
         descent = trainer.new_descent()
         with progress("OnlineLinear", sum(epochs), "pass") as advance:
@@ -248,12 +250,17 @@ class OnlineLinear(Model):
             previous = _with_new_terms(previous, data)
         trainer = _Trainer(self, data, task, previous, np.random.default_rng([seed, n_steps]))
         descent = trainer.new_descent(previous)
-        stage = task.stages[0 if n_steps < _WARM_UP_STEPS else -1]
         if not trainer.may_shrink:
-            trainer.make_pass(descent, stage, trainer.stream)
+            trainer.make_pass(descent, task.objective, trainer.stream)
             return trainer.fitted(descent, n_passes + 1, verbose)
-        slopes = trainer.make_validated_pass(descent, stage, previous)
-        return trainer.shrunk(trainer.fitted(descent, n_passes + 1, verbose), slopes)
+        slopes, factor = trainer.make_validated_pass(descent, previous)
+        return trainer.shrunk(trainer.fitted(descent, n_passes + 1, verbose), slopes, factor)
+
+    def _is_warming_up(self, previous: Fitted | None) -> bool:
+        if not isinstance(previous, FittedOnline):
+            return True
+        # `fit` starts the average again when its own warm-up is over.
+        return previous.descent.n_averaged == previous.n_steps_ < _WARM_UP_STEPS
 
     def _check_parameters(self) -> None:
         check_number("radius", self.radius, above=0, also=(None,))
@@ -302,10 +309,10 @@ class _Trainer:
         if previous is not None:
             self._features = previous.features + self._features
         self._bag_summary = BagSummary.of(bags, previous.bag_summary if previous else None)
-        self._order = StreamOrder(
+        self.order = StreamOrder(
             self.stream.bags, previous.order if previous else None, is_shuffled=model.shuffle
         )
-        self._order.warn_if_sorted()
+        self.order.warn_of_drift()
         # A column that has never held an entry has no gradient, so steps leave it out.
         self._used: Any = slice(None)
         is_used = (self._features.low != 0) | (self._features.high != 0)
@@ -352,38 +359,40 @@ class _Trainer:
         features = self._features.with_rounded_ranges()
         terms = self._terms.with_means(features.mean)
         return FittedOnline(
-            params, n_passes, descent, features, self._bag_summary, self._order, terms=terms
+            params, n_passes, descent, features, self._bag_summary, self.order, terms=terms
         )
 
-    def shrunk(self, fitted: FittedOnline, slopes: Array) -> FittedOnline:
-        factor = shrinkage.best_factor(slopes)
+    def shrunk(self, fitted: FittedOnline, slopes: Array, factor: float) -> FittedOnline:
         params = factor * fitted.params
         params[-1] += (1 - factor) * self._constant(self._bag_summary)
         return replace(fitted, params=params, slopes=slopes)
 
     def make_validated_pass(
-        self, descent: Descent, objective: Objective, previous: FittedOnline | None
-    ) -> Array:
-        """Make a pass that predicts each bag before its step, and give the stream's slopes."""
+        self, descent: Descent, previous: FittedOnline | None
+    ) -> tuple[Array, float]:
+        """Predict each bag, then step on it. Give the stream's slopes, and the shrinkage."""
         (rows, bags), n_before = self.stream, descent.n_steps
         logits, steps = np.empty((bags.n_rows, descent.params.shape[1])), np.empty(bags.n_rows)
 
         def predict(batch: Array, X: Array) -> None:
             logits[batch], steps[batch] = logits_of(X, descent.average), descent.n_steps + 1
 
-        self.make_pass(descent, objective, self.stream, before_step=predict)
+        self.make_pass(descent, self._task.objective, self.stream, before_step=predict)
         # The constant must not have seen these bags either, unless the model started from it.
         constant = self._constant(previous.bag_summary if previous else self._bag_summary)
         # As in the average, weights grow as the square of time.
         weights = (steps[rows] / descent.n_steps) ** 2
-        slopes = shrinkage.slopes_of(self._task.likelihood, bags, logits[rows], constant, weights)
-        if previous is None:
-            return slopes
-        earlier = previous.slopes
-        if earlier is None:
-            # As after `fit`. Each earlier bag speaks for the model, lest one new bag undo it.
-            earlier = np.array([-previous.bag_summary.n_bags.sum(), 0.0])
-        return slopes + (n_before / descent.n_steps) ** 2 * earlier
+        likelihood, earlier = self._task.likelihood, np.zeros(2)
+        if previous is not None:
+            earlier = previous.slopes
+            if earlier is None:
+                # As after `fit`. Each earlier bag speaks for the model, lest one new bag undo it.
+                earlier = np.array([-previous.bag_summary.n_bags.sum(), 0.0])
+            earlier = (n_before / descent.n_steps) ** 2 * earlier
+        slopes = earlier + shrinkage.slopes_of(likelihood, bags, logits[rows], constant, weights)
+        trained = logits_of(self._X, descent.average)[rows], self._constant(self._bag_summary)
+        factor = shrinkage.best_factor(slopes)
+        return slopes, shrinkage.capped_factor(factor, earlier, likelihood, bags, *trained)
 
     def make_pass(
         self,

@@ -7,6 +7,7 @@ See Blum, Kalai and Langford (1999), "Beating the hold-out".
 """
 
 import numpy as np
+from scipy.optimize import brentq
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
@@ -32,3 +33,29 @@ def best_factor(slopes: Array) -> float:
         return 1.0
     fall = max(1 - at_constant, 0.0)
     return max(float(fall / (fall + at_model)), _LEAST_FACTOR)
+
+
+def capped_factor(
+    factor: float,
+    earlier: Array,
+    likelihood: Likelihood,
+    bags: Bags,
+    logits: Array,
+    constant: Array,
+) -> float:
+    """Lower a factor to the best for the bags that were just trained on, and the `earlier` slopes.
+
+    No bag was held out from a batch's last step, which may have gone too far. Its own bags flatter
+    the model, so their factor is an upper bound.
+    """
+    direction = logits - constant
+
+    def slope(at: float) -> float:
+        own = np.sum(likelihood(constant + at * direction, bags)[1] * direction)
+        return own + (1 - at) * (earlier[0] - 1) + at * earlier[1]
+
+    if slope(factor) <= 0:
+        return factor
+    if slope(_LEAST_FACTOR) >= 0:
+        return _LEAST_FACTOR
+    return brentq(slope, _LEAST_FACTOR, factor, xtol=1e-3)
