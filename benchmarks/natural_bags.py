@@ -78,23 +78,33 @@ def accuracy(folder: Path) -> None:
     print_table(["Data", *header, "Effect", "Scorer's gain"], rows)
 
 
-def scores(folder: Path) -> None:
+def scores(folder: Path, n_labels: int = 400, n_draws: int = 5) -> None:
     """Train on every other bag, and estimate the metrics of the rest from their counts alone."""
     rows = []
     for name, X, y, ids in settings(folder):
         y, ids = np.asarray(y), pd.factorize(np.asarray(ids))[0]
         targets, held_out = bag_targets(ids, counts=np.bincount(ids, y)), ids % 2 == 1
         fitted = BagLikelihoodClassifier().fit(X[~held_out], targets[~held_out])
-        X, y, targets = X[held_out], y[held_out], targets[held_out]
+        X, y, ids, targets = X[held_out], y[held_out], ids[held_out], targets[held_out]
+        logits, surveyed = fitted.decision_function(X), []
+        for seed in range(n_draws):
+            labels = np.where(np.random.default_rng(seed).permutation(len(y)) < n_labels, y, np.nan)
+            surveyed.append(fitted.score(X, bag_targets(ids, shares_of(y, ids), labels=labels)))
+        means = shares_of(logits, ids)
+        slopes = LogisticRegression(C=1e6).fit(np.column_stack([logits - means, means]), y).coef_[0]
         values = [
             fitted.score(X, y),
             fitted.score(X, targets),
+            np.mean(surveyed),
             bag_scorer("accuracy", assume_random_bags=True)(fitted, X, targets),
-            roc_auc_score(y, fitted.decision_function(X)),
+            roc_auc_score(y, logits),
             bag_scorer("roc_auc")(fitted, X, targets),
         ]
-        rows.append([name, *(f"{value:.3f}" for value in values)])
-    print_table(["Data", "Accuracy", "score", "As if random", "AUC", "Its estimate"], rows)
+        rows.append(
+            [name, *(f"{value:.3f}" for value in values), "{:.2f} / {:.2f}".format(*slopes)]
+        )
+    header = ["Accuracy", "score", "With labels", "As if random", "AUC", "Its estimate", "Slopes"]
+    print_table(["Data", *header], rows)
 
 
 def surveys(folder: Path, n_draws: int = 10) -> None:

@@ -18,18 +18,23 @@ with ideology and party  0.934 / 0.3224 / 1.00  0.770 / 0.6667 / 19.43  0.907 / 
 =======================  =====================  ======================  =====================  =====================  =====================  ======  =============
 
 The metrics of half of the bags, from a fit to the other half, beside their estimates from the counts
-alone. "As if random" is the estimate of accuracy with ``assume_random_bags=True``.
+alone. "With labels" is ``score`` given 400 of those rows' labels too, as a mean over five draws. "As if
+random" is the estimate of accuracy with ``assume_random_bags=True``. "Slopes" are those of the hidden
+labels on the logit, within and between bags. ``score`` takes them to be equal, and is too high where
+the first is the smaller.
 
-=======================  ========  =====  ============  =====  ============
-Data                     Accuracy  score  As if random  AUC    Its estimate
-=======================  ========  =====  ============  =====  ============
-chem97 by school         0.777     0.780  0.826         0.851  0.860
-with the school's mean   0.778     0.774  0.814         0.851  0.853
-chem97 by lea            0.768     0.737  0.828         0.840  0.811
-hsb82                    0.633     0.706  0.790         0.687  0.777
-cces2016, demographics   0.629     0.694  0.000         0.663  0.760
-with ideology and party  0.827     0.823  0.364         0.905  0.904
-=======================  ========  =====  ============  =====  ============
+=======================  ========  =====  ===========  ============  =====  ============  ===========
+Data                     Accuracy  score  With labels  As if random  AUC    Its estimate  Slopes
+=======================  ========  =====  ===========  ============  =====  ============  ===========
+chem97 by school         0.777     0.779  0.774        0.826         0.851  0.860         0.99 / 1.02
+with the school's mean   0.778     0.774  0.773        0.814         0.851  0.853         1.04 / 1.03
+chem97 by lea            0.768     0.737  0.752        0.828         0.840  0.811         1.34 / 1.12
+hsb82                    0.633     0.706  0.630        0.790         0.687  0.777         0.53 / 0.98
+cces2016, demographics   0.629     0.694  0.632        0.000         0.663  0.760         0.68 / 0.78
+with ideology and party  0.827     0.823  0.834        0.364         0.905  0.904         1.10 / 0.98
+=======================  ========  =====  ===========  ============  =====  ============  ===========
+
+The allowance for labels was designed with sight of these data.
 
 A survey beside the true state totals, scored on the other voters:
 

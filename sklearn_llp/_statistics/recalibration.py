@@ -3,10 +3,12 @@
 Counts do not identify a model's accuracy on natural bags. The estimate here is its agreement with
 each row's posterior. A model's own posterior would flatter one that is too sure, so a random
 intercept model is first fitted to the bags, with the logits as its only covariate. That is Platt
-scaling. It assumes that the logits mean the same within bags as between them.
+scaling. It assumes that the logits mean the same within bags as between them, unless labelled rows
+can tell otherwise. Each bag's mean logit is then a covariate too (Mundlak 1978).
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -25,21 +27,38 @@ _EFFECT_PRIOR = (np.log(0.5), 1.5)
 #: The logits' deviation has a prior of unit width about its present value, up to this. A count's
 #: variance rewards steep logits, which only the prior holds back where bags are few.
 _STEEPEST = 4.0
+#: The prior deviation of the context's slope, in the same units.
+_CONTEXT_DEVIATION = 0.5
 _INTERCEPT_DEVIATION = 10.0
 _NUDGE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Recalibration:
-    """A slope and intercepts for some logits, and the likelihood that they were fitted under."""
+    """A linear map of some logits, and the likelihood that it was fitted under."""
 
-    slope: float
+    centre: Array
+    #: The share of the logits' variance that lies between bags.
+    between: float
+    #: The coefficients of a row's own centred logits, and of its context.
+    slopes: Array
     intercept: Array
     likelihood: Likelihood
 
+    def covariates(self, logits: Array, bags: Bags) -> Array:
+        """Give those two, (n, K, 2).
+
+        The context is the bag's mean, less what the row's own logits predict of it. So it averages
+        zero for a labelled row, whose bag is not known.
+        """
+        own = _contrasts(logits) - self.centre
+        context = bags.spread(bags.total(own) / bags.sizes[:, None]) - self.between * own
+        return np.stack([own, context * bags.spread(bags.sizes > 1)[:, None]], axis=-1)
+
     def posterior(self, logits: Array, bags: Bags) -> Array:
         """Give each row's probability of each class, given its bag's counts."""
-        return self.likelihood.posterior(self.slope * _contrasts(logits) + self.intercept, bags)
+        moved = self.covariates(logits, bags) @ self.slopes + self.intercept
+        return self.likelihood.posterior(moved, bags)
 
 
 def recalibrate(logits: Data, noise_matrix: Array | None = None) -> Recalibration:
@@ -52,27 +71,36 @@ def recalibrate(logits: Data, noise_matrix: Array | None = None) -> Recalibratio
     mean, squares = np.divide(logits.sum(_moments), bags.total_size)
     spread = float(np.sqrt(max(np.mean(squares - mean**2), 0.0)))
     unit = spread if spread > 1e-6 * (1 + np.abs(mean).max()) else np.inf
+    of_means, of_rows = logits.sum(_pooled_squares, mean)
+    between = float(of_means / of_rows) if of_rows else 0.0
 
-    # The parameters are the log of the effect, the logits' deviation, and the logits' means.
-    centre = np.array([_EFFECT_PRIOR[0], min(spread, _STEEPEST), *plain.start(bags)])
-    deviations = np.array([_EFFECT_PRIOR[1], 1.0, *np.full(len(mean), _INTERCEPT_DEVIATION)])
+    # The parameters are the log of the effect, the two slopes in units of the logits' deviation,
+    # and the logits' means.
+    centre = np.array([_EFFECT_PRIOR[0], min(spread, _STEEPEST), 0.0, *plain.start(bags)])
+    deviations = np.append(
+        [_EFFECT_PRIOR[1], 1.0, _CONTEXT_DEVIATION], np.full(len(mean), _INTERCEPT_DEVIATION)
+    )
 
     def likelihood_at(log_effect: float) -> Likelihood:
         return with_effect(plain, float(np.exp(log_effect)) if has_effect else 0.0)
 
     def unpack(params: Array) -> Recalibration:
-        slope = params[1] / unit
-        return Recalibration(slope, params[2:] - slope * mean, likelihood_at(params[0]))
+        return Recalibration(
+            mean, between, params[1:3] / unit, params[3:], likelihood_at(params[0])
+        )
 
     def penalised_loss(params: Array) -> tuple[float, Array]:
         nudged = likelihood_at(params[0] + _NUDGE)
-        loss, by_effect, by_slope, by_means = logits.sum(_evaluate, unpack(params), nudged, mean)
+        loss, by_effect, by_slopes, by_means = logits.sum(_evaluate, unpack(params), nudged)
         distances = (params - centre) / deviations
-        gradient = np.array([by_effect, by_slope / unit, *by_means]) + distances / deviations
+        gradient = np.array([by_effect, *by_slopes / unit, *by_means]) + distances / deviations
         return (loss + distances @ distances / 2) / bags.total_bags, gradient / bags.total_bags
 
     start = np.array([centre[0], min(spread, 1.0), *centre[2:]])
-    bounds = [(np.log(0.01), np.log(LARGEST_EFFECT)), *[(None, None)] * (1 + len(mean))]
+    bounds: list[Any] = [(np.log(0.01), np.log(LARGEST_EFFECT)), *[(None, None)] * (2 + len(mean))]
+    # Counts alone hardly tell the two slopes apart, and trying adds more error than it removes.
+    if bags.ids is None or np.not_equal(bags.ids, np.array(None)).all():  # no row is labelled
+        bounds[2] = (0.0, 0.0)
     options = {"maxfun": 40, "ftol": 1e-5}
     best = minimize(
         penalised_loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
@@ -96,12 +124,19 @@ def _moments(logits: Array, bags: Bags) -> tuple[Array, Array]:
     return bags.row_copies @ contrasts, bags.row_copies @ contrasts**2
 
 
+def _pooled_squares(logits: Array, bags: Bags, centre: Array) -> tuple[float, float]:
+    """Sum the squares of the bags' means, and of the rows' logits, over rows that share a bag."""
+    own, weights = _contrasts(logits) - centre, bags.by_weight(1.0 * (bags.sizes > 1))
+    by_bag = bags.total(own) ** 2 / bags.sizes[:, None], bags.total(own**2)
+    return np.sum(weights @ by_bag[0]), np.sum(weights @ by_bag[1])
+
+
 def _evaluate(
-    logits: Array, bags: Bags, at: Recalibration, nudged: Likelihood, mean: Array
-) -> tuple[float, float, float, Array]:
-    """Give the loss, and its derivatives by the log of the effect, the slope and the means."""
-    contrasts = _contrasts(logits)
-    moved = at.slope * contrasts + at.intercept
+    logits: Array, bags: Bags, at: Recalibration, nudged: Likelihood
+) -> tuple[float, float, Array, Array]:
+    """Give the loss, and its derivatives by the log of the effect, the slopes and the means."""
+    covariates = at.covariates(logits, bags)
+    moved = covariates @ at.slopes + at.intercept
     loss, gradient = at.likelihood(moved, bags)
     by_effect = (nudged(moved, bags)[0] - loss) / _NUDGE
-    return loss, by_effect, np.sum(gradient * (contrasts - mean)), gradient.sum(axis=0)
+    return loss, by_effect, np.tensordot(gradient, covariates), gradient.sum(axis=0)

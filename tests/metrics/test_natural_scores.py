@@ -85,3 +85,15 @@ def test_noisy_accuracy_is_that_of_the_true_classes():
     assert scorer(model, X, y) == pytest.approx(model.score(X, labels), abs=0.03)
     with pytest.raises(ValueError, match="formed at random"):
         scorer(LinearSVC().fit(X, labels), X, y)
+
+
+def test_labelled_rows_undo_the_ecological_fallacy():
+    rng = np.random.default_rng(0)
+    within, between = rng.normal(size=6000), rng.normal(size=200)[SCHOOL]
+    labels = (0.3 * within + 1.2 * between > rng.logistic(size=6000)).astype(int)
+    X, model = (within + 0.6 * between)[:, None], Fixed(1)
+    known = np.where(np.arange(6000) % 10 == 0, labels, np.nan)
+    y = bag_targets(SCHOOL, counts=np.bincount(SCHOOL, labels), labels=known)
+    truth = np.mean((X[:, 0] > 0) == labels)
+    assert bag_scorer("accuracy")(model, X, targets(labels)) > truth + 0.08
+    assert bag_scorer("accuracy")(model, X, y) == pytest.approx(truth, abs=0.04)
