@@ -41,6 +41,8 @@ _PRIVATE_STATE = (
     "_effect",
     "_family",
     "_scale",
+    "_id_moments",
+    "_pending_counts",
 )
 
 

@@ -22,7 +22,7 @@ from sklearn_llp._parameters import check_flag
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
 from sklearn_llp._statistics.fit_warnings import warn_if_rate_is_missed, warn_if_uninformative
 from sklearn_llp._statistics.leaked_shares import refuse_shares_among_features
-from sklearn_llp._statistics.random_bags import require_random_bags
+from sklearn_llp._statistics.random_bags import require_random_bags, require_random_stream
 from sklearn_llp._targets.answer_entries import check_answers_match
 from sklearn_llp._targets.class_order import stated_classes
 from sklearn_llp._targets.supervision import Supervision, read_supervision, require_counts
@@ -185,7 +185,9 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
 
         On random bags the estimate comes from the squared errors of the predicted counts, and is
         unbiased. On natural bags, and for targets that give no counts, it is the expected
-        agreement with each row's class, given what was observed of its bag. Where the counts tell
+        agreement with each row's class, given what was observed of its bag. That
+        :doc:`rests on a model </evaluation>`, and is too high under the ecological fallacy.
+        Where the counts tell
         the accuracy, as for bags of identical rows, it is exact. For annotators' answers, it is
         the mean share of a row's answers that agree.
 
@@ -263,6 +265,13 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
         if not self.assume_random_bags and (method := self._needs_random_bags(data.bags)):
             require_random_bags(data.X, data.bags, method)
 
+    def _train_further(self, model: Model, data: Data, learnt: Learnt) -> Learnt:
+        pending = {}
+        if not self.assume_random_bags and (method := self._needs_random_bags(data.bags)):
+            counts = require_random_stream(learnt.get("_pending_counts"), data.bags, method)
+            pending = {"_pending_counts": counts}
+        return pending | super()._train_further(model, data, learnt)
+
     def _warn_if_uninformative(self, bags: Bags) -> None:
         warn_if_uninformative(bags)
 
@@ -274,14 +283,15 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
         known: Any = {"classes": self._learnt.get("classes_"), "stated": self._stated_classes}
         read = read_supervision(y, n_rows=len(y), needs_counts=None, **known)
         bags, learnt = read.bags, self._learnt | {"classes_": read.classes}
+        learnt.setdefault("_stated_classes", stated_classes(y))
         self._check_data(InMemoryData(np.zeros((bags.n_rows, 1)), bags), learnt)
         if not self.__sklearn_is_fitted__():
-            learnt |= self._given_parameters(bags, read.classes)
+            learnt |= self._given_parameters(bags, learnt)
         effect = self._effect if self.__sklearn_is_fitted__() else self._given_effect(bags) or 0.0
         likelihood = with_effect(self._plain_likelihood(bags, learnt), effect)
         return self._task(bags, likelihood, learnt), read
 
-    def _given_parameters(self, bags: Bags, classes: Array) -> Learnt:
+    def _given_parameters(self, bags: Bags, learnt: Learnt) -> Learnt:
         """Give the attributes that `_plain_likelihood` needs, as far as they take no fit."""
         return {}
 
@@ -303,3 +313,9 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
     def _log_odds(self, X: Any) -> Array:
         """Give the calibrated logits."""
         return self._logits(X) * self._logit_scale
+
+
+def negative_and_positive(learnt: Learnt) -> Array:
+    """Give the positions of the negative and the positive class among two sorted ones."""
+    stated = learnt.get("_stated_classes")
+    return np.array([0, 1] if stated is None or stated[0] == learnt["classes_"][0] else [1, 0])

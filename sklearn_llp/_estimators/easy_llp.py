@@ -8,7 +8,7 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import Learnt
-from sklearn_llp._estimators.classifier import BagClassifier
+from sklearn_llp._estimators.classifier import BagClassifier, negative_and_positive
 from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._objectives.easy_llp import EasyLLP
@@ -74,25 +74,25 @@ class EasyLLPClassifier(BagClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _objective(self, classes: Array) -> EasyLLP:
+    def _objective(self, learnt: Learnt) -> EasyLLP:
         check_choice("loss", self.loss, ("log", "squared", "double_hinge"))
         check_choice("sampling", self.sampling, ("all", "pick_one"))
         check_flag("variance_reduction", self.variance_reduction)
         return EasyLLP(
             LOSSES[self.loss],
-            class_prior=None if self.class_prior is None else self._prior(classes),
+            class_prior=None if self.class_prior is None else self._prior(learnt),
             variance_reduction=bool(self.variance_reduction),
         )
 
     def _task(self, bags: Bags, likelihood: Likelihood, learnt: Learnt) -> Task:
-        task = Task.of_soft_labels(self._objective(learnt["classes_"]), likelihood)
+        task = Task.of_soft_labels(self._objective(learnt), likelihood)
         return replace(task, one_row_a_bag=self.sampling == "pick_one")
 
     def _needs_random_bags(self, bags: Bags) -> str:
         return type(self).__name__
 
     def _train(self, model: Model, data: Data, learnt: Learnt) -> Learnt:
-        objective = self._objective(learnt["classes_"]).prepare(data.bags)
+        objective = self._objective(learnt).prepare(data.bags)
         if objective.shift is not None and data.bags.observed.is_exact:
             warn(
                 "A class's soft labels have a negative mean, so they were shifted. The bags are "
@@ -101,13 +101,14 @@ class EasyLLPClassifier(BagClassifier):
             )
         return super()._train(model, data, learnt)
 
-    def _prior(self, classes: Array) -> Array:
+    def _prior(self, learnt: Learnt) -> Array:
+        classes = learnt["classes_"]
         try:
             prior = read_by_class(self.class_prior, classes, "class_prior")
         except ValueError:
             prior = np.zeros(0)
         if prior.ndim == 0:
-            prior = np.array([1 - prior, prior])
+            prior = np.array([1 - prior, prior])[negative_and_positive(learnt)]
         if prior.shape != (len(classes),) or not (prior.min() > 0 and abs(prior.sum() - 1) < 0.02):
             raise ValueError(
                 f"class_prior must give each of the classes {classes.tolist()} a share above 0, "

@@ -1,7 +1,7 @@
 """The estimator for noisy labels."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from sklearn_llp import _dask
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import HasBagEffect, Learnt, attributes_of
-from sklearn_llp._estimators.classifier import BagClassifier
+from sklearn_llp._estimators.classifier import BagClassifier, negative_and_positive
 from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._fitting.recipe import Trained
 from sklearn_llp._inference.mode import Mode
@@ -112,6 +112,8 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     """
 
     _takes_classifiers = True
+    #: Whether the rates came by `set_params`, as a search's do. Most are meant to be wrong.
+    _tries_rates = False
 
     noise_matrix_: Array
 
@@ -172,6 +174,23 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         import pandas as pd
 
         return pd.Series(chances, index=X.index, name="label_error_proba")
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Noise rates that are set here are on trial, so they get no warning.
+
+        Parameters
+        ----------
+        **params : dict
+            Names and values.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        if "noise_rates" in params or "alpha" in params:
+            self._tries_rates = True
+        return super().set_params(**params)
 
     def _check_data(self, data: Data, learnt: Learnt) -> None:
         self._check_parameters(data.bags)
@@ -248,8 +267,9 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         if self._estimates_rates():
             noise, fitted = self._estimate_noise(model, data)
         else:
-            noise, fitted = {"noise_matrix_": self._given_matrix(classes)}, None
-            warn_if_rates_contradict(noise["noise_matrix_"], bags, classes, self.alpha)
+            noise, fitted = {"noise_matrix_": self._given_matrix(learnt)}, None
+            if not self._tries_rates:
+                warn_if_rates_contradict(noise["noise_matrix_"], bags, classes, self.alpha)
         if fitted is not None and self._method(bags) == "forward":
             # The search's fit is the very one that training would make.
             plain = self._plain_likelihood(bags, noise)
@@ -260,7 +280,7 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     def _train_further(self, model: Model, data: Data, learnt: Learnt) -> Learnt:
         noise: Learnt = {}
         if not self._estimates_rates():
-            noise = {"noise_matrix_": self._given_matrix(learnt["classes_"])}
+            noise = {"noise_matrix_": self._given_matrix(learnt)}
         elif "_fitted" not in learnt:
             note = " partial_fit goes by its first batch alone."
             noise, _ = self._estimate_noise(model, data, note)
@@ -294,9 +314,9 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
             warn_that_no_noise_is_assumed(note)
         return {"noise_matrix_": estimate.matrix}, estimate.fitted
 
-    def _given_parameters(self, bags: Bags, classes: Array) -> Learnt:
+    def _given_parameters(self, bags: Bags, learnt: Learnt) -> Learnt:
         if not self._estimates_rates():
-            return {"noise_matrix_": self._given_matrix(classes)}
+            return {"noise_matrix_": self._given_matrix(learnt)}
         if bags.observed.has_annotators:
             return {}
         raise NotFittedError(
@@ -304,10 +324,11 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
             "NoisyLabelClassifier to any features of the rows, such as frozen embeddings."
         )
 
-    def _given_matrix(self, classes: Array) -> Array:
+    def _given_matrix(self, learnt: Learnt) -> Array:
         if self.alpha is not None:
-            return noisy.least_noise_for(self.alpha)
-        return noise_matrix(self.noise_rates, classes)
+            order = negative_and_positive(learnt)
+            return noisy.least_noise_for(self.alpha)[np.ix_(order, order)]
+        return noise_matrix(self.noise_rates, learnt["classes_"])
 
     def _check_parameters(self, bags: Bags) -> None:
         check_choice("method", self.method, ("auto", "unbiased", "weighted", "forward"))

@@ -32,6 +32,7 @@ from sklearn_llp._objectives.totals import OutcomeScale, TotalLikelihood
 from sklearn_llp._parameters import check_choice
 from sklearn_llp._statistics.bag_rates import BagRates, r2_of_means, shrink_rates
 from sklearn_llp._statistics.fit_warnings import warn_if_uninformative
+from sklearn_llp._statistics.ids_as_values import moments_of_ids, refuse_ids_as_values
 from sklearn_llp._statistics.leaked_shares import refuse_shares_among_features
 from sklearn_llp._targets.entries import exposures_of
 from sklearn_llp._targets.supervision import Supervision
@@ -101,6 +102,8 @@ class BagLikelihoodRegressor(HasBagEffect, ResultsMixin, RegressorMixin, BagEsti
     #: The family at the fit, and the standard units that the model was trained in.
     _family: str
     _scale: OutcomeScale
+    #: The mean and deviation of the bag ids, if `fit` was given numeric ones beside means.
+    _id_moments: tuple[float, float] | None = None
     dispersion_: float
 
     def __init__(
@@ -347,7 +350,7 @@ class BagLikelihoodRegressor(HasBagEffect, ResultsMixin, RegressorMixin, BagEsti
         """Give R² on plain values, or on bags the R² of their means, weighted by their sizes.
 
         On random bags that estimates the rows' own R². On any bags, the true expected values
-        have the best expected score.
+        have the best expected score. A single bag is compared with the mean in training.
 
         Parameters
         ----------
@@ -360,7 +363,12 @@ class BagLikelihoodRegressor(HasBagEffect, ResultsMixin, RegressorMixin, BagEsti
             At most one. Higher is better.
         """
         data = self._raw_in_bags(X, y, means, bag_ids, sample_weight)
-        return r2_of_means(data.for_each_bag(self._likelihood(data.bags).moments)[:, 0], data.bags)
+        bags, likelihood = data.bags, self._likelihood(data.bags)
+        usual = float(likelihood.mean(np.array(self._scale.origin)))
+        score = r2_of_means(data.for_each_bag(likelihood.moments)[:, 0], bags, usual)
+        if score < 0 and bags.are_labels and self._id_moments is not None:
+            refuse_ids_as_values(bags.observed.totals, *self._id_moments)
+        return score
 
     @property
     def coef_(self) -> Array:
@@ -382,7 +390,8 @@ class BagLikelihoodRegressor(HasBagEffect, ResultsMixin, RegressorMixin, BagEsti
             FAMILIES[self.family](), self._model({})._has_intercept, earlier.get("_scale")
         )
         data = self._read_totals(X, *supervision, reset=not earlier, reader=reader)
-        return data, {"_family": self.family, "_scale": reader.scale}
+        moments = None if supervision[1] is None else moments_of_ids(data.bags)
+        return data, {"_family": self.family, "_scale": reader.scale, "_id_moments": moments}
 
     @_dask.dispatch
     def _read_totals(self, X: Any, *supervision: Any, reset: bool, reader: Any) -> Data:

@@ -11,7 +11,7 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._estimators.base import or_constant
 from sklearn_llp._inference.columns import columns_of, count_coefficients, linear_form
 from sklearn_llp._inference.covariance import MOST_COEFFICIENTS, Covariance
-from sklearn_llp._inference.doubts import warn_of_doubts, warn_of_weights
+from sklearn_llp._inference.doubts import warn_of_doubts
 from sklearn_llp._inference.group_means import GroupMeans, Outputs
 from sklearn_llp._inference.group_totals import need_own_terms
 from sklearn_llp._inference.groups import read_groups
@@ -99,7 +99,6 @@ class ResultsMixin:
         # The penalties are those of the standard units that the model was trained in.
         features, coef, intercept, l2 = linear_form(fitted, X)
         data, rows = rows_in_bags(features, bags, rows)
-        warn_of_weights(bags, data.X)
         nuisance = tuple(self._nuisance(bags))
         mode = Mode(
             data,

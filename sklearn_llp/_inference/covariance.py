@@ -19,7 +19,7 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._glm.problem import Problem
 from sklearn_llp._inference.mode import STEP, Mode
 from sklearn_llp._objectives.base import Objective
-from sklearn_llp._statistics.intervals import Estimate, as_estimate
+from sklearn_llp._statistics.intervals import Estimate, as_estimate, has_sampling_weights
 from sklearn_llp._training import products
 from sklearn_llp._training.data import Data
 
@@ -58,7 +58,8 @@ class Covariance:
 
         # 1. The Hessian, and the effective degrees of freedom.
         is_crossed = bags.reports is not None and not mode.has_retests
-        is_sampled = is_crossed or (bags.reports is None and has_sampling_weights(bags))
+        is_survey = has_sampling_weights(bags, mode.data.X)
+        is_sampled = is_crossed or (bags.reports is None and is_survey)
         uses_sandwich = is_sampled or not (bags.are_labels or mode.has_retests)
         scores: Array = _scores(mode) @ to_params if uses_sandwich or n_nuisance else None
         information = _information(mode, mode.data, axes, scores)
@@ -80,7 +81,7 @@ class Covariance:
             middle += own.T @ _between_reports(mode) @ own
         root = _power(information + middle, 0.5)
         residual_freedom = np.inf
-        n_bags = bags.n_bags if has_sampling_weights(bags) else bags.total_bags
+        n_bags = bags.n_bags if is_survey else bags.total_bags
         if uses_sandwich:
             residual_freedom = max(n_bags - freedom.sum() / n_free, 1.0)
             observed = scores.T * weights @ scores * n_bags / residual_freedom + middle
@@ -119,11 +120,6 @@ class Covariance:
 def student_interval(value: Array, error: Array, confidence: float, freedom: float) -> Estimate:
     half_width = error * special.stdtrit(min(freedom, 1e12), (1 + confidence) / 2)
     return as_estimate(value, value - half_width, value + half_width, error)
-
-
-def has_sampling_weights(bags: Bags) -> bool:
-    """Tell weights that cannot be numbers of copies."""
-    return bags.weights is not None and bool((bags.weights % 1).any())
 
 
 def gram(X: Array, weights: Array, mean: Array) -> Array:

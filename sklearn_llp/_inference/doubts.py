@@ -2,20 +2,13 @@
 
 import numpy as np
 
-from sklearn_llp._arrays import Array
-from sklearn_llp._bags.table import Bags
 from sklearn_llp._inference.columns import Column
-from sklearn_llp._inference.covariance import Covariance, gram, has_sampling_weights
+from sklearn_llp._inference.covariance import Covariance, gram
 from sklearn_llp._inference.mode import Mode
-from sklearn_llp._statistics.intervals import warn_if_few, warn_of_survey_weights
+from sklearn_llp._statistics.intervals import warn_if_few
 from sklearn_llp._validation.columns import show_some
 from sklearn_llp._warn import warn
 from sklearn_llp.exceptions import UninformativeBagsWarning
-
-
-def warn_of_weights(bags: Bags, X: Array) -> None:
-    if not has_sampling_weights(bags):
-        warn_of_survey_weights(bags, X)
 
 
 def warn_of_doubts(mode: Mode, covariance: Covariance, columns: list[Column]) -> None:

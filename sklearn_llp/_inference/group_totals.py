@@ -11,12 +11,13 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._inference.covariance import NUISANCE_STEP, gram, has_sampling_weights
+from sklearn_llp._inference.covariance import NUISANCE_STEP, gram
 from sklearn_llp._inference.groups import Groups, indicators
 from sklearn_llp._inference.mode import Mode
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.residuals import shift_variance
 from sklearn_llp._statistics.checked_totals import CheckedRows
+from sklearn_llp._statistics.intervals import has_sampling_weights
 from sklearn_llp._training.data import Data
 from sklearn_llp.models._smooth.design import dense
 
@@ -137,7 +138,7 @@ def _through_intercepts(mode: Mode, groups: Groups, output: int) -> sparse.csr_a
 
 def _design_effect(data: Data, groups: Groups) -> float:
     """Give Kish's factor for sampling weights. A whole weight stands for independent copies."""
-    is_sampled = data.has_disjoint_bags and has_sampling_weights(data.bags)
+    is_sampled = data.has_disjoint_bags and has_sampling_weights(data.bags, data.X)
     return float(np.average(groups.weights, weights=groups.weights)) if is_sampled else 1.0
 
 

@@ -83,7 +83,13 @@ def shrink_rates(likelihood: TotalLikelihood, raw: Data) -> BagRates:
     )
 
 
-def r2_of_means(expected: Array, bags: Bags) -> float:
-    """Give the R² of the bags' means, from their expected totals. A bag weighs as its size."""
-    means, weights = bags.observed.totals / bags.sizes, bags.by_weight(bags.sizes)
-    return float(r2_score(means, expected / bags.sizes, sample_weight=weights))
+def r2_of_means(expected: Array, bags: Bags, usual: float) -> float:
+    """Give the R² of the bags' means, from their expected totals. A bag weighs as its size.
+
+    One bag has no variance, and a search would rank NaN, so its baseline is the `usual` mean.
+    """
+    means, predicted = bags.observed.totals / bags.sizes, expected / bags.sizes
+    if bags.n_bags == 1 and not bags.are_labels:
+        error, of_usual = (means[0] - predicted[0]) ** 2, (means[0] - usual) ** 2
+        return float(1 - error / of_usual if of_usual else error == 0)
+    return float(r2_score(means, predicted, sample_weight=bags.by_weight(bags.sizes)))

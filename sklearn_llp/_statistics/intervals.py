@@ -1,6 +1,6 @@
 """Estimates with intervals that treat bags as the sampling unit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +11,11 @@ from sklearn_llp._bags.hashing import row_hashes
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._storage import Stored
 from sklearn_llp._warn import warn
-from sklearn_llp.exceptions import BagWarning, UninformativeBagsWarning
+from sklearn_llp.exceptions import UninformativeBagsWarning
 
 FEW_BAGS = 30
+#: The largest mean of whole weights that are taken for copies, if no two rows are alike.
+_MOST_COPIES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +89,10 @@ def interval(
 ) -> Estimate:
     """Give Student's interval about the statistic, with both kept in their possible range."""
     squares, n_bags = statistic.influence**2, bags.total_bags
+    if not bags.are_labels and bags.reports is None and has_sampling_weights(bags):
+        # A surveyed row beside bags is one draw, whose weight multiplies its influence.
+        squares, n_bags = bags.by_weight(bags.by_weight(squares)), bags.n_bags
+        bags = replace(bags, weights=None)
     variance = bags.by_weight(squares).sum(axis=0)
     fourth = bags.by_weight(squares**2).sum(axis=0)
     total = variance if bags.reports is None else _variance_bound(squares, bags)
@@ -177,19 +183,13 @@ def warn_if_few(n_bags: float, what: str) -> None:
         )
 
 
-def warn_of_survey_weights(bags: Bags, X: Array | None = None) -> None:
-    """Warn if weights, which count as copies of their rows, seem to be something else."""
-    is_lone = np.bincount(bags.index, minlength=bags.n_bags) == 1
-    weights = bags.bag_copies[is_lone & (bags.sizes == 1)]
-    effective = weights.sum() ** 2 / max(weights @ weights, 1e-300)
-    if weights.sum() <= 1.2 * effective:
-        return
+def has_sampling_weights(bags: Bags, X: Array | None = None) -> bool:
+    """Tell weights that are not numbers of copies: fractions, or large ones on distinct rows."""
+    if bags.weights is None:
+        return False
+    if (bags.weights % 1).any():
+        return True
+    weights = bags.weights[bags.sizes == 1]
+    are_large = weights.sum() > _MOST_COPIES * len(weights)
     # Rows that were merged because they are alike would show up with both labels.
-    are_large = weights.mean() > 10 and X is not None and len(set(row_hashes(X, 0))) == X.shape[0]
-    if are_large or (weights % 1).any():
-        warn(
-            f"The weights count as copies, so the intervals are those of {weights.sum():,.0f} "
-            f"labelled rows. If they are survey weights, that is far too narrow: multiply them by "
-            f"{effective / weights.sum():.3g}, so that they sum to their effective size.",
-            BagWarning,
-        )
+    return bool(are_large and X is not None and len(np.unique(row_hashes(X, 0))) == X.shape[0])

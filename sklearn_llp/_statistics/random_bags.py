@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._statistics.numeric_columns import as_table, numeric_columns, row_width
 from sklearn_llp._statistics.randomness_test import (
@@ -36,6 +37,19 @@ def require_random_bags(X: Any, bags: Bags, method: str) -> None:
     if not bags.are_labels:
         table = None if X is None else as_table(X)
         strongest(find_departures(table, bags, _QUICK)).refuse(method)
+
+
+def require_random_stream(pending: Array | None, batch: Bags, method: str) -> Array | None:
+    """Test the counts of batches that are too small to be tested alone. Give those to keep."""
+    counts = batch.observed.counts[batch.sizes > 1]
+    if not batch.observed.is_exact or not 0 < len(counts) < _FEWEST_BAGS:
+        return pending
+    counts = counts if pending is None else np.vstack([pending, counts])
+    if len(counts) < _FEWEST_BAGS:
+        return counts
+    sizes = counts.sum(axis=1)
+    counts_between_bags(Bags(np.arange(len(sizes)), Counts(counts), sizes, sizes)).refuse(method)
+    return None
 
 
 def find_departures(

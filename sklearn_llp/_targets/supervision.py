@@ -191,8 +191,8 @@ def _from_labels(
 
 
 def are_normalised(total_weight: float, n_rows: int) -> bool:
-    """Tell whether labels' weights are relative, since as copies they would be just one row."""
-    return n_rows >= 10 and total_weight <= 1 + 1e-6
+    """Tell whether labels' weights are relative, as when they sum to 1, to 1 a class or to 100."""
+    return n_rows >= 10 and total_weight <= n_rows / 10 + 1e-6
 
 
 def number_classes(

@@ -188,7 +188,7 @@ def read_shown(
     (bags, names, _), table = positive_last(y, *read_predictions(y, proba, **options))
     column = class_column(names, pos_label)
     matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
-    return Shown(at_effective_size(bags)[0], table, matrix, column, names[column])
+    return Shown(at_effective_size(bags, table)[0], table, matrix, column, names[column])
 
 
 def check_bags_of_curve(shown: Shown, assume_random_bags: bool) -> bool:

@@ -15,8 +15,6 @@ from sklearn_llp._storage import Stored
 from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp._validation.columns import factorize
-from sklearn_llp._warn import warn
-from sklearn_llp.exceptions import UninformativeBagsWarning
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,7 +104,7 @@ def check_random_bags(
     overall = strongest([features, counts])
     message = _explain(overall, bags)
     if not overall.words:  # a caller who reads only the p-value of 1 would be reassured
-        warn(message, UninformativeBagsWarning)
+        raise ValueError(message)
     return RandomBagsResult(
         overall.p_value, features.p_value, counts.p_value, overall.p_value >= DOUBTFUL, message
     )
@@ -125,7 +123,7 @@ def _explain(finding: Finding, bags: Bags) -> str:
             "tested. Pass an X whose columns vary, with at least two bags."
         )
     if not finding.words:
-        return f"There are too few bags, or too little varies, to tell. {WHAT_HOLDS}"
+        return f"There are too few bags, or too little varies, to test them. {WHAT_HOLDS}"
     if finding.p_value >= DOUBTFUL:
         caveat = "No test can prove it: bags may still differ in something that was not recorded."
         if np.count_nonzero(bags.sizes >= 2) < 10:

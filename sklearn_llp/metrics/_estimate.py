@@ -14,8 +14,8 @@ from sklearn_llp._parameters import check_flag, check_number
 from sklearn_llp._statistics.intervals import (
     FEW_BAGS,
     Estimate,
+    has_sampling_weights,
     warn_if_few,
-    warn_of_survey_weights,
 )
 from sklearn_llp._statistics.randomness_test import (
     Finding,
@@ -77,8 +77,9 @@ def estimate_metrics(
     classes : array-like of shape (n_classes,), default=None
         The classes of `proba`'s columns, for when labels in `y` lack one of them.
     sample_weight : array-like of shape (n_rows,), default=None
-        How many labelled rows each row stands for. Fractional weights are sampling weights, whose
-        scale does not matter to the intervals. Bag targets carry their own multiplicity.
+        How many labelled rows each row stands for. Fractional weights are :ref:`sampling weights
+        <sampling_weights>`, whose scale does not matter to the intervals. Bag targets carry their
+        own multiplicity.
     assume_random_bags : bool, default=False
         Whether to use the formulas for random bags on any bags. On natural ones they are biased.
 
@@ -118,7 +119,7 @@ def estimate_metrics(
     options: Any = {"classes": classes, "sample_weight": sample_weight, "needs_counts": None}
     (bags, names, rows), table = positive_last(y, *read_predictions(y, proba, **options))
     matrix = None if noise_rates is None else noise_matrix(noise_rates, names)
-    bags, weight_of_row = at_effective_size(bags)
+    bags, weight_of_row = at_effective_size(bags, table)
     of_counts = count_metrics(table if matrix is None else table @ matrix, bags, confidence)
     if not bags.has_disjoint_counts:
         warn_if_few(bags.total_bags, "The metrics rest")
@@ -140,9 +141,9 @@ def estimate_metrics(
     )
 
 
-def at_effective_size(bags: Bags) -> tuple[Bags, float]:
+def at_effective_size(bags: Bags, proba: Array) -> tuple[Bags, float]:
     """Scale labels' sampling weights to sum to Kish's effective size. Also give the divisor."""
-    if not bags.are_labels or bags.weights is None or not (bags.weights % 1).any():
+    if not bags.are_labels or bags.weights is None or not has_sampling_weights(bags, proba):
         return bags, 1.0
     divisor = float(bags.weights @ bags.weights / bags.weights.sum())
     return replace(bags, weights=bags.weights / divisor), divisor
@@ -151,7 +152,6 @@ def at_effective_size(bags: Bags) -> tuple[Bags, float]:
 def warn_if_little_data(bags: Bags, what: str) -> None:
     """Warn if the bags, or the rows of a class, are too few for intervals to hold their level."""
     warn_if_few(bags.total_bags, f"{what} rest")
-    warn_of_survey_weights(bags)
     in_class = bags.total_size * bags.prior
     rarest = in_class[in_class > 0].min()
     if bags.n_rows > bags.n_bags and rarest < _FEW_ROWS - 1e-6 and bags.total_bags >= FEW_BAGS:

@@ -38,6 +38,11 @@ class MeansScorer(AsksForWeights, Stored):
     ) -> float:
         rates = estimator.predict(X)
         bags, _, rows = read_totals(y_true, sample_weight=sample_weight, n_rows=len(rates))
+        if self.name == "r2" and bags.n_bags == 1:
+            raise ValueError(
+                "'r2' needs at least two bags in each fold. Use fewer folds, "
+                "'neg_mean_squared_error', or the regressor's own score."
+            )
         data = rows_in_bags(rates[:, None], bags, rows)[0]
         predicted = data.for_each_bag(lambda values, own: own.total(values)) / bags.sizes[:, None]
         observed, weights = bags.observed.totals / bags.sizes, bags.by_weight(bags.sizes)

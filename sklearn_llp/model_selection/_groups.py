@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from sklearn import get_config
 
 from sklearn_llp._targets.entries import is_bag_targets, read_targets
 from sklearn_llp._targets.report import ReportRows
@@ -45,11 +46,26 @@ def bag_numbers(y: Any, groups: Any = None) -> tuple[np.ndarray, np.ndarray]:
         if len(classes) > _MAX_PLAIN_CLASSES:
             raise ValueError(
                 f"y has {len(classes)} distinct values, so it looks like bag ids. To keep bags "
-                "whole, pass groups=bag_ids or y = bag_targets(bag_ids, proportions). For counts, "
-                f"or labels of so many classes, use scikit-learn's splitters. {USE_SEARCHES}"
+                "whole, pass y = bag_targets(bag_ids, proportions), or without y, groups=bag_ids. "
+                f"For counts, or so many classes, use scikit-learn's splitters. {USE_SEARCHES}"
             )
         index, weights = np.arange(len(codes)), None
     return index, np.bincount(index, weights)
+
+
+def refuse_ids_as_y(y: Any, groups: Any) -> None:
+    """Stop a search that would score against bag ids. It would turn the score's error into NaN.
+
+    With metadata routing, the search itself insists that the score gets the proportions.
+    """
+    if y is None or groups is None or is_bag_targets(y) or get_config()["enable_metadata_routing"]:
+        return
+    if np.array_equal(y, groups):
+        raise ValueError(
+            "y holds the same bag ids as groups, so a score would take the ids for labels or "
+            "values. Pass y = bag_targets(bag_ids, proportions), or total_targets, which need no "
+            f"groups. To split alone, leave y out. {USE_SEARCHES}"
+        )
 
 
 def _are_values(y: Any) -> bool:
@@ -62,7 +78,11 @@ def _are_values(y: Any) -> bool:
 def count_bags(y: Any, sample_weight: Any) -> float:
     """Count the bags or the labels, with their weights."""
     if not is_bag_targets(y):
-        return float(len(y) if sample_weight is None else np.sum(sample_weight))
+        weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
+        # Fractional weights are sampling weights, whose scale says nothing. This is Kish's size.
+        return float(
+            weights.sum() ** 2 / (weights @ weights) if (weights % 1).any() else weights.sum()
+        )
     rows = read_targets(y)
     return float(rows.report.weights[np.unique(rows.index)].sum())
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from sklearn import get_config
 from sklearn.base import clone, is_regressor
@@ -30,6 +30,10 @@ from sklearn_llp.model_selection._split import BagKFold
 
 class _BagSearch(Stored):
     """What the two searches add to scikit-learn's."""
+
+    # As for the estimators, so that a search around this one cannot score it without the shares.
+    __metadata_request__fit: ClassVar = {"proportions": True, "bag_ids": True}
+    __metadata_request__score: ClassVar = {"means": None}
 
     estimator: Any
     cv: Any
@@ -110,7 +114,8 @@ class _BagSearch(Stored):
             By default, the folds ask for ``groups``, and the score for ``sample_weight``.
         """
         search = self._copy_with(stand_in(self.scoring, self.estimator), keeps_groups=True)
-        return super(_BagSearch, search).get_metadata_routing()  # type: ignore[misc]
+        router = super(_BagSearch, search).get_metadata_routing()  # type: ignore[misc]
+        return router.add_self_request(self)
 
     def _copy_with(self, scoring: Any, keeps_groups: bool) -> Self:
         """Make an unfitted copy that has settled what scikit-learn reads from the parameters."""
@@ -123,7 +128,7 @@ class _BagSearch(Stored):
 
     def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
         options = {} if callback_ctx is None else {"callback_ctx": callback_ctx}  # new in 1.9
-        # Most candidates' noise rates are meant to be wrong. The best one warns at its refit.
+        # Only the best candidate need say, at its refit, that the data cannot tell the rates.
         with silencing(NoiseRatesWarning):
             super()._run_search(evaluate_candidates, **options)  # type: ignore[misc]
 

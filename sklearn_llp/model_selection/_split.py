@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing, check_consistent_length, indexable
 from sklearn_llp._parameters import check_flag, check_number, private_random_state
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.entries import is_bag_targets
-from sklearn_llp.model_selection._groups import bag_numbers
+from sklearn_llp.model_selection._groups import bag_numbers, refuse_ids_as_y
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -42,6 +42,7 @@ class _BagSplitter(Stored, BaseCrossValidator):
             Row positions.
         """
         check_consistent_length(X, y, groups)
+        refuse_ids_as_y(y, groups)
         yield from self._split_bags(*bag_numbers(y, groups))
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:

@@ -1,5 +1,6 @@
 """What it takes to give the role of a model to an estimator from another library."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,10 @@ class Wrapped(Model):
         return type(self.wrapped).__name__
 
     def _trained(self, X: Any, labels: Array, weights: Array, seed: int, verbose: int) -> Any:
-        estimator = clone(self.wrapped)
+        # CatBoost copies its lists, such as cat_features, which `clone` takes for a fault.
+        last = last_step(self.wrapped)[1]
+        needs_copy = comes_from(last, "catboost") and not last.is_fitted()
+        estimator = copy.deepcopy(self.wrapped) if needs_copy else clone(self.wrapped)
         unseeded = [
             name
             for name, value in estimator.get_params().items()

@@ -18,7 +18,7 @@ from sklearn_llp import (
     pool_targets,
     total_targets,
 )
-from sklearn_llp.exceptions import BagWarning, UninformativeBagsWarning
+from sklearn_llp.exceptions import UninformativeBagsWarning
 from sklearn_llp.models import Linear, OnlineLinear, Smooth
 
 pd = pytest.importorskip("pandas")
@@ -102,8 +102,8 @@ def test_fractional_weights_are_sampling_weights():
     sandwich = bread @ (design.T * (weights * (labels - proba)) ** 2 @ design) @ bread
     assert_allclose(summary.estimates.standard_error, np.sqrt(np.diag(sandwich)), rtol=0.04)
     assert summary.n_rows == 2000
-    with pytest.warns(BagWarning, match="survey weights"):
-        fitted.summary(X, labels, sample_weight=weights.round())
+    rounded = fitted.summary(X, labels, sample_weight=weights.round())
+    assert_allclose(rounded.estimates.standard_error, np.sqrt(np.diag(sandwich)), rtol=0.04)
 
 
 def test_whole_weights_are_copies():

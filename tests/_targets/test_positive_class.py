@@ -7,7 +7,12 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import precision_score
 from sklearn.pipeline import make_pipeline
 
-from sklearn_llp import BagLikelihoodClassifier, bag_targets
+from sklearn_llp import (
+    BagLikelihoodClassifier,
+    EasyLLPClassifier,
+    NoisyLabelClassifier,
+    bag_targets,
+)
 from sklearn_llp.diagnostics import BagRocCurveDisplay, ProportionDisplay, bag_residuals
 from sklearn_llp.metrics import (
     bag_likelihood_scorer,
@@ -44,6 +49,15 @@ def test_later_calls_of_the_estimator(fits):
     )
     scores = [bag_likelihood_scorer(each, X, withheld) for each in fits]
     assert scores[1] == pytest.approx(scores[0], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [EasyLLPClassifier(Linear(1), class_prior=0.45), NoisyLabelClassifier(Linear(1), alpha=0.4)],
+)
+def test_parameters_that_speak_of_the_positive_class(estimator):
+    plain, named = (estimator.fit(X, y).decision_function(X) for y in (PLAIN, NAMED))
+    assert_allclose(named, -plain, atol=1e-3)
 
 
 def test_later_batches():

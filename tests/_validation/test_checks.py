@@ -106,9 +106,10 @@ def test_normalised_weights_of_bags(total):
         pool_targets(IDS, COUNTS > 5, multiplicity=weights)
 
 
-def test_normalised_weights_of_labels_are_relative():
+@pytest.mark.parametrize("total", [1, 2, 100])
+def test_normalised_weights_of_labels_are_relative(total):
     weights = np.random.default_rng(0).uniform(1, 2, 1200)
-    fits = [fit(X, LABELS, sample_weight=weights / by) for by in (weights.sum(), weights.mean())]
+    fits = [fit(X, LABELS, sample_weight=weights * to / weights.sum()) for to in (total, 1200)]
     assert_allclose(fits[0].coef_, fits[1].coef_)
 
 

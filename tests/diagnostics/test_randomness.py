@@ -17,7 +17,6 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._statistics import randomness_test
 from sklearn_llp._statistics.random_bags import require_random_bags
 from sklearn_llp.diagnostics import check_random_bags
-from sklearn_llp.exceptions import UninformativeBagsWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -143,10 +142,10 @@ def test_collapsed_rows_equal_the_expanded_table():
 
 def test_labels_and_a_single_bag_give_no_evidence():
     X, labels = linear_data(50)
-    with pytest.warns(UninformativeBagsWarning, match="pass their proportions"):
-        assert "single row" in repr(check_random_bags(X, labels))
-    with pytest.warns(UninformativeBagsWarning, match="too few"):
-        assert check_random_bags(X, np.zeros(50, int), {0: 0.5}).p_value == 1
+    with pytest.raises(ValueError, match=r"single row.*pass their proportions"):
+        check_random_bags(X, labels)
+    with pytest.raises(ValueError, match="too few"):
+        check_random_bags(X, np.zeros(50, int), {0: 0.5})
     with pytest.raises(ValueError, match="None for X"):
         check_random_bags(labels)
 

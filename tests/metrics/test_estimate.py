@@ -289,3 +289,31 @@ def test_the_report_prints_pickles_and_takes_one_column():
 def test_bad_input_is_refused(proba, options, words):
     with pytest.raises(ValueError, match=words):
         estimate_metrics([0, 1, 0, 1], proba, **options)
+
+
+def test_a_survey_s_whole_weights_are_not_copies():
+    rng = np.random.default_rng(0)
+    proba, weights = rng.random(500), rng.uniform(100, 900, 500)
+    labels = rng.random(500) < proba
+    errors = [
+        estimate_metrics(labels, proba, sample_weight=each)["accuracy"].standard_error
+        for each in (weights, weights.round())
+    ]
+    assert errors[1] == pytest.approx(errors[0], rel=0.01)
+
+
+def test_weighted_labelled_rows_beside_bags_are_single_draws():
+    rng, ids = np.random.default_rng(0), np.arange(500) // 4
+    is_known, estimates = np.arange(500) >= 400, []
+    for _ in range(60):
+        proba, weights = rng.random(500), np.where(is_known, rng.uniform(5, 15, 500), 1)
+        labels = (rng.random(500) < proba).astype(float)
+        y = bag_targets(
+            np.where(is_known, None, ids),
+            counts=np.bincount(ids, labels)[:100],
+            labels=np.where(is_known, labels, np.nan),
+            multiplicity=weights,
+        )
+        estimates.append(estimate_metrics(y, proba, assume_random_bags=True)["accuracy"])
+    spread = np.std([each.value for each in estimates])
+    assert np.mean([each.standard_error for each in estimates]) == pytest.approx(spread, rel=0.25)

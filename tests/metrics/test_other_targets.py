@@ -9,7 +9,6 @@ from sklearn.linear_model import LogisticRegression
 
 from sklearn_llp import bag_targets, combine_targets, pool_targets
 from sklearn_llp.diagnostics import check_random_bags
-from sklearn_llp.exceptions import UninformativeBagsWarning
 from sklearn_llp.metrics import bag_log_loss, bag_scorer, estimate_metrics
 
 SIZE = 6
@@ -139,8 +138,8 @@ def test_the_counts_of_one_report_are_tested_beside_another_kind():
         None, combine_targets(pooled(IDS, LABELS), counted(by_label, LABELS))
     )
     assert result.counts_p_value < 1e-6
-    with pytest.warns(UninformativeBagsWarning, match="Pass an X"):
-        assert check_random_bags(None, withheld(IDS, LABELS)).p_value == 1
+    with pytest.raises(ValueError, match="Pass an X"):
+        check_random_bags(None, withheld(IDS, LABELS))
 
 
 def test_collapsed_and_labelled_rows_are_tested_as_in_their_own_report():

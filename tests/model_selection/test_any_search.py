@@ -1,25 +1,25 @@
 """Searches with metadata routing, interruptions, warnings, and scikit-learn's own defaults."""
 
-import warnings
-
 import numpy as np
 import pytest
 import sklearn
 from bag_helpers import linear_data, shares
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, log_loss
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.metrics import accuracy_score, log_loss, r2_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from sklearn_llp import (
     BagLikelihoodClassifier,
+    BagLikelihoodRegressor,
     NoisyLabelClassifier,
     bag_targets,
     combine_targets,
     pool_targets,
+    total_targets,
 )
-from sklearn_llp.exceptions import NoiseRatesWarning
+from sklearn_llp.datasets import flip_labels
 from sklearn_llp.metrics import bag_scorer
 from sklearn_llp.model_selection import BagGridSearchCV, BagKFold, BagRandomizedSearchCV
 from sklearn_llp.models import Linear
@@ -48,6 +48,23 @@ def test_routed_groups_reach_a_nested_search(cv):
     with sklearn.config_context(enable_metadata_routing=True):
         result = cross_validate(search, groups[:, None], np.arange(120) % 2, **options)
     assert [each.best_score_ for each in result["estimator"]] == [1, 1]
+
+
+def test_a_nested_search_is_never_scored_without_its_proportions():
+    search = BagGridSearchCV(BagLikelihoodClassifier(), {"model__l2": [1]}, cv=2)
+    options = {"cv": KFold(2), "params": {"proportions": COUNTS[IDS] / 4}}
+    with sklearn.config_context(enable_metadata_routing=True):
+        with pytest.raises(ValueError, match="set_score_request"):
+            cross_validate(search, X, IDS, **options)
+        routed = cross_validate(search.set_score_request(proportions=True), X, IDS, **options)
+    expected = cross_validate(search, X, bag_targets(IDS, counts=COUNTS), cv=KFold(2))
+    assert routed["test_score"] == pytest.approx(expected["test_score"])
+
+
+def test_the_price_of_a_noise_rate_ignores_the_scale_of_weights():
+    search = BagGridSearchCV(NoisyLabelClassifier(Linear(1)), {"noise_rates": [0, 0.2]}, cv=2)
+    search.fit(X, flip_labels(LABELS, 0.2, random_state=0), sample_weight=WEIGHTS / WEIGHTS.sum())
+    assert search.best_params_ == {"noise_rates": 0.2}
 
 
 def test_routed_proportions_reach_a_search_at_the_end_of_a_pipeline():
@@ -87,13 +104,44 @@ def test_an_interrupted_refit_leaves_the_search_as_it_was():
     assert all(getattr(search, name) is value for name, value in before.items())
 
 
-@pytest.mark.parametrize(("rates", "n_warnings"), [([0.0, {0: 0.8}], 0), ([{0: 0.8}], 1)])
-def test_only_the_best_noise_rates_may_warn(rates, n_warnings):
-    search = BagGridSearchCV(NoisyLabelClassifier(Linear(1)), {"noise_rates": rates}, cv=2)
-    with warnings.catch_warnings(record=True) as record:
-        warnings.simplefilter("always")
-        search.fit(X, LABELS)
-    assert [each.category for each in record] == [NoiseRatesWarning] * n_warnings
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("search", [GridSearchCV, BagGridSearchCV])
+def test_losing_noise_rates_do_not_warn(search):
+    pipeline = make_pipeline(NoisyLabelClassifier(Linear(1)))
+    grid = {"noisylabelclassifier__noise_rates": [{0: 0.8}, 0.0]}
+    assert search(pipeline, grid, cv=2).fit(X, LABELS).best_index_ == 1
+
+
+@pytest.mark.parametrize(
+    ("estimator", "name"),
+    [(BagLikelihoodClassifier(), "proportions"), (BagLikelihoodRegressor(), "means")],
+)
+def test_our_splitters_stop_a_stock_search_that_has_the_ids_as_y(estimator, name):
+    with pytest.raises(ValueError, match=r"same bag ids as groups.*BagGridSearchCV"):
+        GridSearchCV(estimator, GRID, cv=BagKFold()).fit(
+            X, IDS, groups=IDS, **{name: COUNTS[IDS] / 4}
+        )
+
+
+@pytest.mark.parametrize("offset", [0, 150, 10_000])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_regressor_never_scores_against_the_ids(offset, shuffle):
+    values = np.rint(offset + 10 * X[:, 0] + 30 * X[:, 1] ** 2)
+    means = (np.bincount(IDS, values) / 4)[IDS]
+    for train, test in KFold(3, shuffle=shuffle, random_state=0 if shuffle else None).split(X):
+        fitted = BagLikelihoodRegressor(Linear(1)).fit(X[train], IDS[train], means[train])
+        with pytest.raises(ValueError, match=r"looks like the bag ids.*total_targets"):
+            fitted.score(X[test], IDS[test])
+        poor = r2_score(values[test], fitted.predict(-X[test]))
+        assert fitted.score(-X[test], values[test]) == pytest.approx(poor) and poor < 0
+
+
+def test_a_regressor_scores_folds_of_one_bag():
+    ids = np.argsort(np.argsort(X[:, 0])) // 100
+    y = total_targets(ids, np.bincount(ids, X[:, 0]))
+    search = GridSearchCV(BagLikelihoodRegressor(), {"model__l2": [1e7, 1e-3]}, cv=BagKFold(12))
+    assert search.fit(X[:, :1], y).best_index_ == 1
+    assert search.best_score_ == pytest.approx(1, abs=0.01)
 
 
 OTHER_TARGETS = {

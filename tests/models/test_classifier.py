@@ -115,6 +115,13 @@ def test_a_boosters_own_class_weights_are_refused(library, name, value):
             BagLikelihoodClassifier(wrapped).fit(X, *BAGS)
 
 
+def test_catboost_takes_a_list_of_categorical_columns():
+    table = pd.DataFrame({"town": np.where(LABELS == 1, "north", "south")})
+    model = booster("catboost", cat_features=["town"])
+    assert BagLikelihoodClassifier(model).fit(table, LABELS).score(table, LABELS) == 1
+    assert not model.is_fitted()
+
+
 def test_a_neutral_class_weight_keeps_the_rate():
     fitted = BagLikelihoodClassifier(booster("xgboost", scale_pos_weight=1.0)).fit(X, LABELS)
     assert fitted.predict_proba(X)[:, 1].mean() == pytest.approx(LABELS.mean(), abs=0.01)

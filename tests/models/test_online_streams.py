@@ -9,10 +9,11 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import OneHotEncoder
 
-from sklearn_llp import BagLikelihoodClassifier, EasyLLPClassifier, bag_targets
+from sklearn_llp import BagLikelihoodClassifier, DAClassifier, EasyLLPClassifier, bag_targets
 from sklearn_llp._bags.observation import Counts
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.likelihood import CountLikelihood
+from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.models import OnlineLinear
 from sklearn_llp.models._online import shrinkage
 
@@ -112,3 +113,47 @@ def test_one_unlucky_bag_does_not_undo_a_fit():
     before = estimator.coef_
     estimator.partial_fit(X[np.argsort(estimator.decision_function(X))[:2]], [1, 1])
     assert_allclose(estimator.coef_, before, atol=0.05 * np.abs(before).max())
+
+
+@pytest.mark.parametrize("cls", [BagLikelihoodClassifier, DAClassifier])
+@pytest.mark.parametrize("n_rows", [150, 600])
+def test_a_step_that_overshoots_ends_no_worse_than_a_constant(cls, n_rows):
+    rng = np.random.default_rng(0)
+    X, labels = correlated(rng)[:n_rows], rng.integers(6, size=n_rows)
+    proba = cls(OnlineLinear()).partial_fit(X, labels, classes=range(6)).predict_proba(X)
+    constant = np.tile(np.bincount(labels) / n_rows, (n_rows, 1))
+    assert n_rows * (log_loss(labels, proba) - log_loss(labels, constant)) < 0.5
+
+
+def batches_of(*rates, n_rows=400, estimator=None):
+    """Stream labels of three classes, with the last class's rate in each batch."""
+    rng = np.random.default_rng(0)
+    estimator = estimator or BagLikelihoodClassifier(OnlineLinear())
+    for rate in rates:
+        labels = rng.choice(3, n_rows, p=[(1 - rate) / 2, (1 - rate) / 2, rate])
+        estimator.partial_fit(rng.normal(size=(n_rows, 2)), labels, classes=range(3))
+    return estimator
+
+
+@pytest.mark.parametrize("rates", [(1, 0), (0, 0, 0.1, 1), (0.15, 0)])
+def test_labels_that_come_class_by_class_are_refused(rates):
+    estimator = batches_of(*rates[:-1])
+    with pytest.raises(ValueError, match="sorted by its outcome"):
+        batches_of(rates[-1], estimator=estimator)
+    assert estimator.n_iter_ == len(rates) - 1
+
+
+@pytest.mark.parametrize("rates", [[0.1] * 4 + [0.9] * 6, [0] * 4 + [0.7] * 10])
+def test_drift_and_new_classes_are_followed_with_one_warning(rates):
+    with pytest.warns(BagWarning, match="leans towards the latest") as caught:
+        estimator = batches_of(*rates)
+    assert len(caught) == 1
+    assert estimator.predict_proba([[0, 0]])[0, 2] > np.mean(rates)
+
+
+def test_natural_bags_are_refused_even_one_at_a_time():
+    rng = np.random.default_rng(0)
+    labels = rng.binomial(1, rng.beta(1, 1, 64).repeat(20))
+    X = rng.normal(size=(len(labels), 1))
+    with pytest.raises(ValueError, match="formed at random"):
+        stream(EasyLLPClassifier(OnlineLinear()), X, labels, 20, n_days=64)
