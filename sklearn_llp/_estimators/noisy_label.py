@@ -15,9 +15,11 @@ from sklearn_llp._estimators.base import HasBagEffect, Learnt, attributes_of
 from sklearn_llp._estimators.classifier import BagClassifier, negative_and_positive
 from sklearn_llp._estimators.docs import with_shared_docs
 from sklearn_llp._fitting.recipe import Trained
+from sklearn_llp._inference.group_means import GroupMeans
 from sklearn_llp._inference.mode import Mode
 from sklearn_llp._inference.nuisance import Nuisance, of_noise_rates
 from sklearn_llp._noise_rates.annotators import as_attributes, from_attributes
+from sklearn_llp._noise_rates.answers import counted_once
 from sklearn_llp._noise_rates.rate_warnings import (
     warn_if_rates_contradict,
     warn_that_no_noise_is_assumed,
@@ -30,8 +32,9 @@ from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._objectives.losses import LOSSES
 from sklearn_llp._parameters import check_choice, check_number
 from sklearn_llp._statistics.checked_totals import CheckedRows
+from sklearn_llp._targets.answer_entries import with_unanswered_rows
 from sklearn_llp._targets.supervision import read_supervision
-from sklearn_llp._training.data import Data
+from sklearn_llp._training.data import Data, InMemoryData
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.columns import comes_from
 from sklearn_llp._validation.noise_matrix import noise_matrix
@@ -90,7 +93,13 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
     annotator_coverage_ : ndarray of shape (n_annotators, n_classes)
         The chance that each one answers about a row of each true class.
     annotator_weights_ : ndarray of shape (n_annotators,)
-        The exponent on each one's likelihood. It is below one for those who err together.
+        The exponent on each one's likelihood. It is below one for those who err together, and for
+        rules as far as the features tell the same.
+    answer_correlation_ : float
+        That of one row's answers, given its class, because some rows are hard for everyone.
+    model_weight_ : float
+        The exponent on the model's probabilities in a posterior, beside answers that may only
+        repeat the features.
     annotator_reliability_ : ndarray of shape (n_annotators,)
         The chance that each one's answer is right, if the classes are equally common.
     class_prior_ : ndarray of shape (n_classes,)
@@ -232,6 +241,10 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         rates = of_noise_rates(fitted.reshape(-1, *fitted.shape[-2:]), likelihood)
         return rates + super()._nuisance(bags)
 
+    def _group_means(self, X: Any, supervision: tuple[Any, ...], *options: Any) -> GroupMeans:
+        y, *rest = supervision
+        return super()._group_means(X, (with_unanswered_rows(y), *rest), *options)
+
     def _checked_rows(self, mode: Mode) -> CheckedRows | None:
         bags = mode.data.bags
         if not bags.observed.has_annotators:
@@ -242,8 +255,7 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
             return None
         unchecked = replace(table, trusted=np.full_like(table.trusted, -1))
         proba = AnswerLikelihood.of(annotators, unchecked).posterior(mode.logits, bags)
-        is_answered = np.diff(answers.marks.indptr) > 0
-        return CheckedRows(proba, bags.spread(answers.trusted), bags.spread(is_answered))
+        return CheckedRows(proba, bags.spread(answers.trusted))
 
     def _task(self, bags: Bags, likelihood: Likelihood, learnt: Learnt) -> Task:
         return self._corrected(self._method(bags), likelihood, bags)
@@ -264,6 +276,8 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
 
     def _train(self, model: Model, data: Data, learnt: Learnt) -> Learnt:
         bags, classes = data.bags, learnt["classes_"]
+        if bags.observed.has_annotators:
+            return self._train_on_answers(model, data, learnt)
         if self._estimates_rates():
             noise, fitted = self._estimate_noise(model, data)
         else:
@@ -276,6 +290,16 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
             task = self._task(bags, with_effect(plain, self._given_effect(bags) or 0.0), learnt)
             return noise | attributes_of(Trained(fitted, task))
         return noise | super()._train(model, data, learnt | noise)
+
+    def _train_on_answers(self, model: Model, data: Data, learnt: Learnt) -> Learnt:
+        search, rows = self._noise_search(model, data)
+        judged = search.annotators(rows)
+        noise = as_attributes(judged.annotators, data.bags.observed.annotators)
+        trained = super()._train(model, data, learnt | noise)
+        if judged.scores is not None:
+            logits = trained["_logit_scale"] * trained["_fitted"].logits(data.X)
+            noise["model_weight_"] = counted_once(judged, logits, data.bags)
+        return noise | trained
 
     def _train_further(self, model: Model, data: Data, learnt: Learnt) -> Learnt:
         noise: Learnt = {}
@@ -290,6 +314,15 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
         self, model: Model, data: Data, note: str = ""
     ) -> tuple[Learnt, Fitted | None]:
         """Give the attributes that describe the noise, and any fit to all rows made under it."""
+        (search, rows), observed = self._noise_search(model, data), data.bags.observed
+        if observed.has_annotators:
+            return as_attributes(search.annotators(rows).annotators, observed.annotators), None
+        estimate = search.flips(rows)
+        if not estimate.is_shown:
+            warn_that_no_noise_is_assumed(note)
+        return {"noise_matrix_": estimate.matrix}, estimate.fitted
+
+    def _noise_search(self, model: Model, data: Data) -> tuple[NoiseSearch, InMemoryData]:
         seed, method = self._seed(), "forward"
         if not self._takes_any_method():
             if self._method(data.bags) == "weighted":
@@ -306,13 +339,7 @@ class NoisyLabelClassifier(HasBagEffect, BagClassifier):
             task = self._corrected(method, likelihood, part.bags)
             return model._fit(part, task, seed=seed, verbose=self.verbose)
 
-        search, observed = NoiseSearch(model, train, seed), rows.bags.observed
-        if observed.has_annotators:
-            return as_attributes(search.annotators(rows), observed.annotators), None
-        estimate = search.flips(rows)
-        if not estimate.is_shown:
-            warn_that_no_noise_is_assumed(note)
-        return {"noise_matrix_": estimate.matrix}, estimate.fitted
+        return NoiseSearch(model, train, seed), rows
 
     def _given_parameters(self, bags: Bags, learnt: Learnt) -> Learnt:
         if not self._estimates_rates():

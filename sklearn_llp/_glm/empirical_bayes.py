@@ -38,12 +38,21 @@ class EmpiricalBayes:
     """
 
     def __init__(
-        self, solver: Solver, prior: Prior, free: FreeParameters | None, *, follows: bool, seed: int
+        self,
+        solver: Solver,
+        prior: Prior,
+        free: FreeParameters | None,
+        *,
+        follows: bool,
+        seed: int,
+        inflation: float | None = None,
     ) -> None:
         self.solver, self.free = solver, free
         self.prior = prior.beside(solver.problem.objective.deviance_scale)
         #: Whether the objective is the likelihood whose parameters are free.
         self._follows, self._seed = follows, seed
+        #: The optimism for each degree of freedom, if it is given and not to be measured.
+        self._inflation = inflation
         self._held_out: HeldOutFits | None = None
         self._is_flexible = False
         #: The coefficients at which an update last left the likelihood as it was.
@@ -76,6 +85,8 @@ class EmpiricalBayes:
         return change < 5 * _SETTLED
 
     def _optimism(self, freedom: Array) -> Optimism:
+        if self._inflation is not None:
+            return Optimism(self._inflation * self.prior.by_family(freedom))
         solver, prior, data = self.solver, self.prior, self.solver.problem.data
         n_observations = data.bags.total_bags * solver.params.shape[1]
         self._is_flexible |= freedom.sum() > _SLIGHT * n_observations
@@ -94,6 +105,8 @@ class EmpiricalBayes:
         # An optimism that is too low does harm, and few bags give one by chance.
         caution = np.where(optimism < expected, _CAUTION, 1.0)
         least = _LEAST_FOR_LABELS if bags.are_labels else _LEAST_INFLATION
+        if bags.are_labels and solver.problem.objective.forgives_errors:
+            least = 1.0  # left-out rows then hardly object to a fit that has learnt the noise
         inflation = np.maximum((optimism + caution) / (expected + caution), least)
         if not solver.problem.objective.rewards_steepness:
             # The optimism is in units of the dispersion, which a fit that interpolates makes tiny.

@@ -51,6 +51,7 @@ class _SolverOptions(NamedTuple):
     seed: int
     max_iter: int
     tol: float
+    inflation: float | None = None
 
     def solver(self, problem: Problem, params: Array) -> Solver:
         return Solver(problem, params, max_iter=self.max_iter, tol=self.tol)
@@ -66,9 +67,10 @@ def fit_glm(
     seed: int,
     max_iter: int = 1000,
     tol: float = 1e-4,
+    inflation: float | None = None,
 ) -> GLMFit:
     """Minimise the task's objective plus a penalty, which is fitted unless it is `given`."""
-    options, n_terms = _SolverOptions(seed, max_iter, tol), len(data.feature_stats.mean)
+    options, n_terms = _SolverOptions(seed, max_iter, tol, inflation), len(data.feature_stats.mean)
     automatic_prior = cache(automatic_prior)
     with progress(name, unit="pass") as advance:
         if task.objective.is_likelihood:
@@ -142,7 +144,9 @@ def _fit_likelihood(
     solver = options.solver(problem, rough.solver.params if rough else problem.constant(constant))
     if rough and problem.objective.rewards_steepness:
         solver = solver.informed_by(rough.solver)
-    loop = EmpiricalBayes(solver, prior, free, follows=follows, seed=options.seed)
+    loop = EmpiricalBayes(
+        solver, prior, free, follows=follows, seed=options.seed, inflation=options.inflation
+    )
     converged = loop.fit()
 
     solver, l2 = loop.solver, loop.prior.l2

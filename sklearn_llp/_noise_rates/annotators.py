@@ -15,6 +15,8 @@ def as_attributes(model: Annotators, names: Array) -> dict[str, Any]:
         "annotator_matrices_": model.matrices,
         "annotator_coverage_": model.coverage,
         "annotator_weights_": model.weights,
+        "answer_correlation_": model.correlation,
+        "model_weight_": model.model_weight,
         "annotator_reliability_": model.reliability,
         "class_prior_": model.prior,
         "noise_matrix_": model.typical_matrix,
@@ -33,4 +35,6 @@ def from_attributes(learnt: dict[str, Any], table: AnswerTable) -> Annotators:
         np.vstack([coverage, np.full(width, 0.5)])[places],
         np.append(weights, weights.mean())[places],
         learnt.get("class_prior_", np.full(width, 1 / width)),
+        learnt.get("answer_correlation_", 0.0),
+        learnt.get("model_weight_", 1.0),
     )

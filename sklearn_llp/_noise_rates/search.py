@@ -11,12 +11,13 @@ from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.hashing import row_hashes
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._fitting.cross_fit import cross_fit, cross_predict
+from sklearn_llp._noise_rates.answers import AnswerSearch, Judged
 from sklearn_llp._noise_rates.flips import MIN_GAIN, BinnedFlipsProblem, FlipsProblem
 from sklearn_llp._noise_rates.rate_warnings import warn_that_no_noise_is_assumed
 from sklearn_llp._noise_rates.scores import FEWEST_DISTINCT, grouped_folds, ridge_scores
 from sklearn_llp._objectives import link
-from sklearn_llp._objectives.annotators import Annotators, fit_annotators
-from sklearn_llp._objectives.answers import AnswerLikelihood
+from sklearn_llp._objectives.annotators import fit_annotators
+from sklearn_llp._objectives.answers import before_any_fit
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 from sklearn_llp._objectives.noisy import forward, is_clean
 from sklearn_llp._training.data import InMemoryData, PreparedRows, given_rows, take_rows
@@ -122,13 +123,11 @@ class NoiseSearch:
         is_shown = without.has_anchors(problem.copies)
         return NoiseEstimate(clean, is_shown, own.fitted if is_whole else None)
 
-    def annotators(self, data: InMemoryData) -> Annotators:
+    def annotators(self, data: InMemoryData) -> Judged:
         """Start from the annotators' agreement, then also judge them by held-out predictions."""
-        answers, copies = data.bags.observed, data.bags.bag_copies
-        found = fit_annotators(answers, copies)
-        if found.is_rule.all():  # a model learns when a rule fires, and so cannot judge it
-            return found
-        if len(answers.annotators) == 1:  # one column of answers is a column of labels
+        answers = data.bags.observed
+        found = fit_annotators(answers, data.bags.bag_copies)
+        if len(answers.annotators) == 1 and not found.is_rule.all():  # a column of labels
             is_answered = np.diff(answers.marks.indptr) > 0
             labels = Bags.from_labels(answers.marks.indices, answers.n_classes)
             rows = take_rows(data.X, np.flatnonzero(is_answered))
@@ -136,18 +135,16 @@ class NoiseSearch:
             if np.all(answers.trusted < 0):
                 if not flips.is_shown:
                     warn_that_no_noise_is_assumed()
-                return replace(found, matrices=flips.matrix.clip(min=1e-9)[None])
+                return Judged(replace(found, matrices=flips.matrix.clip(min=1e-9)[None]))
             if is_clean(flips.matrix):  # the scores would only mistake overlap for noise
-                return found
-        for _ in range(2 if self.model._is_linear else 1):
-            likelihood = AnswerLikelihood.of(found, answers.table)
+                return Judged(before_any_fit(found, answers.marks))
+
+        def score(likelihood: Likelihood) -> Array | None:
             train = partial(self.train, likelihood=likelihood)
             out_of_fold = cross_predict(train, data, n_folds=_N_FOLDS, seed=self.seed)
-            if out_of_fold is None:
-                break
-            scores = _as_scores(out_of_fold.by_row(data.bags.n_rows))
-            found = fit_annotators(answers, copies, [scores[np.argsort(data.bags.index)]])
-        return found
+            return out_of_fold and _as_scores(out_of_fold.by_row(data.bags.n_rows))
+
+        return AnswerSearch(data.bags, score, compares=self.model._is_linear).run(found)
 
     def _own_scores(
         self, data: InMemoryData, likelihood: Likelihood, groups: Array | None

@@ -53,6 +53,8 @@ class Answers(Observation):
     #: Each bag's row in the table.
     rows: Array
     table: AnswerTable
+    #: Each bag's row of a likelihood's own table, while the bags are on their way to a device.
+    evidence: Array | None = None
 
     @property
     def n_classes(self) -> int:
@@ -75,7 +77,7 @@ class Answers(Observation):
         return self.table.marks[self.rows]
 
     def arrays(self) -> dict[str, Array]:
-        return {"rows": self.rows}
+        return {"rows": self.rows} | ({} if self.evidence is None else {"evidence": self.evidence})
 
     def estimated_counts(self, sizes: Array) -> Array:
         votes = self.table.votes(self.rows) + 1e-9

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
@@ -12,9 +13,9 @@ from sklearn_llp._objectives.annotators import Annotators, fit_annotators
 from sklearn_llp._objectives.answer_table import Answers, AnswerTable, with_trusted
 from sklearn_llp._objectives.base import Likelihood, likelihood_of
 
-#: The exponent on a model's probabilities beside rules, which read the same features as it does.
-#: So do annotators, as far as they err together.
-_LEAST_EXPONENT = 0.2
+#: The exponent on a model's probabilities, if it is to learn the consensus of answers that read the
+#: same features as it does. Rules do, and so do annotators as far as they err together.
+CONSENSUS = 0.2
 #: The log-likelihood of a class that a trusted label rules out. No logit can make up for it.
 _RULED_OUT = -1e6
 #: What all the trusted rows weigh, for each row whose answers only repeat its features.
@@ -29,45 +30,34 @@ class AnswerLikelihood(Likelihood):
     the log loss on their consensus.
     """
 
-    #: For each row of the table, the log-likelihood of its answers for each class, (n, C), and γ.
-    evidence: Array
-    exponents: Array
-    #: The factor on each row's loss. It is one, but for trusted rows among many with a low γ.
-    factors: Array
+    #: For each row of the table, (n, C + 2): the log-likelihood of its answers for each class, γ,
+    #: and the factor on its loss, which is one but for trusted rows among many with a low γ.
+    table: Array
     #: The classes' log shares, which the evidence holds in the part that γ takes from the model.
     log_prior: Array = 0.0
 
     @classmethod
     def of(cls, annotators: Annotators, table: AnswerTable) -> Self:
-        def evidence_of(weights: Array) -> Array:
-            return replace(annotators, weights=weights).evidence(table.marks)
-
-        evidence, weights = evidence_of(annotators.weights), annotators.weights
-        # The part of the evidence that is shared with others is that which the features see too.
-        own = np.ptp(evidence_of(weights**2 * ~annotators.is_rule), axis=1)
-        shared = np.ptp(evidence_of(weights - weights**2 * ~annotators.is_rule), axis=1)
-        exponents = 1 - (1 - _LEAST_EXPONENT) * shared / (shared + own + 1e-12) * (
-            table.trusted < 0
-        )
-        evidence += np.outer(1 - exponents, np.log(annotators.prior))
-        is_trusted = table.trusted >= 0
-        factors = 1 + is_trusted * _TRUSTED_SHARE * np.sum(1 - exponents) / (is_trusted.sum() + 20)
+        own, shared = _own_and_shared(annotators, table.marks)
+        is_trusted, log_prior = table.trusted >= 0, np.log(annotators.prior)
+        taken = (1 - annotators.model_weight) * shared / (shared + own + 1e-12) * ~is_trusted
+        evidence = annotators.evidence(table.marks) + np.outer(taken, log_prior)
         is_possible = with_trusted(np.ones_like(evidence), table.trusted) > 0
-        return cls(
-            np.where(is_possible, evidence, _RULED_OUT),
-            exponents,
-            factors,
-            np.log(annotators.prior),
-        )
+        factors = 1 + is_trusted * _TRUSTED_SHARE * taken.sum() / (is_trusted.sum() + 20)
+        columns = np.where(is_possible, evidence, _RULED_OUT), 1 - taken, factors
+        return cls(np.column_stack(columns), log_prior)
 
     def for_inference(self) -> Self:
-        ones = np.ones_like(self.exponents)
-        evidence = self.evidence - (1 - self.exponents)[:, None] * self.log_prior
-        return replace(self, evidence=evidence, exponents=ones, factors=ones)
+        evidence = self.table[:, :-2] - (1 - self.table[:, -2:-1]) * self.log_prior
+        return replace(self, table=np.column_stack([evidence, np.ones((len(evidence), 2))]))
+
+    def carried_by(self, bags: Bags) -> Bags:
+        evidence = self.table[bags.observed.rows]
+        return replace(bags, observed=replace(bags.observed, evidence=evidence))
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         proba, given, losses = self._combined(logits, bags)
-        factors = self._of_rows(self.factors, logits, bags)
+        factors = self._of_rows(logits, bags)[2]
         gradient = factors[:, None] * link.outputs(proba - given)
         return bags.total(factors * losses) / bags.sizes, gradient
 
@@ -76,8 +66,7 @@ class AnswerLikelihood(Likelihood):
 
     def sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         xp, chance = bags.xp, 1 / bags.n_classes
-        tables = self.evidence, self.exponents, self.factors
-        evidence, exponents, factors = (self._of_rows(each, logits, bags) for each in tables)
+        evidence, exponents, factors = self._of_rows(logits, bags)
         agreement = xp.sum(link.softmax(xp, evidence)[0] ** 2, axis=1)
         told = 1 - exponents + exponents * xp.abs(agreement - chance) / (1 - chance)
         slopes, variances = super().sensitivity(logits, bags)
@@ -85,17 +74,43 @@ class AnswerLikelihood(Likelihood):
 
     def _combined(self, logits: Array, bags: Bags) -> tuple[Array, Array, Array]:
         """Give each row's probabilities before and after its answers, and its loss."""
-        xp, tables = bags.xp, (self.evidence, self.exponents)
-        evidence, exponents = (self._of_rows(each, logits, bags) for each in tables)
+        xp, (evidence, exponents, _) = bags.xp, self._of_rows(logits, bags)
         log_proba = link.log_probabilities(xp, logits)
         given, log_chance = link.softmax(xp, exponents[:, None] * log_proba + evidence)
         return xp.exp(log_proba), given, -log_chance / exponents
 
-    @staticmethod
-    def _of_rows(table: Array, logits: Array, bags: Bags) -> Array:
-        return bags.xp.cast(bags.xp.take(table, bags.spread(bags.observed.rows)), logits)
+    def _of_rows(self, logits: Array, bags: Bags) -> tuple[Array, Array, Array]:
+        """Give each row's evidence, γ and factor."""
+        xp, carried = bags.xp, bags.observed.evidence
+        by_bag = xp.take(self.table, bags.observed.rows) if carried is None else carried
+        by_row = xp.cast(bags.spread(by_bag), logits)
+        return by_row[:, :-2], by_row[:, -2], by_row[:, -1]
+
+
+def before_any_fit(annotators: Annotators, marks: sparse.csr_array) -> Annotators:
+    """Say how a classifier is to learn from the answers, if no held-out fit can tell.
+
+    People's answers alone give the right coefficients, whatever any rules read. So the consensus is
+    learnt only if most of the evidence is of the kind that may repeat the features.
+    """
+    own, shared = _own_and_shared(annotators, marks)
+    if shared.sum() > own.sum():
+        return replace(annotators, model_weight=CONSENSUS)
+    return annotators.with_rules_at(0)
+
+
+def _own_and_shared(annotators: Annotators, marks: sparse.csr_array) -> tuple[Array, Array]:
+    """Measure the part of each row's evidence that is an annotator's own, and the rest."""
+    own_weights = annotators.weights**2 * ~annotators.is_rule
+    own, shared = (
+        np.ptp(replace(annotators, weights=weights).if_independent(marks), axis=1)
+        for weights in (own_weights, annotators.weights - own_weights)
+    )
+    kept = own / annotators.design_effects(marks)[:, 0]
+    return kept, shared + own - kept
 
 
 @likelihood_of.register
 def _by_agreement(answers: Answers) -> AnswerLikelihood:
-    return AnswerLikelihood.of(fit_annotators(answers, np.ones(len(answers.rows))), answers.table)
+    annotators = fit_annotators(answers, np.ones(len(answers.rows)))
+    return AnswerLikelihood.of(before_any_fit(annotators, answers.marks), answers.table)

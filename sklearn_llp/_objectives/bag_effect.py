@@ -76,6 +76,9 @@ class _AroundPlain(Likelihood):
     def prepare(self, bags: Bags, *, minibatch: bool = False) -> Self:
         return replace(self, plain=self.plain.prepare(bags, minibatch=minibatch))
 
+    def carried_by(self, bags: Bags) -> Bags:
+        return self.plain.carried_by(bags)
+
     def noise_matrix(self, n_classes: int) -> Array:
         return self.plain.noise_matrix(n_classes)
 

@@ -30,6 +30,8 @@ class Objective(ABC):
     has_best_shift: ClassVar[bool] = False
     #: Whether steeper logits explain an observation's variance too, as they do a count's.
     rewards_steepness: ClassVar[bool] = True
+    #: Whether a confident error costs only so much, since noise could have caused it.
+    forgives_errors: ClassVar[bool] = False
 
     @abstractmethod
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
@@ -73,6 +75,10 @@ class Objective(ABC):
         With `minibatch`, give the form that suits a few random bags at a time.
         """
         return self
+
+    def carried_by(self, bags: Bags) -> Bags:
+        """Add to a batch what this holds for its rows, or a compiled step would copy all rows'."""
+        return bags
 
     @property
     def has_free_parameters(self) -> bool:

@@ -22,6 +22,8 @@ from sklearn_llp._objectives.losses import RowLoss
 class Forward(Likelihood):
     """A likelihood of the recorded classes, `of_recorded`, at their probabilities pT."""
 
+    forgives_errors = True
+
     matrix: Array
     of_recorded: Likelihood = field(default_factory=CountLikelihood)
 

@@ -51,11 +51,22 @@ class Pairs:
         """Give the exponents to start from, which take all strong agreement for redundancy."""
         return self._weights(self._correlations(self.counts[:, None, :]), _OF_ANSWERS)
 
+    def distinct_weights(self) -> Array:
+        """Give the exponents under which only those who never differ share a vote."""
+        return self._weights(self._correlations(self.counts[:, None, :]), (0.999, 0.9999))
+
     def weights(self, marks: sparse.csr_array, expected: Array) -> Array:
         """Give the exponents, given each row's expected copies in each class, (n, C)."""
+        return self._weights(self._of_errors(marks, expected), _OF_ERRORS)
+
+    def err_together(self, marks: sparse.csr_array, expected: Array, among: Array) -> bool:
+        """Say whether any two of the marked annotators do so beyond chance, however slightly."""
+        kept = among[self.compared]
+        return bool(np.any(np.triu(self._of_errors(marks, expected)[np.ix_(kept, kept)], 1) > 0))
+
+    def _of_errors(self, marks: sparse.csr_array, expected: Array) -> Array:
         width = expected.shape[1]
-        counts = (marks.T @ expected).reshape(-1, width, width).swapaxes(1, 2)
-        return self._weights(self._correlations(counts), _OF_ERRORS)
+        return self._correlations((marks.T @ expected).reshape(-1, width, width).swapaxes(1, 2))
 
     def _correlations(self, counts: Array) -> Array:
         """Give Cohen's kappa within strata of rows, from the answers in each, (A, strata, C).

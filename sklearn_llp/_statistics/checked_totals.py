@@ -22,14 +22,12 @@ class CheckedRows(NamedTuple):
     proba: Array
     #: Each row's checked class, or -1.
     classes: Array
-    #: Whether a row would be here had it not been checked. Only those show the others' errors.
-    is_typical: Array
 
     def totals(self, summing: sparse.csr_array) -> tuple[Array, Array]:
         """Give the totals of each class, and their variances, (G, C). `summing` is (G, n)."""
         truth = self.classes[:, None] == np.arange(self.proba.shape[1])
         is_open = (self.classes < 0)[:, None] * 1.0
-        is_sampled = ((self.classes >= 0) & self.is_typical)[:, None] * 1.0
+        is_sampled = 1 - is_open
         errors, members = is_sampled * (truth - self.proba), summing.sign()
 
         expected = np.mean(self.proba * (1 - self.proba), axis=0)

@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from sklearn_llp._targets.entries import Bag, is_bag_targets, make_entries
+from sklearn_llp._targets.entries import Bag, is_bag_targets, make_entries, read_targets
 from sklearn_llp._targets.report import Report
 from sklearn_llp._validation.columns import as_column, locate
 from sklearn_llp._validation.frames import ids_of
@@ -27,8 +28,9 @@ class AnsweredRow(Bag):
     __slots__ = ("_vote",)
     _vote: Any
 
-    # scikit-learn stratifies and scores an array of objects only if they are instances of str. A
-    # true subclass would not do, since NumPy and pandas would copy its text and drop the answers.
+    # scikit-learn stratifies and scores an array of objects only if they are instances of str, so
+    # an entry is a proxy for one. A true subclass would be worse: `np.array(list(y))` and a pandas
+    # column would keep only its text, and a fit would silently take the votes for labels.
     __class__ = property(lambda self: str)
 
     __eq__, __ne__ = _by_vote(operator.eq), _by_vote(operator.ne)
@@ -61,6 +63,15 @@ def as_answer_targets(report: Report) -> np.ndarray:
     for entry, vote in zip(y, report.classes[votes].tolist(), strict=True):
         object.__setattr__(entry, "_vote", vote)
     return y
+
+
+def with_unanswered_rows(y: Any) -> Any:
+    """Let the rows with no answer count too, if `y` holds answers."""
+    if not is_bag_targets(y) or not isinstance(as_column(y, "y")[0], AnsweredRow):
+        return y
+    rows = read_targets(y)
+    whole = replace(rows.report, weights=np.ones_like(rows.report.weights))
+    return as_answer_targets(whole)[rows.index]
 
 
 def check_answers_match(X: Any, n_rows: int, y: Any) -> None:

@@ -37,6 +37,9 @@ _LEAST_ODDS = 1e-3
 _LEAST_PROBA = 1e-6
 #: That of simulated labellers who see each row through noise. See `Flips`.
 _RESEMBLANCE = 0.2
+#: The default model's fixed optimism. Left to itself, it weakens its penalty until its logits need
+#: no scaling. But these are rescaled, and with more words than rows, rank best at ten times that.
+_RANKING_INFLATION = 1.6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -281,14 +284,17 @@ def _out_of_fold(
     has_rates = isinstance(step, NoisyLabelClassifier) and not step._estimates_rates()
     if isinstance(step, NoisyLabelClassifier) and not has_rates:
         step.set_params(noise_rates=0)  # they are fitted once, to all the folds' scores
-    if isinstance(step, BagClassifier) and step.model is None:
-        step.set_params(model=Linear(tol=1e-2))  # a rough fit ranks as well
+    is_default = isinstance(step, BagClassifier) and step.model is None
     if has_rates:  # they are for all the classes, however rare
         is_alone = np.bincount(codes)[codes] == 1
         folds = [fold._replace(training=fold.training + is_alone) for fold in folds]
 
     def train(part: InMemoryData) -> Any:
-        return clone(estimator).fit(_safe_indexing(X, part.X), classes[codes[part.X]])
+        own = clone(estimator)
+        if is_default:
+            final_step(own)[0].model = model = Linear(tol=1e-2)  # a rough fit ranks as well
+            model._inflation = _RANKING_INFLATION
+        return own.fit(_safe_indexing(X, part.X), classes[codes[part.X]])
 
     def predict(fitted: Any, rows: Array) -> Array:
         proba = np.zeros((len(rows), len(classes)))

@@ -122,7 +122,8 @@ class BagLoss(torch.nn.Module):
         kept, bags = self._batch(rows)
         outputs = outputs[torch.as_tensor(kept, device=device)]
         if len(kept):
-            loss = _WithGradient.apply(outputs, self._objective, on_device(bags, device))
+            carried = on_device(self._objective.carried_by(bags), device)
+            loss = _WithGradient.apply(outputs, self._objective, carried)
             loss = loss / bags.total_size if self.reduction == "mean" else loss
         else:
             loss = outputs.sum()

@@ -8,7 +8,12 @@ from bag_helpers import linear_data
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
-from sklearn_llp import NoisyLabelClassifier, annotation_targets, infer_labels
+from sklearn_llp import (
+    BagLikelihoodClassifier,
+    NoisyLabelClassifier,
+    annotation_targets,
+    infer_labels,
+)
 from sklearn_llp.datasets import flip_labels
 
 X, LABELS = linear_data(1500, strength=6)
@@ -106,11 +111,9 @@ def test_an_item_that_everyone_answers_pads_no_other_row():
 def test_shares_from_rules_are_corrected_by_the_trusted_rows():
     rules = [np.where(X[:, 0] > 0, 1, np.nan), np.where(X[:, 1] < -1, 0, np.nan)]
     y = targets(rules, trusted=TRUSTED)
-    is_covered = IS_TRUSTED | ~np.isnan(rules).all(axis=0)
     means = NoisyLabelClassifier().fit(X, y).group_means(X, y)
-    assert means.low[0] < LABELS[is_covered].mean() < means.high[0]
-    n_checked = np.sum(IS_TRUSTED & ~np.isnan(rules).all(axis=0))
-    assert 0.01 < means.standard_error[0] < 0.5 / np.sqrt(n_checked)
+    assert means.low[0] < LABELS.mean() < means.high[0]  # of all rows, answered or not
+    assert 0.01 < means.standard_error[0] < 0.5 / np.sqrt(IS_TRUSTED.sum())
 
 
 def test_shares_are_corrected_for_errors_that_all_annotators_make():
@@ -123,10 +126,55 @@ def test_shares_are_corrected_for_errors_that_all_annotators_make():
     assert np.all(means.standard_error < 0.06)
 
 
-def test_intervals_hold_the_true_labels_coefficients_though_a_rule_flattens_the_fit():
-    people, truth = [flipped(0.2, 1), flipped(0.3, 2)], LogisticRegression(C=1e3).fit(X, LABELS)
-    for columns in people, [*people, rule(1, 0.3, 0.02, 0)]:
-        y = targets(columns)
-        found = NoisyLabelClassifier().fit(X, y).coef_intervals(X, y).coef
-        assert np.all((found.low < truth.coef_) & (truth.coef_ < found.high))
-        assert np.all(found.standard_error < np.abs(truth.coef_) / 2)
+PEOPLE = [flipped(0.2, 1), flipped(0.3, 2)]
+TRUE_COEF = LogisticRegression(C=1e3).fit(X, LABELS).coef_
+
+
+def slope(estimator):
+    return np.vdot(estimator.coef_, TRUE_COEF) / np.vdot(TRUE_COEF, TRUE_COEF)
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        pytest.param([], id="none"),
+        pytest.param([rule(1, 0.3, 0.02, 0)], id="a rule"),
+        pytest.param([np.where(X[:, 0] > 0.5, 1, np.nan)], id="a rule on a feature"),
+        pytest.param([SHARED] * 4, id="copies"),
+    ],
+)
+def test_coefficients_keep_their_size_and_narrow_intervals_beside_other_annotators(others):
+    y = targets([*PEOPLE, *others])
+    fitted = NoisyLabelClassifier().fit(X, y)
+    found = fitted.coef_intervals(X, y).coef
+    assert slope(fitted) == pytest.approx(1, abs=0.2)
+    assert np.all((found.low < TRUE_COEF) & (found.high > TRUE_COEF))
+    assert np.all(found.standard_error < np.abs(TRUE_COEF).max() / 5)
+
+
+def test_a_rule_does_not_flatten_the_plain_likelihood():
+    people = [*CAREFUL, flipped(0.2, 4)]
+    alone, with_rule = (
+        BagLikelihoodClassifier().fit(X, targets(columns))
+        for columns in (people, [*people, RULES[0]])
+    )
+    assert slope(with_rule) == pytest.approx(slope(alone), abs=0.1)
+
+
+@pytest.mark.parametrize("n_careless", range(3))
+def test_good_annotators_are_not_taken_for_copies(n_careless):
+    good, careless = [flipped(0.05, seed) for seed in range(4, 8)], [PEOPLE[1], SHARED]
+    consensus = infer_labels(targets([*good, *careless[:n_careless]]))
+    assert np.mean(consensus.labels == LABELS) > 0.985
+    assert consensus.proba.max(axis=1).mean() > 0.98
+
+
+def test_rows_that_are_hard_for_everyone_leave_the_consensus_unsure_and_the_slope_whole():
+    rng = np.random.default_rng(0)
+    ease = 2 + 2 * rng.normal(size=1500)
+    y = targets([LABELS ^ (rng.logistic(size=1500) > ease) for _ in range(6)])
+    fitted = NoisyLabelClassifier().fit(X, y)
+    assert slope(fitted) == pytest.approx(1, abs=0.3)
+    for proba, excess in (infer_labels(y).proba, 0.08), (fitted.posterior_proba(X, y), 0.03):
+        right = np.mean(proba.argmax(axis=1) == LABELS)
+        assert proba.max(axis=1).mean() == pytest.approx(right, abs=excess)

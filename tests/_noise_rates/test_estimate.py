@@ -131,6 +131,22 @@ def test_finds_rates_that_kernel_features_could_draw_themselves():
     assert_allclose(np.diag(estimator.noise_matrix_), [0.95, 0.6], atol=0.06)
 
 
+def test_the_correction_does_not_overfit_words():
+    rng = np.random.default_rng(0)
+    labels, rates = rng.integers(2, size=2400), 3 / np.arange(10, 1510)
+    tilts = np.exp(0.5 * rng.normal(size=(2, 1500)))
+    words = sparse.csr_array(1.0 * (rng.random((2400, 1500)) < rates * tilts[labels]))
+    noisy = flip_labels(labels[:1200], 0.15, random_state=0)
+    plain, corrected = (
+        NoisyLabelClassifier(noise_rates=rate).fit(words[:1200], noisy) for rate in (0, 0.15)
+    )
+    assert corrected.l2_ > plain.l2_ / 5
+    assert (
+        corrected.score(words[1200:], labels[1200:])
+        > plain.score(words[1200:], labels[1200:]) - 0.01
+    )
+
+
 def band():
     """Clean labels that a line cannot draw, so that one class looks as if it were flipped."""
     return X, ((X[:, 0] > 0) & (X[:, 1] ** 2 > 0.2)).astype(int)

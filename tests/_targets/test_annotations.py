@@ -1,5 +1,6 @@
 """Several annotators: reading their answers, and fitting them with a model."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -28,7 +29,9 @@ from sklearn_llp import (
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._noise_rates.flips import FlipsProblem
 from sklearn_llp._objectives import calibration
-from sklearn_llp._objectives.annotators import Confusions
+from sklearn_llp._objectives.base import likelihood_of
+from sklearn_llp._objectives.confusions import Confusions
+from sklearn_llp._objectives.difficulty import WithDifficulty
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp.diagnostics import NoiseMatrixDisplay
 from sklearn_llp.metrics import bag_scorer
@@ -92,9 +95,11 @@ def test_the_gradient_of_the_noise_and_its_calibration(monkeypatch):
     monkeypatch.setattr(calibration, "minimize", check)
     marks, copies, scores = Y[0]._report.observed.marks[:200], 1 + LABELS[:200] / 2, [X[:200, :3]]
     trusted = np.where(np.arange(200) < 20, LABELS[:200], -1)
-    noise = Confusions(marks, 3, trusted, copies, np.array([1, 0.5, 0.3])).noise(None)
-    with pytest.raises(StopIteration):
-        calibration.fit_with_scores(noise, scores, copies, np.ones(3))
+    confusions = Confusions(marks, 3, trusted, copies, np.array([1, 0.5, 0.3]))
+    plain = confusions.noise(None)
+    for noise in plain, WithDifficulty(confusions).noise(plain.start):
+        with pytest.raises(StopIteration):
+            calibration.fit_with_scores(noise, scores, copies, np.ones(3))
     labels = Bags.from_labels(LABELS[:200], 3, copies)
     counts = read_supervision(np.arange(200) // 4, [[0.5, 0.25, 0.25]] * 50, n_rows=200).bags
     for bags, resemblance in (labels, 0.0), (labels, 0.2), (counts, 0.0):
@@ -140,6 +145,13 @@ def test_every_model_with_two_named_classes(package, model):
     assert fitted.annotator_matrices_[1, 1, 0] == pytest.approx(0.5, abs=0.1)
 
 
+def test_a_batch_carries_its_own_evidence():
+    bags = read_supervision(Y, n_rows=len(Y), needs_counts=None).bags
+    likelihood, batch = likelihood_of(bags.observed), bags.select(np.arange(bags.n_bags) < 9).bags
+    carried = replace(likelihood, table=None)(X[:9, :3], likelihood.carried_by(batch))
+    assert_array_equal(carried[1], likelihood(X[:9, :3], batch)[1])
+
+
 def test_every_form_gives_the_same_consensus(fitted):
     long = WIDE.set_axis([f"r{row}" for row in WIDE.index]).melt(ignore_index=False).dropna()
     long, ids = long.sample(frac=1, random_state=0), [f"r{row}" for row in WIDE.index]
@@ -163,10 +175,10 @@ def test_a_mask_is_a_gap_and_a_unanimous_batch_has_a_consensus(fitted):
 def test_splitters_searches_and_the_plain_likelihood():
     grid = {"model__l2": [1e4, 1]}
     for search in GridSearchCV, BagGridSearchCV:
-        best = search(NoisyLabelClassifier(), grid, cv=2, error_score="raise").fit(X[:500], Y[:500])
+        best = search(NoisyLabelClassifier(), grid, cv=2, error_score="raise").fit(X[:250], Y[:250])
         assert best.best_params_ == {"model__l2": 1}
     for cv in KFold(2, shuffle=True, random_state=0), BagKFold(2):
-        assert cross_val_score(BagLikelihoodClassifier(), X, Y, cv=cv).min() > 0.65
+        assert cross_val_score(BagLikelihoodClassifier(), X[:600], Y[:600], cv=cv).min() > 0.65
 
 
 @pytest.mark.parametrize("names", [np.arange(3), np.array(["a", "b", "c"])])

@@ -87,6 +87,8 @@ class Linear(MixedModel):
 
     _accepts = frozenset({"any_objective", "dask", "overlaps"})
     _is_linear = True
+    #: A fixed optimism for each degree of freedom, in place of the measured one.
+    _inflation: float | None = None
 
     def __init__(
         self, l2: ArrayLike | Literal["auto"] = "auto", *, max_iter: int = 1000, tol: float = 1e-4
@@ -134,6 +136,7 @@ class Linear(MixedModel):
             seed=seed,
             max_iter=self.max_iter,
             tol=self.tol,
+            inflation=self._inflation,
         )
         posterior = fit.posterior
         in_use = posterior.prior.l2 * fit.likelihood.deviance_scale if given is None else given

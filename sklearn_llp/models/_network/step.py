@@ -98,8 +98,9 @@ class Stepper:
         fed = batches
         if self.mode in ("fused", "xla"):
             fed = padded(batches, rows_too=self.mode == "xla")
-        tables = [batch.bags.arrays() | extra for batch, extra in zip(fed, extras, strict=True)]
-        evaluate = self._compiled(self._evaluate, loss, fed[0].bags, is_inner=True)
+        carried = [loss.objective.carried_by(batch.bags) for batch in fed]
+        tables = [bags.arrays() | extra for bags, extra in zip(carried, extras, strict=True)]
+        evaluate = self._compiled(self._evaluate, loss, carried[0], is_inner=True)
         results = []
         for batch in self.feed.batches([each.rows for each in fed], tables):
             results.append(self._step(loss, evaluate, batch))
