@@ -5,7 +5,14 @@ import sys
 import numpy as np
 import pytest
 
-from sklearn_llp import BagLikelihoodClassifier, PropMatchClassifier, _memory, bag_targets
+from sklearn_llp import (
+    BagLikelihoodClassifier,
+    PropMatchClassifier,
+    _memory,
+    annotation_targets,
+    bag_targets,
+    infer_labels,
+)
 from sklearn_llp.ecological import infer_table
 from sklearn_llp.models import OnlineLinear, Smooth
 
@@ -42,6 +49,13 @@ def test_a_cap_on_the_address_space_counts(monkeypatch):
     monkeypatch.setattr("resource.getrlimit", lambda _: (2**28, 2**28))
     with pytest.raises(ValueError, match="this process may use"):
         _memory.check_memory(2**26, "This", "")
+
+
+def test_annotators_who_would_not_fit_in_memory(monkeypatch):
+    monkeypatch.setattr(_memory, "_memory_limit", lambda: 2**28)
+    answers = np.random.default_rng(0).integers(100, size=(20, 100))
+    with pytest.raises(ValueError, match=r"noise of 100 classes would need.*fewest answers"):
+        infer_labels(annotation_targets(answers))
 
 
 def test_too_many_cells_in_a_table():

@@ -13,6 +13,7 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import softmax
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._memory import check_memory
 
 #: The prior deviations of a standardised score's weight, and of an offset.
 _WEIGHT, _OFFSET = 5.0, 5.0
@@ -47,6 +48,9 @@ def fit_with_scores(
     The descent starts from the classes' shares in `prior`, and equal weights on the scores.
     """
     n_scores, n_classes = len(scores), len(prior)
+    remedy = "Merge rare classes, or leave out the annotators who gave the fewest answers."
+    # L-BFGS keeps about half of these copies.
+    check_memory(55 * len(noise.start), f"Fitting the noise of {n_classes:,} classes", remedy)
     stacked = np.reshape(
         [_standardised(each, copies) for each in scores], (-1, n_classes, len(copies))
     )
