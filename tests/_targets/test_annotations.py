@@ -178,7 +178,7 @@ def test_splitters_searches_and_the_plain_likelihood():
         best = search(NoisyLabelClassifier(), grid, cv=2, error_score="raise").fit(X[:250], Y[:250])
         assert best.best_params_ == {"model__l2": 1}
     for cv in KFold(2, shuffle=True, random_state=0), BagKFold(2):
-        assert cross_val_score(BagLikelihoodClassifier(), X[:600], Y[:600], cv=cv).min() > 0.65
+        assert cross_val_score(BagLikelihoodClassifier(), X, Y, cv=cv).min() > 0.65
 
 
 @pytest.mark.parametrize("names", [np.arange(3), np.array(["a", "b", "c"])])
