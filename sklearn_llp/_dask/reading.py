@@ -281,9 +281,11 @@ def _if_by_row(proportions: Any, ids: Any) -> Any:
     return proportions
 
 
-def _with_names(table: Array, names: Array | None, names_are_classes: bool, kind: str) -> Any:
+def _with_names(
+    table: Array, names: Array | None, names_are_classes: bool, are_booleans: bool
+) -> Any:
     """Pack what `align` found, so that it reads the same again."""
-    table = table if kind not in "biu" else table.astype(bool if kind == "b" else int)
+    table = table.astype(bool) if are_booleans else table
     if names is None or names_are_classes:
         return name_proportions(table, names)
     return pd.DataFrame(table, columns=names)

@@ -31,8 +31,9 @@ def join_rows(pieces: list[Any]) -> Any:
                 "and text in others. Give it one type, as with astype(str)."
             )
     text = frozenset().union(*(table.text for table in tables))
-    declared = frozenset().union(*(table.declared for table in tables))
-    return FeatureTable(values, levels, names, text, declared)
+    declared = {column: order for table in tables for column, order in table.declared.items()}
+    dates = frozenset().union(*(table.dates for table in tables))
+    return FeatureTable(values, levels, names, text, declared, dates)
 
 
 def _places(table: FeatureTable, column: int, cells: list[str]) -> Array:

@@ -93,7 +93,7 @@ def columns_of(fitted: Any, X: Any, names: Sequence[str], mode: Mode) -> list[Co
         for position, term in own.items():
             name = term.name(names)
             if term.kind == "number":
-                is_date = table.holds_dates(column)
+                is_date = column in table.dates
                 unit = (_YEAR if is_date else 1.0) / scales[column]
                 origin = mode.mean[position] if is_date else -centres[column] / scales[column]
                 line = Column(name, np.array([position]), [name], np.full((1, 1), unit), origin)

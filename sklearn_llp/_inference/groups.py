@@ -68,10 +68,10 @@ def read_groups(by: Any, X: Any, n_rows: int, rows: Any, weights: Array) -> tupl
 
 def _ranks(values: Array, column: Any) -> Array:
     """Number some of a column's values in the order of its type, or else in their sorted one."""
-    if (declared := frames.declared_order(column)) is not None:
-        return locate(values, frames.as_objects(declared))
+    if declared := frames.declared_order(column):
+        return locate(values, declared)
     if all(isinstance(each, str) for each in values):
-        return locate(values, frames.as_objects(sorted(set(values), key=reading_order)))
+        return locate(values, sorted(set(values), key=reading_order))
     return factorize(values, "by").codes
 
 

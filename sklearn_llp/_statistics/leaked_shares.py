@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._validation.frames import as_array, as_cells, as_floats, as_series, columns_of
+from sklearn_llp._validation.frames import as_array, as_floats, as_series, columns_of
 from sklearn_llp._validation.spelling import number
 
 _FEWEST_BAGS, _MOST_BAGS = 10, 200
@@ -99,4 +99,4 @@ def _numbers_at(column: Any, rows: Array) -> Array:
     part = np.asarray(column)[rows] if series is None else series[rows].to_native()
     if (numbers := as_floats(part)) is not None:
         return numbers
-    return np.array([number(str(cell)) for cell in as_array(as_cells(part), "X")])
+    return np.array([number(str(cell)) for cell in as_array(part, "X")])

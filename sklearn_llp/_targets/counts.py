@@ -16,14 +16,9 @@ from sklearn_llp._targets.lazy import takes_lazy_ids
 from sklearn_llp._targets.noise_shape import evident_shape
 from sklearn_llp._targets.partial import as_sampled, noisy_bounds, read_bounds, with_population
 from sklearn_llp._targets.report import ReportRows, read_grouping
-from sklearn_llp._validation.alignment import Aligned, align, number_for_each_bag
+from sklearn_llp._validation.alignment import align, number_for_each_bag
 from sklearn_llp._validation.checks import Given, check_report
-from sklearn_llp._validation.classes import (
-    classes_around,
-    name_columns,
-    sort_classes,
-    unless_sorted,
-)
+from sklearn_llp._validation.classes import Aligned, name_columns, unless_sorted
 from sklearn_llp._validation.columns import factorize, show_some
 from sklearn_llp._validation.counts import complete_counts, counts_from_proportions
 from sklearn_llp._validation.ids import Grouping
@@ -122,7 +117,7 @@ def bag_targets(
     else:
         needs_size = counts is not None or _read_deviation(count_noise, grouping).any()
         whole = with_population(grouping, population, may_be_infinite=not needs_size)
-        rows = read_counts(whole, proportions, counts, classes, count_noise, is_sample=True)
+        rows = read_counts(whole, proportions, counts, classes, count_noise)
         rows = as_sampled(rows, grouping)
     rows = split_off_labelled(rows, grouping, known)
     report = replace(rows.report, stated_classes=unless_sorted(classes))
@@ -137,13 +132,12 @@ def read_counts(
     count_noise: Any = 0.0,
     *,
     known_classes: np.ndarray | None = None,
-    is_sample: bool = False,
 ) -> ReportRows:
     """Read what `bag_targets`, or a direct call, says of a grouping's bags."""
     what, aligned = _align_either(grouping, proportions, counts)
     rows = _from_table(grouping, what, aligned, classes, count_noise, known_classes)
     deviation = _read_deviation(count_noise, grouping)
-    check_report(Given(grouping, what, aligned.table, deviation, aligned.kind, is_sample))
+    check_report(Given(grouping, what, aligned.table, deviation, aligned.are_booleans))
     return rows
 
 
@@ -165,10 +159,8 @@ def _from_table(
     count_noise: Any,
     known_classes: np.ndarray | None = None,
 ) -> ReportRows:
-    given, names, are_classes, _ = aligned
-    if classes is None and names is not None and len(names) == 1:
-        classes = classes_around(names, known_classes, are_classes, what)
-    classes, positions = name_columns(given, names, classes, what)
+    given, names = aligned.table, aligned.names
+    classes, positions = name_columns(aligned, classes, known_classes, what)
     deviation = _read_deviation(count_noise, grouping)
     try:
         if what == "counts":
@@ -190,7 +182,6 @@ def _from_table(
         positions = np.array([1 - positions[0], positions[0]])
     placed = np.zeros((len(table), len(classes)))
     placed[:, positions] = table
-    placed, classes = sort_classes(placed, classes)
     return ReportRows.of(grouping, Counts(placed, noise), classes)
 
 
@@ -215,7 +206,7 @@ def _read_bounded(
 ) -> ReportRows:
     """Read the counts that are given, and the bounds on the rest."""
     if proportions is None and counts is None:
-        what, aligned = "counts", Aligned(np.full((grouping.n_bags, 1), np.nan), None)
+        what, aligned = "counts", Aligned(np.full((grouping.n_bags, 1), np.nan))
     else:
         what, aligned = _align_either(grouping, proportions, counts, allow_missing=True)
     if aligned.table.shape[1] > 1:
@@ -247,9 +238,7 @@ def _read_bounded(
         if noise_shape != "gaussian" or not is_missing.all():
             kind = NOISY_RANGES[noise_shape]
     # The bounds are on the class that the one column is for, which may be the first when sorted.
-    if name_columns(table, aligned.names, classes, what)[1][0] == (
-        unless_sorted(classes) is not None
-    ):
+    if name_columns(aligned, classes, None, what)[1][0] == 0:
         low, high = np.round(grouping.sizes) - high, np.round(grouping.sizes) - low
     ranges = kind(low, high, deviation**2)
     observed = either(is_open, rows.report.observed, ranges, grouping.sizes)

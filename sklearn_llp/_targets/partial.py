@@ -24,7 +24,7 @@ def with_population(grouping: Grouping, population: Any, *, may_be_infinite: boo
             "Beside population, multiplicity must count identical sampled rows, in whole numbers. "
             "Survey weights are not supported: resample each bag's rows in proportion to them."
         )
-    sizes = number_for_each_bag(population, grouping, "population", allow_infinite=True)
+    sizes = number_for_each_bag(population, grouping, "population", finite=False)
     if np.isinf(sizes).any() and not may_be_infinite:
         raise ValueError(
             "An infinite population has no counts. Give its proportions, with no count_noise, or "

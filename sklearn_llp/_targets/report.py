@@ -113,7 +113,8 @@ def read_grouping(
         raise ValueError("bag_ids holds no bag. If every row is labelled, pass the labels as y.")
     multiplicity = as_weights(multiplicity, multiplicity_name, len(index))
     sizes = total_by_bag(index, multiplicity, len(ids))
-    return Grouping(bag_ids, ids, is_sorted, index, multiplicity, sizes)
+    rows_in_bag = sizes if multiplicity is None else count_rows(index, multiplicity, len(ids))
+    return Grouping(bag_ids, ids, is_sorted, index, multiplicity, sizes, rows_in_bag)
 
 
 def _without_blank_key(

@@ -47,7 +47,7 @@ def read_supervision(
     Rows of weight zero and rows of tolerated cut bags are dropped. Without `classes`, the classes
     come back sorted. With them, the counts follow their order, and unnamed proportions are taken
     to be in that order too, or in the `stated` one, unless `needs_names` refuses them. To score,
-    labels that are not among the classes are appended. `merged_rows` is as in `Grouping`.
+    labels that are not among the classes are appended. `merged_rows` counts Dask's rows by bag.
     `needs_counts` names a caller that takes only counts. One that takes any targets passes None.
     """
     check_arguments(y, proportions, bag_ids)
@@ -72,7 +72,8 @@ def read_supervision(
         return supervision
     if proportions is not None:
         grouping = read_grouping(given, sample_weight, "sample_weight", n_rows=n_rows)
-        grouping = replace(grouping, merged_rows=merged_rows)
+        if merged_rows is not None:
+            grouping = replace(grouping, rows_in_bag=merged_rows)
         rows = read_counts(grouping, proportions, known_classes=classes)
         rows = _in_stated_order(rows, stated, needs_names)
         return from_rows(rows, rows.report.sizes > 0, classes, purpose)

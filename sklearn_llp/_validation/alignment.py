@@ -1,252 +1,179 @@
 """Lining up values with bags, whether they come per bag, per row or keyed by id."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from sklearn_llp._validation import layout
-from sklearn_llp._validation.classes import NamedProportions, is_keyed
-from sklearn_llp._validation.columns import (
-    as_numbers,
-    comes_from,
-    factorize_together,
-    locate,
-    look_alikes,
-    narrow,
-    show,
-    show_some,
-)
-from sklearn_llp._validation.frames import as_objects, columns_of, index_of
+from sklearn_llp._validation import columns, frames, layout
+from sklearn_llp._validation.classes import Aligned, NamedProportions, is_keyed
+from sklearn_llp._validation.columns import as_numbers, locate, narrow, show, show_some
 from sklearn_llp._validation.ids import Grouping
+from sklearn_llp._validation.spelling import meaning
 
 _NO_HEADER = re.compile(r"\s*|Unnamed: \d+")
-_WITHHELD = (
-    "If its count was withheld, bound it with bag_targets(..., min_counts=, max_counts=), as in "
-    "max_counts=4 for 'under 5'. Leaving out the bags with small counts would bias the fit."
+_IF_WITHHELD = dict.fromkeys(
+    ("counts", "proportions"),
+    "A class that is absent has 0. If a count was withheld, bound it with bag_targets(..., "
+    "min_counts=, max_counts=), as in max_counts=4 for 'under 5'. Leaving out the bags with small "
+    "counts would bias the fit.",
 )
-
-
-class Aligned(NamedTuple):
-    """A (B, width) table in the order of the bags, and its columns' names if it has any.
-
-    A single column's name is usually a mere heading, unless `names_are_classes`.
-    """
-
-    table: np.ndarray
-    names: np.ndarray | None
-    names_are_classes: bool = False
-    #: The NumPy kind of a single column of zeros and ones, which tells flags from shares.
-    kind: str = "f"
 
 
 def align(
-    values: Any,
-    grouping: Grouping,
-    name: str,
-    *,
-    allow_missing: bool = False,
-    allow_infinite: bool = False,
+    values: Any, grouping: Grouping, name: str, *, allow_missing: bool = False, finite: bool = True
 ) -> Aligned:
     """Find each bag's values. Bags of size zero need none, and get zeros.
 
     With `allow_missing`, an empty cell or a bag with no entry gives NaN. Keys that match no bag at
     all, or that are ids in another spelling, are still refused.
     """
-    if comes_from(values, "dask"):
-        values = values.compute()
-    keys, table, headers, classes = _take_apart(values, grouping, name)
-    index = index_of(values)
+    values = values.compute() if columns.comes_from(values, "dask") else values
+    keys, given, headers = _take_apart(values, grouping, name)
+    table, index = given.table, frames.index_of(values)
     matching = "by key" if keys else layout.match_entries(table, index, headers, grouping, name)
     if matching == "by key":
-        table = _by_key(table, keys or [index], grouping, name, allow_missing)
+        bags = _bags_of(keys or [index], grouping, name, allow_missing)
+        table = _collapse(table, bags, grouping, name)
     elif matching == "by row":
-        table = _by_row(table, grouping, name)
+        weights = 1 if grouping.multiplicity is None else grouping.multiplicity
+        table = _collapse(table, np.where(weights > 0, grouping.index, -1), grouping, name)
     table = np.where(grouping.sizes[:, None] > 0, table, 0.0)
-    if (missing := _is_refused(table, allow_missing, allow_infinite)).any():
-        fix = (
-            f"with 0 for a class that is absent. {_if_withheld(name)}"
-            if name in ("proportions", "counts")
-            else "or leave the bag's rows out."
-        )
+    if (wrong := (np.isnan(table) & (not allow_missing) | np.isinf(table) & finite).any(1)).any():
         raise ValueError(
-            f"{name} is missing (NaN) or infinite for {grouping.name_first(missing)[1]}. Give it "
-            f"a value, {fix}"
+            f"{name} is missing (NaN) or infinite for {grouping.name_first(wrong)[1]}. Give it a "
+            f"value. {_IF_WITHHELD.get(name, '')}"
         )
-    if classes is not None:
-        return Aligned(table, classes, True)
-    names, are_classes = layout.class_names(values, headers, table, grouping, name)
-    is_binary = table.shape[1] == 1 and np.isin(table, (0, 1)).all()
-    return Aligned(table, names, are_classes, _kind(values, headers) if is_binary else "f")
+    return _with_headers(given._replace(table=table), headers, values, grouping, name)
 
 
-def number_for_each_bag(
-    values: Any,
-    grouping: Grouping,
-    name: str,
-    *,
-    allow_missing: bool = False,
-    allow_infinite: bool = False,
-) -> np.ndarray:
-    """Read one number for all bags, or one for each, in any of the forms of proportions."""
-    allowed = {"allow_missing": allow_missing, "allow_infinite": allow_infinite}
+def number_for_each_bag(values: Any, grouping: Grouping, name: str, **options: bool) -> np.ndarray:
+    """Read one number for all bags, or one for each, as `align` does with these options."""
     if np.isscalar(values) or getattr(values, "ndim", None) == 0 or values is None:
-        table = np.full((grouping.n_bags, 1), as_numbers(values, name))
-    else:
-        table = align(values, grouping, name, **allowed).table
-    if table.shape[1] != 1 or _is_refused(table, **allowed).any():
-        raise ValueError(f"{name} must be one finite number, or one for each bag.")
+        if np.isfinite(number := as_numbers(values, name)):
+            return np.full(grouping.n_bags, number)
+        values = dict.fromkeys(grouping.ids, float(number))
+    table = align(values, grouping, name, **options).table
+    if table.shape[1] != 1:
+        raise ValueError(f"{name} must be one number, or one for each bag.")
     return table[:, 0]
 
 
-def _is_refused(table: np.ndarray, allow_missing: bool, allow_infinite: bool) -> np.ndarray:
-    is_missing, is_infinite = np.isnan(table).any(axis=1), np.isinf(table).any(axis=1)
-    return (is_missing & (not allow_missing)) | (is_infinite & (not allow_infinite))
-
-
-def _kind(values: Any, headers: list[Any]) -> str:
-    if columns := columns_of(values):
-        values = dict(columns)[headers[0]]
-    entries = list(values.values()) if isinstance(values, Mapping) else values
-    return narrow(np.asarray(entries).ravel()).dtype.kind
-
-
-def _take_apart(
-    values: Any, grouping: Grouping, name: str
-) -> tuple[list[Any], np.ndarray, list[Any], np.ndarray | None]:
-    """Give the columns of keys, the numbers, their headers, and any classes that entries name."""
+def _take_apart(values: Any, grouping: Grouping, name: str) -> tuple[list[Any], Aligned, list[Any]]:
+    """Give the columns of keys, the entries in their own order, and the headers of those."""
     if isinstance(values, Mapping):
-        table, classes = _from_entries(list(values.values()), name)
-        return [list(values)], table, [], classes
-    pairs = columns_of(values)
-    columns = dict(pairs or [])
-    if len(columns) < len(pairs or []):
-        shown = show_some([header for header, _ in pairs or []])
+        return [list(values)], _from_entries(list(values.values()), name), []
+    pairs = frames.columns_of(values)
+    named, shown = dict(pairs or []), show_some([header for header, _ in pairs or []], limit=10)
+    if len(named) < len(pairs or []):
         raise ValueError(f"{name} repeats a column name: {shown}. Name each class once.")
-    keys = layout.key_columns(columns, index_of(values), grouping, name)
+    keys = layout.key_columns(named, frames.index_of(values), grouping, name)
     if pairs is None:
-        table, classes = _from_entries(values, name)
-        header = getattr(values, "name", None)
-        headers = [header] if isinstance(header, str) and header and classes is None else []
-        return list(keys.values()), table, headers, classes
-    headers = [each for each in columns if each not in keys]
+        entries, header = _from_entries(values, name), getattr(values, "name", None)
+        has_header = isinstance(header, str) and header and entries.names is None
+        return list(keys.values()), entries, [header] if has_header else []
+    advice = (
+        f"It has the columns {shown}, and needs only the bag ids, under their own names, and one "
+        "column of numbers or one for each class. If it comes from a file, check the separator, "
+        "the header row and how numbers are written."
+    )
     try:
-        parts = {each: _as_table(columns[each], f"Column {each!r} of {name}") for each in headers}
+        rest = (each for each in named if each not in keys)
+        parts = {each: _from_entries(named[each], f"Column {each!r} of {name}") for each in rest}
     except ValueError as error:
-        raise ValueError(
-            f"{error} The table has the columns {show_some(list(columns), limit=10)}, and should "
-            "have only the bag ids, under their own names, and numbers. If it comes from a file, "
-            "check the separator, the header row and how numbers are written."
-        ) from None
-    empty = [each for each in headers if np.isnan(parts[each]).all()]
+        raise ValueError(f"{error} {advice}") from None
+    empty = [each for each in parts if np.isnan(parts[each].table).all()]
     # A separator at the end of each line of a file gives an empty column with no name.
-    headers = [each for each in headers if not (each in empty and _NO_HEADER.fullmatch(str(each)))]
+    headers = [each for each in parts if not (each in empty and _NO_HEADER.fullmatch(str(each)))]
     if not headers or (len(headers) > 1 and set(empty) & set(headers)):
         problem = f"an empty column, {empty[0]!r}" if headers else "no column of values"
-        raise ValueError(
-            f"{name} has {problem}. Beside the ids it needs one column of numbers, or one for each "
-            "class, and no others."
-        )
-    return list(keys.values()), np.hstack([parts[each] for each in headers]), headers, None
+        raise ValueError(f"{name} has {problem}. {advice}")
+    table = np.hstack([parts[each].table for each in headers])
+    return list(keys.values()), parts[headers[0]]._replace(table=table), headers
 
 
-def _if_withheld(name: str) -> str:
-    return _WITHHELD if name in ("counts", "proportions") else ""
-
-
-def _as_table(values: Any, name: str) -> np.ndarray:
+def _from_entries(values: Any, name: str) -> Aligned:
+    """Read entries in their own order. Dicts or Series name classes by their keys."""
+    classes = values.classes if isinstance(values, NamedProportions) else None
+    is_listed = isinstance(values, Collection) and getattr(values, "ndim", 1) > 0
+    if is_listed and all(map(is_keyed, values)):
+        entries = list(map(dict, values))
+        named = dict.fromkeys(chain.from_iterable(entries))
+        values = [[entry.get(each, 0.0) for each in named] for entry in entries]
+        classes = narrow(frames.as_objects(named))
     table = as_numbers(values, name)
     if table.ndim not in (1, 2) or table.size == 0:
         raise ValueError(
             f"{name} must have an entry for each bag or each row, which is one number or one for "
-            f"each class, but {f'its shape is {table.shape}' if table.size else 'it is empty'}."
+            f"each class, but its shape is {table.shape}."
         )
-    return table.reshape(len(table), -1)
+    are_booleans = narrow(frames.as_array(values, name).ravel()).dtype == bool
+    return Aligned(table.reshape(len(table), -1), classes, classes is not None, are_booleans)
 
 
-def _from_entries(values: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
-    """Read entries in their own order. Dicts or Series name classes by their keys."""
-    holds_objects = (
-        isinstance(values, list | tuple) or str(getattr(values, "dtype", "")) == "object"
-    )
-    if holds_objects and getattr(values, "shape", None) != () and all(map(is_keyed, values)):
-        entries = list(map(dict, values))
-        classes = dict.fromkeys(chain.from_iterable(entries))
-        table = _as_table([[entry.get(each, 0.0) for each in classes] for entry in entries], name)
-        return table, narrow(as_objects(classes))
-    return _as_table(values, name), values.classes if isinstance(values, NamedProportions) else None
+def _with_headers(
+    aligned: Aligned, headers: list[Any], values: Any, grouping: Grouping, name: str
+) -> Aligned:
+    """Name the columns by their headers. A lone one is a class in a cross-tabulation.
 
-
-def _by_key(
-    table: np.ndarray, keys: list[Any], grouping: Grouping, name: str, allow_missing: bool
-) -> np.ndarray:
-    distinct, codes, _ = factorize_together(keys, f"The keys of {name}")
-    if not len(distinct):
-        raise ValueError(f"The bag ids in {name} are all missing. Give each entry its bag's id.")
-    if _has_zone(distinct[0]) != _has_zone(grouping.ids[0]):
+    One named 0 beside the ids has pandas' default name, as ``reset_index`` leaves it.
+    """
+    table, axis = aligned.table, getattr(values, "columns", None)
+    if len(headers) != table.shape[1] or (hasattr(axis, "step") and frames.is_default(axis)):
+        return aligned
+    is_crosstab = frames.is_pandas(values) and values.ndim == 2 and values.columns.name is not None
+    if is_crosstab or list(map(str, headers)) != ["0"]:
+        names = narrow(frames.as_objects(headers))
+        return aligned._replace(names=names, names_are_classes=is_crosstab)
+    whole = np.minimum(grouping.sizes, 1 if name == "proportions" else np.inf)
+    if name in _IF_WITHHELD and (values.shape[1:] == (1,) or np.allclose(table[:, 0], whole)):
         raise ValueError(
-            f"Only one of the bag id {show(grouping.ids[0])} and the key {show(distinct[0])} of "
-            f"{name} has a time zone, so the other could be in local time or in UTC. Give both a "
-            "time zone, as with .dt.tz_localize('UTC')."
+            f"{name} is ambiguous: its one column is named 0, which could be the class 0 or a "
+            "default name. Give it another name, or add a column for each other class."
         )
-    bag_of_key = locate(distinct, grouping.ids)
-    absent = grouping.sizes > 0
-    absent[bag_of_key[bag_of_key >= 0]] = False
-    pairs = look_alikes(grouping.ids[absent], distinct[bag_of_key < 0]) if absent.any() else []
-    if absent.any() and (pairs or not allow_missing or (bag_of_key < 0).all()):
-        spare = distinct[bag_of_key < 0]
-        fix = f"Add each missing bag, with its id written as in bag_ids. {_if_withheld(name)}"
-        if pairs:
+    return aligned
+
+
+def _bags_of(keys: list[Any], grouping: Grouping, name: str, allow_missing: bool) -> np.ndarray:
+    """Give the bag that each entry is for, or -1."""
+    distinct, codes, _ = columns.factorize_together(keys, f"The keys of {name}")
+    bags = locate(distinct, grouping.ids)
+    absent = (grouping.sizes > 0) & ~np.isin(np.arange(grouping.n_bags), bags)
+    spare = distinct[bags < 0]
+    twins = locate(grouping.ids[absent], spare, by=meaning)
+    if absent.any() and (twins.max() >= 0 or not allow_missing or len(spare) == len(distinct)):
+        fix = f"Add each missing bag. {_IF_WITHHELD.get(name, '')}"
+        if twins.max() >= 0:
             fix = (
-                f"The bag {show(pairs[0][0])} and the key {show(pairs[0][1])} differ only in how "
-                "they are written. Give both the same type and spelling, as by reading them "
-                "with dtype=str and calling .str.strip()."
+                f"The bag {show(grouping.ids[absent][twins.argmax()])} and the key "
+                f"{show(spare[twins.max()])} differ only in how they are written. Give both a "
+                "time zone or neither, and the same type and spelling, as dtype=str and strip do."
             )
-        elif getattr(keys[0], "nlevels", 1) > 1 and not isinstance(grouping.ids[0], tuple):
-            fix = "If its last level holds the classes, call .unstack(fill_value=0)."
-        elif hasattr(keys[0], "nlevels") and len(table) == grouping.n_bags:
-            fix += " If the entries are in the order of the sorted ids, call .to_numpy()."
+        elif len(spare) == len(distinct):
+            fix = (
+                "Key it by the bag ids alone. If a level of its index holds the classes, call "
+                ".unstack(fill_value=0), and if a part of the ids heads its columns, .stack()."
+            )
         unused = f" Its keys {show_some(spare)} match no bag." if len(spare) else ""
         raise ValueError(f"{name} has no entry for {grouping.name_first(absent)[1]}.{unused} {fix}")
-    bags = np.append(bag_of_key, -1)[codes]
-    return _collapse(table, bags, grouping, name, "Give each bag one entry.")
+    return np.append(bags, -1)[codes]
 
 
-def _has_zone(value: Any) -> bool:
-    fields = value if isinstance(value, tuple) else [value]
-    return any(getattr(field, "tzinfo", None) for field in fields)
-
-
-def _by_row(table: np.ndarray, grouping: Grouping, name: str) -> np.ndarray:
-    index = grouping.index
-    if grouping.multiplicity is not None:
-        index = np.where(grouping.multiplicity > 0, index, -1)
-    fix = (
-        "With one entry a row, every row must repeat its bag's value. Check that the rows are in "
-        "the order of the ids, or pass a dict {bag id: value}."
-    )
-    return _collapse(table, index, grouping, name, fix)
-
-
-def _collapse(
-    table: np.ndarray, index: np.ndarray, grouping: Grouping, name: str, fix: str
-) -> np.ndarray:
-    """Take each bag's value from the entries that `index` assigns to it, which must agree."""
-    if index.min() < 0:
-        table, index = table[index >= 0], index[index >= 0]
+def _collapse(table: np.ndarray, bags: np.ndarray, grouping: Grouping, name: str) -> np.ndarray:
+    """Take each bag's value from the entries that are for it, which must agree."""
+    table, bags = (table, bags) if bags.min() >= 0 else (table[bags >= 0], bags[bags >= 0])
     result = np.full((grouping.n_bags, table.shape[1]), np.nan)
-    result[index] = table
-    for given, taken in zip(table.T, result.T, strict=True):
-        rows = np.flatnonzero(given != taken[index])
-        rows = rows[~np.isclose(given[rows], taken[index[rows]], 1e-6, 1e-12, equal_nan=True)]
-        if len(rows):
-            bag = index[rows[0]]
-            pair = given[rows[0]], taken[bag]
-            problem = "is missing in part of" if np.isnan(pair).any() else "is not constant within"
-            raise ValueError(
-                f"{name} {problem} bag {show(grouping.ids[bag])}, which has both {pair[0]:g} and "
-                f"{pair[1]:g}. {fix}"
-            )
+    result[bags] = table
+    rows, places = np.nonzero(table != result[bags])
+    given, taken = table[rows, places], result[bags[rows], places]
+    if (is_wrong := ~np.isclose(given, taken, 1e-6, 1e-12, equal_nan=True)).any():
+        pair, bag = (given[is_wrong][0], taken[is_wrong][0]), bags[rows[is_wrong][0]]
+        problem = "is missing in part of" if np.isnan(pair).any() else "is not constant within"
+        raise ValueError(
+            f"{name} {problem} bag {show(grouping.ids[bag])}, which has both {pair[0]:g} and "
+            f"{pair[1]:g}. Give each bag one entry, or repeat its value in each of its rows, in "
+            "the order of the ids."
+        )
     return result

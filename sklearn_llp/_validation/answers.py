@@ -1,11 +1,10 @@
 """Reading annotators' answers, from a wide or a long table, and any trusted labels."""
 
-from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_llp._validation.columns import as_column, factorize, locate, show
+from sklearn_llp._validation.columns import as_column, check_length, factorize, locate, show
 from sklearn_llp._validation.frames import as_objects, columns_of, ids_of, is_pandas
 from sklearn_llp._validation.labels import read_labels
 
@@ -21,21 +20,12 @@ class GivenAnswers(NamedTuple):
     rows: np.ndarray
     who: np.ndarray
     labels: np.ndarray
-    trusted: np.ndarray
-    names: np.ndarray
-    classes: np.ndarray
-    ids: np.ndarray | None
-
-
-class _Lines(NamedTuple):
-    """A line for each answer. A row of -1 is one that X lacks."""
-
-    rows: np.ndarray
-    who: np.ndarray
-    labels: np.ndarray
     names: np.ndarray
     n_rows: int
     ids: np.ndarray | None = None
+    #: These are known once the labels are numbered. Until then, a row of -1 is one that X lacks.
+    trusted: Any = None
+    classes: Any = None
 
 
 def read_answers(
@@ -68,10 +58,11 @@ def read_answers(
             f"No trusted label, such as {show(trusted_labels[0])}, is among the answers, such as "
             f"{show(labels[0])}. Give the classes the same names in both."
         )
-    return GivenAnswers(rows, who, codes[: len(rows)], known, lines.names, classes, lines.ids)
+    labels = codes[: len(rows)]
+    return lines._replace(rows=rows, who=who, labels=labels, trusted=known, classes=classes)
 
 
-def _from_wide(answers: Any) -> _Lines:
+def _from_wide(answers: Any) -> GivenAnswers:
     named = columns_of(answers)
     if not named:
         table = np.array(answers, dtype=object)
@@ -96,42 +87,41 @@ def _from_wide(answers: Any) -> _Lines:
     rows = [np.flatnonzero(each.codes >= 0) for each in factors]
     labels = [as_objects(each.values)[each.codes[each.codes >= 0]] for each in factors]
     who, n_rows = np.repeat(np.arange(len(rows)), list(map(len, rows))), len(factors[0].codes)
-    return _Lines(np.concatenate(rows), who, np.concatenate(labels), names, n_rows, ids_of(answers))
+    return GivenAnswers(np.hstack(rows), who, np.hstack(labels), names, n_rows, ids_of(answers))
 
 
-def _from_long(answers: Any, rows: Any, annotators: Any, index: Any) -> _Lines:
+def _from_long(answers: Any, rows: Any, annotators: Any, index: Any) -> GivenAnswers:
     if rows is None or annotators is None:
         raise ValueError(f"A long table needs both rows and annotators. {_LONG_FORM}")
     labels, rows = as_objects(as_column(answers, "answers")), as_column(rows, "rows")
     names, who, _ = factorize(annotators, "annotators")
-    for name, column in ("rows", rows), ("annotators", who):
-        if len(column) != len(labels):
-            raise ValueError(f"{name} has {len(column)} entries, but answers has {len(labels)}.")
+    check_length("answers", len(labels), len(rows))
+    check_length("annotators", len(who), len(rows))
     if (who < 0).any() or (factorize(rows, "rows").codes < 0).any():
         raise ValueError("An answer lacks its row or its annotator. Drop it, or fill that in.")
-    if index is None:
-        rows = np.array(rows.tolist())
-        if rows.dtype.kind not in "iu" or rows.min() < 0:
-            raise ValueError("rows are not positions in X. Pass the id of each row of X as index.")
-        return _Lines(rows.astype(np.intp), who, labels, as_objects(names), int(rows.max()) + 1)
-    index = _read_index(index)
-    return _Lines(locate(rows, index), who, labels, as_objects(names), len(index), index)
+    if index is not None:
+        index = _read_index(index)
+        return GivenAnswers(locate(rows, index), who, labels, as_objects(names), len(index), index)
+    rows = np.array(rows.tolist())
+    if rows.dtype.kind not in "iu" or rows.min() < 0:
+        raise ValueError("rows are not positions in X. Pass the id of each row of X as index.")
+    return GivenAnswers(rows.astype(np.intp), who, labels, as_objects(names), int(rows.max()) + 1)
 
 
 def _read_index(index: Any) -> np.ndarray:
-    index = np.asarray(index) if isinstance(index, range) else as_column(index, "index")
+    index = as_column(index, "index")
     if len(factorize(index, "index").values) < len(index):
         raise ValueError("index must name each row of X once, but it has repeats or gaps.")
     return index
 
 
-def _read_trusted(trusted: Any, lines: _Lines) -> tuple[np.ndarray, np.ndarray]:
+def _read_trusted(trusted: Any, lines: GivenAnswers) -> tuple[np.ndarray, np.ndarray]:
     """Give the positions of the trusted rows, and their labels."""
     if trusted is None:
         return np.empty(0, np.intp), np.empty(0, object)
-    keys: Any
     if isinstance(trusted, dict):
-        keys, labels = as_objects(list(trusted)), as_objects(list(trusted.values()))
+        keys: Any = as_objects(trusted)
+        labels = as_objects(trusted.values())
     else:
         keys, labels = ids_of(trusted), as_objects(as_column(trusted, "trusted"))
         if len(labels) != lines.n_rows and is_pandas(trusted):
@@ -140,11 +130,7 @@ def _read_trusted(trusted: Any, lines: _Lines) -> tuple[np.ndarray, np.ndarray]:
             keys = None
     given = np.flatnonzero(factorize(labels, "trusted").codes >= 0)
     if keys is None:
-        if len(labels) != lines.n_rows:
-            raise ValueError(
-                f"trusted has {len(labels)} entries, but there are {lines.n_rows} rows. Give None "
-                "or NaN for each row without a trusted label, or pass a dict from row to label."
-            )
+        check_length("trusted, with None or NaN for each row it lacks,", len(labels), lines.n_rows)
         return given, labels[given]
     rows = locate(keys[given], np.arange(lines.n_rows) if lines.ids is None else lines.ids)
     if np.any(rows < 0):
@@ -162,20 +148,16 @@ def _in_one_spelling(labels: np.ndarray, sources: np.ndarray) -> np.ndarray:
     values, codes, _ = factorize(labels, "answers")
     if values.dtype.kind != "U":
         return labels
-    values, spellings = values.tolist(), defaultdict(list)
-    for code in np.argsort(-np.bincount(codes), kind="stable"):
-        spellings[values[code].strip().casefold()].append(code)
-    chosen = np.arange(len(values))
-    for first, *others in spellings.values():
-        chosen[others] = first
-        for other in others:
-            is_by_case = values[other].strip() != values[first].strip()
-            if is_by_case and np.isin(sources[codes == other], sources[codes == first]).any():
-                raise ValueError(
-                    f"One annotator answers both {values[first]!r} and {values[other]!r}. If they "
-                    "are one class, spell them alike, as str.lower does. If not, rename one."
-                )
-    return as_objects(values)[chosen[codes]]
+    words, order = np.char.strip(values), np.argsort(-np.bincount(codes), kind="stable")
+    keys = factorize([word.casefold() for word in words], "answers").codes
+    chosen = order[np.unique(keys[order], return_index=True)[1]][keys]
+    for other in np.flatnonzero(words != words[chosen]):
+        if np.isin(sources[codes == other], sources[codes == chosen[other]]).any():
+            raise ValueError(
+                f"One annotator answers both '{values[chosen[other]]}' and '{values[other]}'. If "
+                "they are one class, spell them alike, as str.lower does. If not, rename one."
+            )
+    return as_objects(values.tolist())[chosen[codes]]
 
 
 def _refuse_repeats(rows: np.ndarray, who: np.ndarray, names: np.ndarray) -> None:

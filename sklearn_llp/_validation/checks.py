@@ -5,13 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_llp._validation.columns import show_some
-from sklearn_llp._validation.counts import SHARE_ERROR, is_biased
+from sklearn_llp._validation.counts import SHARE_ERROR, is_biased, last_decimal
 from sklearn_llp._validation.ids import Grouping
-from sklearn_llp._warn import warn
-from sklearn_llp.exceptions import BagWarning
 
-#: Fewer bags than this may all be pure by chance.
-_FEWEST_FLAGS = 10
+#: Zeros and ones are flags if shares or counts would be only those with under this chance.
+_LOG_CHANCE, _FEWEST_FLAGS = -14, 5
 #: A few shares may be mistyped, or their bags have lost a row, without harm to the fit.
 _MOST_STRAY_BAGS, _MOST_STRAY_SHARE = 2, 0.02
 
@@ -26,21 +24,14 @@ class Given(NamedTuple):
     table: np.ndarray
     #: The standard deviation of the noise on each bag's counts.
     deviation: np.ndarray
-    #: As in `Aligned`.
-    kind: str = "f"
-    #: Whether the grouping's sizes are those of populations, of which its rows are a sample.
-    is_sample: bool = False
+    are_booleans: bool = False
 
 
 def check_report(given: Given) -> None:
-    for check in (
-        _weights_are_numbers_of_rows,
-        _values_are_not_flags,
-        _shares_are_of_these_rows,
-        _columns_show_their_noise,
-        _noisy_counts_add_up,
-    ):
-        check(given)
+    _weights_are_numbers_of_rows(given)
+    _values_are_not_flags(given)
+    _shares_are_of_these_rows(given)
+    _noisy_columns_are_classes(given)
 
 
 def _weights_are_numbers_of_rows(given: Given) -> None:
@@ -59,49 +50,41 @@ def _weights_are_numbers_of_rows(given: Given) -> None:
 
 def _values_are_not_flags(given: Given) -> None:
     """A flag for whether any row is positive is neither a share nor a count."""
-    grouping, values = given.grouping, given.table[:, 0]
-    if given.what not in ("proportions", "counts") or given.table.shape[1] > 1:
+    is_pooled = given.grouping.rows_in_bag > 1
+    flags, sizes = given.table[is_pooled], given.grouping.rows_in_bag[is_pooled]
+    is_one_column = given.what in ("proportions", "counts") and flags.shape[1] == 1 and len(flags)
+    if not is_one_column or given.deviation.any() or not np.isin(flags, (0, 1)).all():
         return
-    is_pooled = grouping.rows_in_bag > 1
-    if not is_pooled.any() or given.deviation.any() or not np.isin(values, (0, 1)).all():
-        return
-    flags, size = values[is_pooled], grouping.sizes[is_pooled].mean()
-    is_mixed = len(flags) >= _FEWEST_FLAGS and np.ptp(flags) > 0
-    use_pools = (
-        "If they tell whether any row of a bag is positive, as a pooled test does, use "
-        "pool_targets(ids, flags)."
-    )
-    if given.what == "counts":
-        # The number of bags with two or more positives, if rows are independent, is Poisson.
-        none = 1 - flags.mean()
-        n_doubles = len(flags) * (1 - none - size * (none ** (1 - 1 / size) - none))
-        if given.kind == "b" or (is_mixed and n_doubles > 15):
-            raise ValueError(
-                f"counts holds only 0 and 1, or False and True, as flags do. {use_pools} If no bag "
-                "does have two positive rows, pass each bag's count over its size as proportions."
-            )
-        return
-    problem = f"proportions holds only 0 and 1, so all of a bag's rows have one class. {use_pools}"
-    if given.kind == "b" or (is_mixed and given.kind in "iu"):
-        raise ValueError(f"{problem} If the bags are pure, pass the rows' labels, or floats.")
-    if is_mixed:
-        warn(f"{problem} If the bags are pure, it is simpler to pass the rows' labels.", BagWarning)
+    rate, size = flags.mean(), sizes.mean()
+    if given.what == "counts":  # the number of bags with two or more positive rows is Poisson
+        log_chance = len(flags) * (size * ((1 - rate) ** (1 - 1 / size) - (1 - rate)) - rate)
+    else:  # each further row of a bag has the class of its first
+        log_chance = (sizes - 1) @ np.log(np.where(flags[:, 0], rate, 1 - rate))
+    is_unlikely = len(flags) >= _FEWEST_FLAGS and rate < 1 and log_chance < _LOG_CHANCE
+    if given.are_booleans or is_unlikely:
+        raise ValueError(
+            f"{given.what} holds only 0 and 1, as flags do. If they tell whether any row of a bag "
+            "is positive, as a pooled test does, use pool_targets(ids, flags). If they are right, "
+            "give a column for each of the two classes, or for pure bags the rows' labels."
+        )
 
 
 def _shares_are_of_these_rows(given: Given) -> None:
     """Shares that no counts of the rows give, however rounded, are shares of other rows."""
     grouping = given.grouping
-    # Weights may be estimates, such as a census of another year, so no count need be whole.
+    # Weights and populations may be estimates, as from another year, so no count need be whole.
     is_weighted = not np.array_equal(grouping.sizes, grouping.rows_in_bag)
-    if given.what != "proportions" or given.is_sample or is_weighted:
+    if given.what != "proportions" or is_weighted:
         return
     # The share of a bag with one row is a soft label.
-    is_checked = (grouping.rows_in_bag > 1) & (given.deviation == 0) & (given.table.max(1) > 0)
-    is_checked &= given.table.max(axis=1) < 1
+    is_checked = (grouping.rows_in_bag > 1) & (given.deviation == 0) & (given.table.max(1) % 1 > 0)
     shares, sizes = given.table[is_checked], grouping.sizes[is_checked, None]
     if len(shares) <= _MOST_STRAY_BAGS:
         return
-    unit = _last_decimal(shares)
+    unit = last_decimal(shares)
+    if np.array_equal(shares, shares.astype(np.float16)):
+        unit = np.maximum(unit, np.finfo(np.float16).eps)
+    unit = unit if unit.min() > 0.01 else np.minimum(unit, 0.01)  # beside 0.25, 0.5 is 0.50
     if shares.shape[1] > 2:
         # Dividing whole percentages by their sum hides the rounding, and spreads every class's.
         rescaled = 0.005 * (1 + shares.shape[1] * shares) / (1 - min(0.005 * shares.shape[1], 0.5))
@@ -128,17 +111,6 @@ def _shares_are_of_these_rows(given: Given) -> None:
         )
 
 
-def _last_decimal(shares: np.ndarray) -> np.ndarray:
-    """Give the unit of each share's last decimal, or zero if it has over six."""
-    unit = np.zeros_like(shares)
-    for decimals in range(6, 0, -1):
-        unit[np.abs(shares - shares.round(decimals)) <= SHARE_ERROR / 2] = 10.0**-decimals
-    if np.array_equal(shares, shares.astype(np.float16)):
-        unit = np.maximum(unit, np.finfo(np.float16).eps)
-    # Beside other shares with more decimals, 0.5 is 0.50.
-    return unit if unit.min() > 0.01 else np.minimum(unit, 0.01)
-
-
 def _miss_whole_counts(shares: np.ndarray, sizes: np.ndarray, slack: np.ndarray) -> np.ndarray:
     return (np.abs(shares - np.rint(shares * sizes) / sizes) > slack + SHARE_ERROR).any(axis=1)
 
@@ -154,45 +126,23 @@ def _share_a_count(shares: np.ndarray, sizes: np.ndarray, unit: np.ndarray) -> n
     return (np.abs(shares - shares[other]) > 0.9 * np.maximum(unit, unit[other]) + 1e-6)[:, 0]
 
 
-_CLASSES_ONLY = "Give a column for every class and no other columns, or the positive class's alone."
-
-
-def _noisy_counts(given: Given) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """Give the counts, sizes and deviations of the noisy bags, if those miss their sizes."""
+def _noisy_columns_are_classes(given: Given) -> None:
+    """Noise can hide a column that is no class, or a lost one, in any one bag, but not in all."""
     is_noisy = (given.deviation > 0) & (given.grouping.sizes > 0)
-    table, sizes = given.table[is_noisy], given.grouping.sizes[is_noisy]
-    table = table * sizes[:, None] if given.what == "proportions" else table
-    if len(table) < 3 or table.shape[1] == 1 or np.allclose(table.sum(axis=1) - sizes, 0):
-        return None
-    return table, sizes, given.deviation[is_noisy]
-
-
-def _columns_show_their_noise(given: Given) -> None:
-    """Noise can hide a column that is no class in any one bag, but not in all."""
-    if (noisy := _noisy_counts(given)) is None:
+    sizes, deviation = given.grouping.sizes[is_noisy], given.deviation[is_noisy]
+    table = given.table[is_noisy] * (sizes[:, None] if given.what == "proportions" else 1)
+    excess = table.sum(axis=1) - sizes
+    if len(table) < 3 or table.shape[1] == 1 or np.allclose(excess, 0):
         return
-    table, sizes, deviation = noisy
     # A class's counts vary at least as much as their noise does, unless they are nearly all zero.
     spreads = table.std(axis=0) / np.sqrt(np.mean(deviation**2))
     is_steady = (spreads < 0.2) & (np.median(table, axis=0) != 0) & (spreads.max() > 0.5)
     is_stray = (is_steady & (len(table) >= 10)) | (table == sizes[:, None]).all(axis=0)
-    if is_stray.any():
-        raise ValueError(
-            f"Column {is_stray.argmax()} of the counts, {show_some(table[:, is_stray.argmax()])}, "
-            f"shows none of the noise in count_noise, so it is not a class. {_CLASSES_ONLY}"
-        )
-
-
-def _noisy_counts_add_up(given: Given) -> None:
-    """A bag's counts should miss its size by just the sum of their noises."""
-    if (noisy := _noisy_counts(given)) is None:
-        return
-    table, sizes, deviation = noisy
-    excess = table.sum(axis=1) - sizes
     errors = excess / (deviation * np.sqrt(table.shape[1]))
-    if is_biased(errors, 1) or np.mean(errors**2) > 4 + 50 / len(errors):
+    if is_stray.any() or is_biased(errors, 1) or np.mean(errors**2) > 4 + 50 / len(errors):
+        stray = f"Column {is_stray.argmax()} shows no noise. " if is_stray.any() else ""
         raise ValueError(
-            f"A bag's counts miss its size by {excess.mean():+.3g} on average, give or take "
-            f"{excess.std():.3g}, which count_noise does not explain. {_CLASSES_ONLY} Check "
-            "count_noise, and do not clip noisy counts."
+            f"count_noise does not explain the counts. {stray}A bag's counts miss its size by "
+            f"{excess.mean():+.3g} on average, give or take {excess.std():.3g}. Give a column for "
+            "every class and no other columns, or the positive class's alone, and do not clip them."
         )

@@ -1,21 +1,26 @@
 """Naming the columns of a table of counts, and matching them to other classes."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sklearn_llp._storage import FORMAT_VERSION, Stored, restore
-from sklearn_llp._validation.columns import (
-    as_column,
-    as_numbers,
-    factorize,
-    locate,
-    narrow,
-    show,
-    show_some,
-)
-from sklearn_llp._validation.frames import as_objects, is_pandas
+from sklearn_llp._validation import columns
+from sklearn_llp._validation.columns import as_numbers, factorize, locate, plain, show, show_some
+from sklearn_llp._validation.frames import is_pandas
+
+
+class Aligned(NamedTuple):
+    """A report's (B, width) table, and its columns' names if it has any.
+
+    A single column's name is usually a mere heading, unless `names_are_classes`.
+    """
+
+    table: np.ndarray
+    names: np.ndarray | None = None
+    names_are_classes: bool = False
+    are_booleans: bool = False
 
 
 class NamedProportions(Stored, np.ndarray):
@@ -50,24 +55,12 @@ def name_proportions(proportions: np.ndarray, classes: np.ndarray | None) -> Nam
     return named
 
 
-def read_classes(classes: Any) -> np.ndarray:
-    """Check a list of classes, and keep its order."""
-    column = narrow(as_column(classes, "classes"))
-    if len(factorize(column, "classes").values) < max(len(column), 2):
-        raise ValueError(
-            f"classes must name two or more classes, each once and none missing, but it is "
-            f"{show_some(column)}."
-        )
-    return column
-
-
 def unless_sorted(classes: Any) -> np.ndarray | None:
     """Give classes in the order that they were stated in, or None if that is the sorted one."""
     if classes is None:
         return None
-    column = narrow(as_column(classes, "classes"))
-    values, codes, _ = factorize(column, "classes")
-    return column if len(values) == len(codes) and (np.diff(codes) < 0).any() else None
+    values, codes, _ = factorize(classes, "classes")
+    return values[codes] if len(values) == len(codes) and (np.diff(codes) < 0).any() else None
 
 
 def is_keyed(values: Any) -> bool:
@@ -79,64 +72,56 @@ def class_positions(keys: Any, classes: np.ndarray) -> np.ndarray:
 
     A key may be a class written as a string, as are all column names in files and in polars.
     """
-    keys = narrow(as_objects(keys))
-    positions = locate(keys, classes)
-    return np.where(positions >= 0, positions, locate(keys, classes.astype(str)))
-
-
-def in_class_order(keys: Any, values: Any, classes: np.ndarray, name: str) -> np.ndarray:
-    """Arrange numbers, or rows of them, that are keyed by class. A class left out gets zeros."""
-    keys, values = list(keys), as_numbers(values, name)
-    positions = class_positions(keys, classes)
-    if (positions < 0).any():
-        raise ValueError(
-            f"{name} has the key {show(keys[positions.argmin()])}, which is not a class. "
-            f"The classes are {show_some(classes, limit=20)}."
-        )
-    if len(set(positions)) < len(keys):
-        raise ValueError(f"{name} names a class twice: its keys are {show_some(keys, limit=20)}.")
-    arranged = np.zeros((len(classes), *values.shape[1:]))
-    arranged[positions] = values
-    return arranged
+    return locate(keys, classes, by=lambda each: str(plain(each)))
 
 
 def read_by_class(values: Any, classes: np.ndarray, name: str) -> np.ndarray:
-    """Convert to floats, putting a dict, a Series or both axes of a DataFrame in class order."""
-    if is_keyed(values):
-        return in_class_order(values.keys(), [value for _, value in values.items()], classes, name)
-    if is_pandas(values):
-        rows = in_class_order(values.index, values, classes, name)
-        return in_class_order(values.columns, rows.T, classes, name).T
-    return as_numbers(values, name)
+    """Convert to floats, putting a dict, a Series or both axes of a DataFrame in class order.
 
-
-def classes_around(
-    name: np.ndarray, known: np.ndarray | None, is_class: bool, what: str
-) -> np.ndarray | None:
-    """Return the classes of a single column that is named for a class, as when one is absent."""
-    classes = np.arange(2) if known is None else known
-    if locate(name, classes)[0] >= 0:
-        return classes
-    if is_class:
-        raise ValueError(
-            f"{what} has a column for only one class, {show(name[0])}. Add a column for each other "
-            "class, or name them all with bag_targets(..., classes=...)."
-        )
-    return None
+    A class that is left out gets zeros.
+    """
+    if not (is_keyed(values) or is_pandas(values)):
+        return as_numbers(values, name)
+    axes = [list(axis) for axis in (values.axes if is_pandas(values) else [values])]
+    places = [class_positions(keys, classes) for keys in axes]
+    for keys, found in zip(axes, places, strict=True):
+        if (found < 0).any() or len(set(found)) < len(keys):
+            raise ValueError(
+                f"{name} has the key {show(keys[found.argmin()])}, which is not a class, or names "
+                f"a class twice. The classes are {show_some(classes, limit=20)}."
+            )
+    numbers = as_numbers(values if is_pandas(values) else list(values.values()), name)
+    arranged = np.zeros((len(classes),) * len(axes) + numbers.shape[len(axes) :])
+    arranged[np.ix_(*places)] = numbers
+    return arranged
 
 
 def name_columns(
-    table: np.ndarray, names: np.ndarray | None, classes: Any, what: str
+    aligned: Aligned, classes: Any, known: np.ndarray | None, what: str
 ) -> tuple[np.ndarray | None, np.ndarray]:
-    """Return the classes, or None if nothing names them, and each table column's class number.
+    """Return the sorted classes, or None if nothing names them, and each column's place there.
 
     A single column is the second of two classes, unless it bears the name of the first.
     """
-    width = table.shape[1]
-    if classes is None:
-        named = names is not None and len(names) > 1
-        return read_classes(names) if named else None, np.arange(max(width, 2))[-width:]
-    classes = read_classes(classes)
+    width, names = aligned.table.shape[1], aligned.names
+    if classes is None and names is not None and len(names) == 1:
+        known = np.arange(2) if known is None else known
+        if locate(names, known)[0] >= 0:
+            classes = known
+        elif aligned.names_are_classes:
+            raise ValueError(
+                f"{what} has a column for only one class, {show(names[0])}. Add a column for each "
+                "other class, or name them all with bag_targets(..., classes=...)."
+            )
+    if classes is None and (names is None or len(names) == 1):
+        return None, np.arange(max(width, 2))[-width:]
+    given: Any = names if classes is None else classes
+    classes, stated, is_sorted = factorize(given, "classes")
+    if len(classes) < max(len(stated), 2) or not is_sorted:
+        raise ValueError(
+            f"The classes {show_some(list(given))} repeat, are too few, or cannot be sorted. Name "
+            "two or more, each once and none missing, and all strings or all numbers."
+        )
     if names is not None:
         positions = class_positions(names, classes)[-width:]
         if positions.min() >= 0 and (width > 1 or len(classes) == 2):
@@ -147,7 +132,7 @@ def name_columns(
                 f"{show_some(classes)}. Rename the columns, or pass a plain array."
             )
     check_class_count(max(width, 2), classes, what)
-    return classes, np.arange(len(classes))[-width:]
+    return classes, stated[-width:]
 
 
 def check_class_count(n_columns: int, classes: np.ndarray, what: str) -> None:
@@ -156,16 +141,6 @@ def check_class_count(n_columns: int, classes: np.ndarray, what: str) -> None:
             f"There are {len(classes)} classes, {show_some(classes)}, but the {what} are for "
             f"{n_columns}. Give one column for each class."
         )
-
-
-def sort_classes(counts: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, codes, is_sorted = factorize(classes, "classes")
-    if not is_sorted:
-        raise ValueError(
-            f"The classes {show_some(classes)} cannot be sorted. Make them all strings or all "
-            "numbers."
-        )
-    return counts[:, np.argsort(codes)], values
 
 
 def place_classes(
@@ -183,4 +158,4 @@ def place_classes(
             "bag_targets(..., classes=...) if need be."
         )
     positions[unknown] = len(classes) + np.arange(unknown.sum())
-    return positions, narrow(np.concatenate([classes.astype(object), own[unknown].astype(object)]))
+    return positions, columns.narrow(np.concatenate([classes, own[unknown]], dtype=object))

@@ -1,19 +1,22 @@
 """Columns of ids, labels or numbers: numbering their values, and matching them to others."""
 
 import datetime
-import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from decimal import Decimal
 from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_llp._validation.frames import as_array, as_objects, columns_of, zoned_times
+from sklearn_llp._validation.frames import as_array, as_objects, columns_of
 
-_MIDNIGHT = re.compile(r"[ t]00:00(:00(\.0+)?)?$")
-_WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0*)?")
+_NATIVE = str, int, float, np.number, np.bool_
+_ON_IDS = (
+    "Give each row its bag id, rather than each bag its rows. For ids of several columns, pass a "
+    "DataFrame or tuples."
+)
 
 
 class Factors(NamedTuple):
@@ -35,20 +38,10 @@ def comes_from(values: Any, library: str) -> bool:
 def as_column(values: Any, name: str) -> np.ndarray:
     """Convert to a vector. A table of one column counts as one."""
     column = as_array(values, name)
-    if column.ndim == 2 and column.shape[1] == 1:
-        return column[:, 0]
-    if column.ndim != 1:
+    if not column.ndim or column.shape[1:] not in ((), (1,)):
         found = f"has shape {column.shape}" if column.ndim else f"is a {type(values).__name__}"
-        raise ValueError(f"{name} must be a list or one column, but it {found}.{_on_ids(name)}")
-    return column
-
-
-def _on_ids(name: str) -> str:
-    advice = (
-        " Give each row its bag id, rather than each bag its rows. For ids of several columns, "
-        "pass a DataFrame or tuples."
-    )
-    return advice if name in ("bag_ids", "groups") else ""
+        raise ValueError(f"{name} must be a 1-D list or one column, but it {found}.")
+    return column.reshape(-1)
 
 
 def check_length(name: str, length: int, n_rows: int) -> None:
@@ -65,11 +58,9 @@ def factorize(values: Any, name: str) -> Factors:
         return factorize_together([column for _, column in columns], name)
     try:
         distinct, codes = distinct_values(values, name)
-    except TypeError as error:
-        raise ValueError(
-            f"{name} must hold hashable values, such as numbers, strings, dates or tuples: {error}."
-            + _on_ids(name)
-        ) from error
+    except (TypeError, ValueError) as error:
+        advice = _ON_IDS if name in ("bag_ids", "groups") else ""
+        raise ValueError(f"{name} must have a hashable value a row: {error} {advice}") from error
     distinct = narrow(np.asarray(distinct))
     try:
         order = np.argsort(distinct, kind="stable")
@@ -114,21 +105,12 @@ def distinct_values(values: Any, name: str) -> tuple[Any, np.ndarray]:
         codes = np.fromiter(map(numbers.__getitem__, column.tolist()), np.intp, len(column))
         distinct = as_objects(numbers)
     known = ~is_missing(distinct)
-    distinct, codes = distinct[known], np.where(known, np.cumsum(known) - 1, -1)[codes]
-    if distinct.dtype.kind == "M":
-        examples = np.zeros(len(distinct) + 1, np.intp)
-        examples[codes] = np.arange(len(codes))
-        if (zoned := zoned_times(values, examples[:-1])) is not None:
-            return zoned, codes
-    return distinct, codes
+    return distinct[known], np.where(known, np.cumsum(known) - 1, -1)[codes]
 
 
 def is_missing(values: np.ndarray) -> np.ndarray:
     """Mark each None, NaN, NaT and pandas.NA."""
-    if values.dtype != object:
-        return values != values
-    flags = np.fromiter(map(_is_missing, values.flat), bool, values.size)
-    return flags.reshape(values.shape)
+    return np.vectorize(_is_missing, [bool])(values) if values.dtype == object else values != values
 
 
 def _is_missing(value: Any) -> bool:
@@ -140,50 +122,18 @@ def _is_missing(value: Any) -> bool:
 
 def narrow(values: np.ndarray) -> np.ndarray:
     """Convert a vector of objects to the NumPy type that they all share, if there is one."""
-    if values.dtype != object:
+    if values.dtype != object or not all(isinstance(each, _NATIVE) for each in values):
         return values
-    types = set(map(type, values))
-    for family in (str, bool | np.bool_, int | float | np.number):
-        if all(issubclass(each, family) for each in types):
-            narrowed = np.array(values.tolist())
-            # Huge integers lose digits as floats.
-            return narrowed if narrowed.tolist() == values.tolist() else values
-    return values
-
-
-def locate(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Find each wanted value's position among distinct keys, or -1. They match by value."""
-    alike = wanted.dtype.kind == keys.dtype.kind and keys.dtype.kind in "biumMU"
-    if len(keys) and alike:
-        order = np.argsort(keys)
-        found = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
-        found = np.where(keys[found] == wanted, found, -1)
-        if keys.dtype.kind != "U":
-            return found
-    else:
-        found = _look_up(_as_list(wanted), _as_list(keys))
-    rest = np.flatnonzero(found < 0)
-    if len(rest):
-        found[rest] = _look_up(*([*map(plain, _as_list(each))] for each in (wanted[rest], keys)))
-    return found
-
-
-def _look_up(wanted: list[Any], keys: list[Any]) -> np.ndarray:
-    positions = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True))
-    return np.fromiter(map(positions.get, wanted, repeat(-1)), np.intp, len(wanted))
-
-
-def _as_list(values: np.ndarray) -> list[Any]:
-    return list(map(plain, values)) if values.dtype.kind in "mM" else values.tolist()
+    narrowed = np.array(values.tolist())
+    # Numbers become text beside text, and huge integers lose digits beside floats.
+    return narrowed if narrowed.tolist() == values.tolist() else values
 
 
 def plain(value: Any) -> Any:
     """Convert a value so that equal ones hash equally, whichever type or library they have.
 
-    Fractions become the float that is written alike, bytes text, and dates naive times in UTC.
+    Fractions become the float that is written alike, bytes text, and a date its midnight.
     """
-    if isinstance(value, int):
-        return value
     if isinstance(value, str):  # an accent may be stored apart from its letter
         return unicodedata.normalize("NFC", value)
     if isinstance(value, tuple):
@@ -200,26 +150,28 @@ def plain(value: Any) -> Any:
         coarse = value.astype(f"{value.dtype.kind}8[us]")
         return coarse.item() if coarse == value else value
     if isinstance(value, datetime.datetime):
-        return value.astimezone(datetime.UTC).replace(tzinfo=None) if value.tzinfo else value
+        return value.astimezone(datetime.UTC) if value.tzinfo else value
     if isinstance(value, datetime.date):
         return datetime.datetime.combine(value, datetime.time())
     return value.item() if isinstance(value, np.generic) else value
 
 
-def spelling(value: Any) -> Any:
-    """Write a value without its type, case, padding and leading zeros, to explain a mismatch."""
-    if isinstance(value, tuple):
-        return tuple(map(spelling, value))
-    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    text = _MIDNIGHT.sub("", " ".join(unicodedata.normalize("NFKC", text).casefold().split()))
-    number = _WHOLE_NUMBER.fullmatch(text)
-    return number[1] if number else text
+def locate(wanted: Any, keys: Any, by: Callable[[Any], Any] = plain) -> np.ndarray:
+    """Give each value's position among keys: its equal's, or the only one equal `by`, or -1."""
+    values, known = _as_list(wanted), _as_list(keys)
+    positions = dict(zip(known, count()))
+    found = np.fromiter(map(positions.get, values, repeat(-1)), np.intp, len(values))
+    if rest := np.flatnonzero(found < 0).tolist():
+        n_times = Counter(known := [*map(by, known)])
+        positions = {key: place for place, key in enumerate(known) if n_times[key] == 1}
+        found[rest] = [positions.get(by(values[each]), -1) for each in rest]
+    return found
 
 
-def look_alikes(strays: Any, known: Any) -> list[tuple[Any, Any]]:
-    """Pair each stray value with a known one that differs only in its spelling, if there is one."""
-    spelt = {spelling(value): value for value in known}
-    return [(value, spelt[key]) for value in strays if (key := spelling(value)) in spelt]
+def _as_list(values: Any) -> list[Any]:
+    if not isinstance(values, np.ndarray):
+        return list(values)
+    return list(map(plain, values)) if values.dtype.kind in "mM" else values.tolist()
 
 
 def show(value: Any) -> str:
@@ -240,19 +192,15 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
         array = np.asarray(values) if isinstance(values, list | tuple) else as_array(values, name)
         if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
             array = np.array(array.tolist())
-        if array.dtype == object:
-            array = np.where(is_missing(array), np.nan, array)
         if array.dtype.kind in "cmM":
             raise TypeError(f"found {array.dtype}")
-        return (array.astype(object) if array.dtype.kind == "U" else array).astype(
-            float, copy=False
-        )
+        if array.dtype.kind in "OU":
+            array = np.where(is_missing(array), np.nan, array.astype(object))
+        return array.astype(float, copy=False)
     except (TypeError, ValueError) as error:
-        advice = " Write a percentage such as '25%' as 0.25." if "%" in str(error) else ""
-        if name.endswith("counts") and re.search("'[<>≤*x]", str(error)):
-            advice = " Write a withheld count as NaN, and bound it with min_counts and max_counts."
         raise ValueError(
-            f"{name} must hold plain numbers, equally many in each entry: {error}.{advice}"
+            f"{name} must hold plain numbers, equally many in each entry: {error}. Write a "
+            "percentage such as '25%' as 0.25, and a withheld count as NaN, beside max_counts."
         ) from error
 
 
@@ -261,17 +209,12 @@ def as_weights(values: Any, name: str, n_rows: int) -> np.ndarray | None:
     if values is None:
         return None
     weights = as_numbers(values, name)
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.ndim != 1:
-        raise ValueError(f"{name} must be 1-D, with one number a row, not {weights.shape}.")
+    weights = np.full(n_rows, weights) if weights.ndim == 0 else as_column(weights, name)
     check_length(name, len(weights), n_rows)
-    bad = ~np.isfinite(weights) | (weights < 0)
-    if bad.any():
-        row = bad.argmax()
+    if (bad := ~np.isfinite(weights) | (weights < 0)).any():
         raise ValueError(
-            f"Negative values, NaN and infinity are not allowed in {name}, but row {row} has "
-            f"{weights[row]:g}. It is the number of rows that a row stands for."
+            f"Negative values, NaN and infinity are not allowed in {name}, but row {bad.argmax()} "
+            f"has {weights[bad][0]:g}. It is the number of rows that a row stands for."
         )
     if not weights.any():
         raise ValueError(f"Every weight in {name} is zero. At least one must be positive.")

@@ -11,83 +11,58 @@ SHARE_ERROR = 2e-7
 _NOISE_REACH = 20
 # Multiplicities from shares in whole percent may miss a bag's size by this much of it.
 _ROUNDED_SIZE = 0.02
-_MENTION_NOISE = (
-    "If the counts were rounded, or noise was added, give the error's standard deviation as "
-    "count_noise."
+_IF_INEXACT = (
+    "Check that all of the bag's rows are present. If the counts were rounded, or noise was added, "
+    "count_noise, the error's standard deviation, is too small. If the multiplicities were "
+    f"rounded, pass the counts' shares as proportions. {USE_REGRESSOR}"
 )
 
 
 def counts_from_proportions(shares: np.ndarray, grouping: Grouping) -> np.ndarray:
     """Return (B, C) counts, which are whole if every share is the rounding of a whole count."""
-    _check_range(shares, grouping)
-    counted = grouping.sizes > 0
-    sizes = grouping.sizes[:, None]
-    shares = _with_complement(shares.clip(0, 1), 1.0)
-    rounding = _rounding_error(shares[counted])
-
-    def round_to_shares(counts: np.ndarray) -> np.ndarray:
-        close = np.abs(counts - shares * sizes) <= (rounding + SHARE_ERROR) * sizes
-        return close.all(axis=1) & (counts.sum(axis=1) == grouping.sizes)
-
-    whole = np.rint(shares * sizes)
-    explained = round_to_shares(whole)
-    if explained.all():
-        return whole
+    if (outside := (shares < -SHARE_ERROR) | (shares > 1 + SHARE_ERROR)).any():
+        raise ValueError(
+            f"proportions must be between 0 and 1, but {grouping.name_first(outside.any(1))[1]} "
+            f"has {shares[outside][0]:g}. If they are percentages, divide them by 100. For counts, "
+            f"use bag_targets(bag_ids, counts=...), with any count_noise. {USE_REGRESSOR}"
+        )
+    shares, sizes = _with_complement(shares.clip(0, 1), 1.0), grouping.sizes[:, None]
+    # Round down, and then up again for the largest remainders.
+    remainders, whole = np.modf(shares * sizes)
+    ranks = np.argsort(np.argsort(-remainders.round(9), axis=1, kind="stable"), axis=1)
+    whole += ranks < sizes - whole.sum(axis=1, keepdims=True)
+    slack = (last_decimal(shares).min() / 2 + SHARE_ERROR) * sizes
+    is_rounded = (np.abs(whole - shares * sizes) <= slack).all(axis=1)
+    is_rounded &= whole.sum(axis=1) == grouping.sizes
     totals = shares.sum(axis=1)
-    wrong = ~explained & (np.abs(totals - 1) > rounding_slack(shares))
-    if wrong.any():
+    if (wrong := ~is_rounded & (np.abs(totals - 1) > rounding_slack(shares))).any():
         bag, words = grouping.name_first(wrong)
         raise ValueError(
             f"The proportions of {words} sum to {totals[bag]:.6g}, but must sum to 1. Give a "
             "column for every class, and no other columns. If they were rounded coarsely or cut "
             "off, divide each bag's by their sum."
         )
-    counts = shares * sizes / np.where(counted, totals, 1)[:, None]
-    whole[~explained] = _round_keeping_sums(counts[~explained])
-    return whole if round_to_shares(whole).all() else counts
+    return whole if is_rounded.all() else shares * sizes / np.maximum(totals, 1e-300)[:, None]
 
 
-def _check_range(shares: np.ndarray, grouping: Grouping) -> None:
-    outside = (shares < -SHARE_ERROR) | (shares > 1 + SHARE_ERROR)
-    if outside.any():
-        bag, words = grouping.name_first(outside.any(axis=1))
-        fix = (
-            "For counts with added noise, use bag_targets(bag_ids, counts=..., count_noise=...)."
-            if shares.min() < -SHARE_ERROR
-            else "If they are percentages, divide them by 100. If they are counts, use "
-            "bag_targets(bag_ids, counts=...)."
-        )
-        raise ValueError(
-            f"proportions must be between 0 and 1, but {words} has "
-            f"{shares[bag][outside[bag]][0]:g}. {fix} {USE_REGRESSOR}"
-        )
+def last_decimal(values: np.ndarray) -> np.ndarray:
+    """Give the unit of each value's last decimal, or zero if it has over six."""
+    unit = np.zeros(values.shape)
+    for decimals in range(6, 0, -1):
+        unit[np.abs(values - values.round(decimals)) <= SHARE_ERROR / 2] = 10.0**-decimals
+    return unit
 
 
-def _rounding_error(shares: np.ndarray) -> float:
-    """Return half a unit of the last decimal that any share uses."""
-    for decimals in range(1, 7):
-        if np.abs(shares - shares.round(decimals)).max() <= SHARE_ERROR / 2:
-            return 0.5 * 10.0**-decimals
-    return 0.0
+def rounding_unit(values: np.ndarray) -> np.ndarray:
+    """Give each value's coarsest unit, if all were rounded to some decimals or leading digits."""
+    digits = np.log10(np.abs(values) + 1e-300)
+    scales = 10 ** np.ceil(digits.max()), 10 ** np.floor(digits + 1)
+    return np.maximum(*(last_decimal(values / scale).min() * scale for scale in scales))
 
 
 def rounding_slack(shares: np.ndarray) -> np.ndarray:
-    """Return how far rounding, to decimals or significant digits, may move each row's sum.
-
-    Fewer than two digits would excuse nearly any sum, so they count as two.
-    """
-    units = 10 ** (np.floor(np.log10(np.where(shares > 0, shares, 1e-9))) + 1)
-    significant = min(_rounding_error(shares / units), 0.005) * np.minimum(units, 1)
-    errors = np.maximum(significant, min(_rounding_error(shares), 0.005))
-    return np.minimum((errors + SHARE_ERROR).sum(axis=1), 0.5)
-
-
-def _round_keeping_sums(counts: np.ndarray) -> np.ndarray:
-    """Round down, and then up again for the largest remainders."""
-    whole = np.floor(counts)
-    remainders = counts - whole
-    ranks = np.argsort(np.argsort(-remainders.round(9), axis=1, kind="stable"), axis=1)
-    return whole + (ranks < np.rint(remainders.sum(axis=1, keepdims=True)))
+    """Return how far rounding may move each row's sum. One digit would excuse nearly any."""
+    return np.minimum((np.minimum(rounding_unit(shares) / 2, 0.005) + SHARE_ERROR).sum(axis=1), 0.5)
 
 
 def _with_complement(table: np.ndarray, totals: np.ndarray | float) -> np.ndarray:
@@ -101,10 +76,7 @@ def complete_counts(
     sizes, width = grouping.sizes, table.shape[1]
     error = SHARE_ERROR * np.maximum(sizes, 1)
     reach = _NOISE_REACH * deviation + error
-    fix = "count_noise is too small to explain that." if deviation.any() else _MENTION_NOISE
     is_whole = grouping.multiplicity is None or not (grouping.multiplicity % 1).any()
-    if grouping.multiplicity is not None:
-        fix += " If the multiplicities were rounded, pass the counts' shares as proportions."
     # Fractional multiplicities are estimates, so the sizes may have been rounded.
     size_error = 0.0 if is_whole else _ROUNDED_SIZE * sizes
 
@@ -113,21 +85,17 @@ def complete_counts(
         bag, words = grouping.name_first(outside.any(axis=1))
         raise ValueError(
             f"A count must be between 0 and the bag's size, but {words} has a count of "
-            f"{table[bag][outside[bag]][0]:g} and a size of {sizes[bag]:g}. Check that all of "
-            f"the bag's rows are present. {fix} {USE_REGRESSOR}"
+            f"{table[outside][0]:g} and a size of {sizes[bag]:g}. {_IF_INEXACT}"
         )
     exact = deviation == 0
-    if is_whole:
-        fractional = exact[:, None] & (np.abs(table - np.rint(table)) > error[:, None])
-        if fractional.any():
-            bag, words = grouping.name_first(fractional.any(axis=1))
-            raise ValueError(
-                f"counts must be whole numbers, but {words} has "
-                f"{table[bag][fractional[bag]][0]:g}. Pass shares as proportions, also if the "
-                f"counts were worked out from rounded shares. {_MENTION_NOISE} {USE_REGRESSOR}"
-            )
-        table = np.where(exact[:, None], np.rint(table), table)
-    table = np.where(exact[:, None], table.clip(0, sizes[:, None]), table)
+    whole = np.where(exact[:, None] & is_whole, np.rint(table), table)
+    if (fractional := np.abs(table - whole) > error[:, None]).any():
+        raise ValueError(
+            f"counts must be whole numbers, but {grouping.name_first(fractional.any(1))[1]} has "
+            f"{table[fractional][0]:g}. Pass shares as proportions, also if the counts were worked "
+            f"out from rounded shares. {_IF_INEXACT}"
+        )
+    table = np.where(exact[:, None], whole.clip(0, sizes[:, None]), table)
     if width == 1:
         return _with_complement(table, sizes), deviation**2
 
@@ -139,8 +107,7 @@ def complete_counts(
         bag, words = grouping.name_first(wrong)
         raise ValueError(
             f"The counts of {words} sum to {table[bag].sum():g}, but its size is {sizes[bag]:g}. "
-            "Give a column for every class and no other columns, and check that all of the bag's "
-            f"rows are present. {fix}"
+            f"Give a column for every class and no other columns. {_IF_INEXACT}"
         )
     rounded = exact & (np.abs(excess) > error * np.sqrt(width))
     table[rounded] *= (sizes[rounded] / table[rounded].sum(axis=1))[:, None]

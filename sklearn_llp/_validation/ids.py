@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from sklearn_llp._validation.classes import is_keyed
-from sklearn_llp._validation.columns import comes_from, show
+from sklearn_llp._validation.columns import show
 from sklearn_llp._validation.frames import columns_of
+from sklearn_llp._validation.images import are_images
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +25,8 @@ class Grouping:
     index: np.ndarray
     multiplicity: np.ndarray | None
     sizes: np.ndarray
-    #: How many rows each bag had, if each was merged into one, as for Dask.
-    merged_rows: np.ndarray | None = None
-
-    @property
-    def names(self) -> list[Any]:
-        return id_names(self.column)
+    #: The number of rows of positive multiplicity in each bag, before any were merged for Dask.
+    rows_in_bag: Any = None
 
     @property
     def n_rows(self) -> int:
@@ -39,19 +36,10 @@ class Grouping:
     def n_bags(self) -> int:
         return len(self.ids)
 
-    @property
-    def rows_in_bag(self) -> np.ndarray:
-        """The number of rows of positive multiplicity in each bag."""
-        if self.merged_rows is not None:
-            return self.merged_rows
-        counted = None if self.multiplicity is None else self.multiplicity > 0
-        return total_by_bag(self.index, counted, self.n_bags)
-
     def name_first(self, offending: Any) -> tuple[int, str]:
         """Return the first bag in a mask, and a phrase for it such as "bag 3 (and 2 more)"."""
         bag, n_others = int(offending.argmax()), int(offending.sum()) - 1
-        others = f" (and {n_others} more)" if n_others else ""
-        return bag, f"bag {show(self.ids[bag])}{others}"
+        return bag, f"bag {show(self.ids[bag])}" + (f" (and {n_others} more)" if n_others else "")
 
 
 class MergedGrouping(Grouping):
@@ -64,8 +52,6 @@ class MergedGrouping(Grouping):
 
 def id_names(ids: Any) -> list[Any]:
     """Name each column or index level that makes up the ids. A name may be None."""
-    if comes_from(ids, "dask") and ids.ndim == 2 and hasattr(ids, "columns"):
-        return list(ids.columns)
     if columns := columns_of(ids):
         return [name for name, _ in columns]
     return list(getattr(ids, "names", [getattr(ids, "name", None)]))
@@ -92,11 +78,9 @@ def explaining_lists_of_bags(X: Any) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
-        entries = list(X.values()) if isinstance(X, Mapping) else X
-        is_listed = isinstance(entries, list | tuple | np.ndarray) or is_keyed(entries)
-        first = next(iter(entries), None) if is_listed and getattr(X, "ndim", 1) > 0 else None
-        is_nested = isinstance(first, list) and isinstance(next(iter(first), 0), list | np.ndarray)
-        if not is_nested and len(getattr(first, "shape", ())) != 2:
+        entries = X.values() if isinstance(X, Mapping) else X
+        is_listed = isinstance(X, list | tuple | Mapping) or getattr(X, "ndim", 0) in (1, 3)
+        if not (is_listed and are_images([*islice(entries, 1)])):
             raise
         raise ValueError(
             "If X holds a table for each bag, stack them and give each row its bag id: "

@@ -28,12 +28,11 @@ def read_images(estimator: BaseEstimator, X: Any, *, reset: bool) -> Array:
         input_name="X",
         estimator=estimator,
     )
-    if X.ndim > 4 or not X.size:
-        raise ValueError(f"X has shape {X.shape}, but images must be (n, h, w) or (n, h, w, c).")
-    if X.ndim == 4 and X.shape[1] <= _MOST_COLOURS < min(X.shape[2:]):
+    has_channels_first = X.ndim == 4 and X.shape[1] <= _MOST_COLOURS < min(X.shape[2:])
+    if X.ndim > 4 or not X.size or has_channels_first:
         raise ValueError(
-            f"X has shape {X.shape}, so its channels seem to come first. Put them last, with "
-            "numpy.moveaxis(X, 1, -1)."
+            f"X has shape {X.shape}, but images must be (n, h, w) or (n, h, w, c). If its channels "
+            "come first, put them last, with numpy.moveaxis(X, 1, -1)."
         )
     count_values(estimator, X, reset=reset)
     return X

@@ -27,15 +27,12 @@ _MAX_TABLE = 2**30
 def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, and each row's class number."""
     labels = as_array(y, "y")
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = column_or_1d(labels, warn=True)
-    if labels.ndim != 1:
+    if not (labels.size and labels.ndim) or labels.shape[1:] not in ((), (1,)):
         raise ValueError(
-            f"y should be a 1d array, got an array of shape {labels.shape} instead. Proportions "
-            "go after the bag ids, as in fit(X, bag_ids, proportions)."
+            f"y should be a 1d array that is not empty, got an array of shape {labels.shape} "
+            "instead. Proportions go after the bag ids, as in fit(X, bag_ids, proportions)."
         )
-    if not len(labels):
-        raise ValueError("y is empty, but at least one row is needed.")
+    labels = column_or_1d(labels, warn=True) if labels.ndim == 2 else labels
     if labels.dtype.kind == "f":
         assert_all_finite(labels, input_name="y")
     classes, codes, _ = factorize(labels, "y")
@@ -44,15 +41,12 @@ def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
             f"Input y contains NaN or None, first at position {codes.argmin()}. If only some "
             "labels are known, pass bag_targets(bag_ids, proportions, labels=...)."
         )
-    if classes.dtype.kind == "f" and (np.isinf(classes) | (classes != classes.round())).any():
+    is_continuous = classes.dtype.kind == "f" and not all(map(float.is_integer, classes.tolist()))
+    if is_continuous or classes.dtype.kind not in "biufU":
         raise ValueError(
-            "Unknown label type: continuous. y must hold classes or bag ids. Proportions go after "
-            f"the bag ids, as in fit(X, bag_ids, proportions). {USE_REGRESSOR}"
-        )
-    if classes.dtype.kind not in "biufU":
-        raise ValueError(
-            f"Unknown label type: y holds {show_some(classes)}, but labels must be all strings or "
-            f"all whole numbers. {USE_TARGETS}"
+            f"Unknown label type: {'continuous' if is_continuous else 'other'}. y holds "
+            f"{show_some(classes)}, but labels must be all strings or all whole numbers. "
+            f"{USE_TARGETS} {USE_REGRESSOR}"
         )
     return classes, codes
 

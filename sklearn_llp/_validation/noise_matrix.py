@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from sklearn_llp._validation.classes import is_keyed, read_by_class
-from sklearn_llp._validation.columns import as_numbers, factorize, locate, narrow, show, show_some
+from sklearn_llp._validation.columns import factorize, locate, narrow, show, show_some
 from sklearn_llp._validation.counts import rounding_slack
-from sklearn_llp._validation.frames import as_objects, is_pandas
+from sklearn_llp._validation.frames import as_objects
 
 _FORMS = (
     "Give one rate for all classes, a dict {true class: chance that it was flipped}, or a matrix "
@@ -21,78 +21,51 @@ def noise_matrix(noise_rates: Any, classes: Any) -> np.ndarray:
     One rate holds for every class. In a dict, a class that is left out has a rate of zero.
     A class's rate spreads evenly over the other classes.
     """
-    classes = np.asarray(classes)
-    if is_keyed(noise_rates) or is_pandas(noise_rates):
-        named = narrow(as_objects(noise_rates.keys()))
-        places = locate(classes, named)
-        if len(named) > len(classes) and places.min() >= 0:  # a fold may lack a class
-            matrix = noise_matrix(noise_rates, named)[np.ix_(places, places)]
-            return matrix / matrix.sum(axis=1, keepdims=True)
-        matrix = _read_matrix(noise_rates, classes)
-    else:
-        # A plain matrix is in sorted order, but a label that a model never saw comes last.
-        ranks = factorize(classes, "classes").codes
-        matrix = _read_matrix(noise_rates, classes[np.argsort(ranks)])[np.ix_(ranks, ranks)]
+    # A plain matrix is in sorted order, but a label that a model never saw comes last.
+    every = factorize(np.asarray(classes), "classes").values
+    named = _named_classes(noise_rates)
+    if len(named) > len(every) and locate(every, named).min() >= 0:  # a fold may lack a class
+        every = named
+    places = locate(np.asarray(classes), every)
+    matrix = _read_matrix(noise_rates, every)[np.ix_(places, places)]
+    matrix /= matrix.sum(axis=1, keepdims=True)
     _check_invertible(matrix)
-    return matrix
-
-
-def _read_matrix(noise_rates: Any, classes: np.ndarray) -> np.ndarray:
-    n_classes = len(classes)
-    if noise_rates is None or isinstance(noise_rates, str | bool):
-        raise ValueError(f"noise_rates={noise_rates!r} gives no rates. {_FORMS}")
-    rates = _read_rates(noise_rates, classes)
-    if not ((rates >= 0) & (rates <= 1)).all():
-        raise ValueError(
-            f"noise_rates must be between 0 and 1, but got {noise_rates!r}. Divide percentages "
-            "by 100."
-        )
-    if rates.ndim == 1:
-        matrix = np.repeat(rates[:, None] / max(n_classes - 1, 1), n_classes, axis=1)
-        np.fill_diagonal(matrix, 1 - rates)
-    else:
-        totals = rates.sum(axis=1)
-        # Rounding misses by its whole slack only in ties, but a transposed matrix often does.
-        misses = np.abs(totals - 1) - np.maximum(0.99 * rounding_slack(rates), 1e-6)
-        if misses[worst := misses.argmax()] > 0:
-            raise ValueError(
-                f"Each row of a noise_rates matrix must sum to 1, but that of the true class "
-                f"{show(classes[worst])} sums to {totals[worst]:.6g}. True classes go in rows, so "
-                "transpose the matrix if its columns sum to 1. If it was rounded, divide each row "
-                "by its sum."
-            )
-        matrix = rates / totals[:, None]
     return matrix
 
 
 def check_rates(noise_rates: Any) -> None:
     """Refuse rates that would be wrong whatever the classes turn out to be."""
-    if is_keyed(noise_rates) or is_pandas(noise_rates):
-        classes = narrow(as_objects(noise_rates.keys()))
-    else:
-        classes = np.arange(max((2, *as_numbers(noise_rates, "noise_rates").shape[:1])))
+    if not len(classes := _named_classes(noise_rates)):
+        classes = np.arange(max((2, *np.shape(noise_rates)[:1])))
     _read_matrix(noise_rates, classes)
 
 
-def _read_rates(noise_rates: Any, classes: np.ndarray) -> np.ndarray:
-    """Return a rate for each class, or a square matrix."""
+def _named_classes(noise_rates: Any) -> np.ndarray:
+    return narrow(as_objects(noise_rates.keys() if hasattr(noise_rates, "keys") else []))
+
+
+def _read_matrix(noise_rates: Any, classes: np.ndarray) -> np.ndarray:
+    if noise_rates is None or isinstance(noise_rates, str | bool):
+        raise ValueError(f"noise_rates={noise_rates!r} gives no rates. {_FORMS}")
     n_classes, rates = len(classes), read_by_class(noise_rates, classes, "noise_rates")
-    if is_keyed(noise_rates):
-        if rates.ndim != 1:
-            raise ValueError(f"noise_rates must map each class to one number. {_FORMS}")
-        return rates
-    if rates.ndim == 0:
-        return np.full(n_classes, rates)
-    if rates.ndim == 1:
-        example = ", ".join(f"{show(label)}: ..." for label in classes[:3])
+    if not ((rates >= 0) & (rates <= 1)).all():
+        raise ValueError(f"noise_rates={noise_rates!r} must be between 0 and 1, and not percent.")
+    if rates.ndim == (1 if is_keyed(noise_rates) else 0):
+        is_kept, rates = np.eye(n_classes, dtype=bool), rates.reshape(-1, 1)
+        return np.where(is_kept, 1 - rates, rates / max(n_classes - 1, 1))
+    if is_keyed(noise_rates) or np.shape(noise_rates) != (n_classes, n_classes):
         raise ValueError(
-            f"noise_rates={noise_rates!r} does not say which rate belongs to which class, and the "
-            f"order would be a guess. Pass a dict keyed by true class, such as {{{example}}}."
+            f"noise_rates has shape {rates.shape}, for {n_classes} classes, {show_some(classes)}, "
+            f"so their order would be a guess. {_FORMS}"
         )
-    if np.shape(noise_rates) != (n_classes, n_classes):
+    # Rounding misses by its whole slack only in ties, but a transposed matrix often does.
+    misses = np.abs(rates.sum(axis=1) - 1) - np.maximum(0.99 * rounding_slack(rates), 1e-6)
+    if misses[worst := misses.argmax()] > 0:
         raise ValueError(
-            f"noise_rates has shape {np.shape(noise_rates)}, but there are {n_classes} classes, "
-            f"{show_some(classes)}. {_FORMS}"
+            f"Each row of a noise_rates matrix must sum to 1, but that of the true class "
+            f"{show(classes[worst])} sums to {rates[worst].sum():.6g}. True classes go in rows, so "
+            "transpose the matrix if its columns sum to 1. If it was rounded, divide each row by "
+            "its sum."
         )
     return rates
 

@@ -1,10 +1,12 @@
-"""What a cell of text stands for: a category in any case or padding, a number, or a time."""
+"""What a cell stands for: a category in any case or padding, a number, or a time."""
 
 import datetime
 import math
 import re
 import unicodedata
 from contextlib import suppress
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,13 @@ import numpy as np
 from sklearn_llp._arrays import Array
 from sklearn_llp._validation.columns import plain, show_some
 
-EPOCH = datetime.datetime(1970, 1, 1)
+NUMBERS = Real, Decimal, np.bool_
 #: What stands for a missing number. Among categories, these words are categories too.
 _NO_NUMBER = re.compile(r"(#?n[/.]?a|nan|nat|null|none|nil|missing|unknown|#\w.*!|#name|\\n)?")
 _AROUND = " -–—_.?*<>()[]"
 _MONTH = re.compile(r"^\d{4}-\d\d$")
-_PADDED_CODE = re.compile(r"0\d+")
+_PADDED_CODE = re.compile(r"\s*0\d+\s*")
+_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 #: Numbers with separators or units, and dates and spans that are not in ISO's form.
 _LOCAL = re.compile(
     r"[-−+(<>~$€£¥ ]*(\d+|\d{1,3}([,.'’ ]\d{3})+)([.,]\d+)?( ?[-%$€£)]| [a-z]{1,3})?"
@@ -26,6 +29,27 @@ _LOCAL = re.compile(
 )
 #: With fewer different values than this, categories lose little against numbers.
 _MANY_VALUES = 10
+
+
+def as_text(value: Any) -> str:
+    """Write a cell, alike for 1, 1.0 and True, since a missing value can change the type."""
+    if isinstance(value, NUMBERS) and float(value).is_integer():
+        return str(int(value))  # type: ignore[arg-type]
+    if isinstance(value, datetime.date | np.datetime64):
+        return str(plain(value)).replace(" ", "T").removesuffix("+00:00")
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def meaning(value: Any) -> Any:
+    """Give what a cell says, whatever its type, case, padding and leading zeros."""
+    if isinstance(value, tuple):
+        return tuple(map(meaning, value))
+    if (text := folded(as_text(value))).removeprefix("-").isdecimal():
+        return int(text)
+    if not math.isnan(amount := number(text)):
+        return plain(amount)
+    # The interval (0.0, 30.0] equals (0, 30], and NumPy's types in a tuple equal Python's.
+    return re.sub(r"(?<=\d)\.0(?=[,\])])", "", _NUMPY_SCALAR.sub(r"\1", text))
 
 
 def folded(text: str) -> str:
@@ -41,7 +65,8 @@ def number(text: str) -> float:
         return value if math.isfinite(value) and "_" not in text else math.nan
     with suppress(ValueError):
         text = f"1970-01-01T{text}" if text[2:3] == ":" else _MONTH.sub(r"\g<0>-01", text)
-        return (plain(datetime.datetime.fromisoformat(text)) - EPOCH).total_seconds()
+        time = datetime.datetime.fromisoformat(text)
+        return time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp()
     return math.nan
 
 
@@ -61,23 +86,22 @@ def numbers_and_words(texts: list[str]) -> tuple[Array, list[str]]:
 
 
 def are_measurements(texts: list[str], name: Any) -> bool:
-    """Tell whether a column's distinct texts are numbers or dates. Refuse it if that is in doubt.
-
-    Nothing but digits, or a leading zero, marks codes: a reader of files would have parsed others.
-    """
-    sample = [folded(text) for text in texts[:: len(texts) // 200 + 1]]
-    words = numbers_and_words(sample)[1]
-    local = [*filter(_LOCAL.fullmatch, words)]
-    if len(words) - len(local) > max(3, len(sample) / 20):
-        return False  # without parsing a whole column of ids
-    if all(map(str.isdigit, texts)) or any(map(_PADDED_CODE.fullmatch, texts)):
+    """Tell whether a column's distinct texts are numbers or dates. Refuse it if in doubt."""
+    sample = texts[:: len(texts) // 200 + 1]  # to spare parsing a whole column of ids
+    n_words = sum(not _LOCAL.fullmatch(folded(word)) for word in numbers_and_words(sample)[1])
+    if n_words > max(3, len(sample) / 20) or any(map(_PADDED_CODE.fullmatch, texts)):
         return False
     numbers, words = numbers_and_words(texts)
-    if words and len(texts) >= _MANY_VALUES:
-        raise ValueError(
-            f"Column {name!r} seems to hold numbers or dates, but {show_some(words, 3)} cannot be "
-            "read as plain numbers or ISO dates. Convert the column, as with read_csv's na_values, "
-            "decimal or thousands, or with pandas.to_datetime and a format. If these are "
-            "categories, give it the type 'category'."
-        )
-    return not words and not np.isnan(numbers).all()
+    # A reader of files would have parsed these, unless they are codes or a split took the "?".
+    if len(texts) > 2 and all(map(str.isdigit, texts)):
+        problem = f"holds digits as text, such as {show_some(texts, 3)}: numbers or codes"
+        fix = "pandas.to_numeric"
+    elif words and len(texts) >= _MANY_VALUES:
+        problem = f"seems to hold numbers or dates, but {show_some(words, 3)} are not plain ones"
+        fix = "read_csv's na_values, decimal or thousands, or pandas.to_datetime and a format"
+    else:
+        return not words and not np.isnan(numbers).all()
+    raise ValueError(
+        f"Column {name!r} {problem}. Convert the column, as with {fix}. If these are categories, "
+        "give it the type 'category', in a data frame."
+    )

@@ -17,8 +17,8 @@ from sklearn_llp import (
     pool_targets,
     total_targets,
 )
+from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp.datasets import make_bags
-from sklearn_llp.exceptions import BagWarning
 from sklearn_llp.models import Linear
 
 pd = pytest.importorskip("pandas")
@@ -117,14 +117,17 @@ def test_flags_are_neither_shares_nor_counts():
     random = np.random.default_rng(0)
     ids, flags = np.arange(3000) // 10, random.random(300) < 0.5
     table = {"pool": np.arange(300), "result": flags}
-    for form in [flags, flags[ids], flags * 1, dict(enumerate(flags)), pl.DataFrame(table)]:
+    forms = flags, flags[ids], flags * 1, flags * 1.0, dict(enumerate(flags)), pl.DataFrame(table)
+    for form in forms:
         for what in ["proportions", "counts"]:
             with pytest.raises(ValueError, match="pool_targets"):
                 bag_targets(ids, **{what: form})
-    with pytest.raises(ValueError, match="pool_targets"):
-        bag_targets(ids, counts=flags * 1.0)
-    with pytest.warns(BagWarning, match="pool_targets"):
-        bag_targets(ids, flags * 1.0)
+    for few in [flags[:6] * 1.0, 1.0 * (np.arange(300) == 7), flags[:3]]:
+        with pytest.raises(ValueError, match="pool_targets"):
+            bag_targets(ids[: 10 * len(few)], few)
+    pure = read_supervision(ids, np.column_stack([~flags, flags]), n_rows=3000).bags
+    assert_allclose(pure.observed.counts[:, 1], 10 * flags)
+    bag_targets(np.arange(20) // 2, flags[:10] * 1.0)  # small bags may be pure by chance
     bag_targets(ids, counts=(random.random(300) < 0.1) * 1)  # a rare class
     bag_targets(np.arange(300), flags)  # labels
 

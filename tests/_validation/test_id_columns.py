@@ -80,7 +80,7 @@ def test_keys_without_names_are_in_the_order_of_the_columns(form):
             "no column or index level named 'day'",
         ),
         (ROWS[KEYS], TOTALS.unstack(), r"\.stack\(\)"),
-        (ROWS[KEYS], ROWS.value_counts(), "level 'sold' beside.*unstack"),
+        (ROWS[KEYS], ROWS.value_counts(), "holds the classes, call .unstack"),
         (ROWS[KEYS], REPORT[1:], "no entry for bag.*max_counts"),
         (ROWS[KEYS], REPORT.astype({"day": str}), "differ only in how they are written"),
         (ROWS[KEYS], pd.concat([REPORT, REPORT.assign(sold=0)]), "one entry"),

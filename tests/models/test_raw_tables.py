@@ -136,7 +136,6 @@ def test_text_that_can_be_read_two_ways_is_refused_unless_it_is_declared(cells):
     "levels",
     [
         ["01", "02", "10"],
-        ["1", "2", "3"],
         ["1", "2", "3+"],
         ["AA", "Aa", "aa"],
         ["NA", "EU"],
@@ -146,6 +145,15 @@ def test_text_that_can_be_read_two_ways_is_refused_unless_it_is_declared(cells):
 def test_codes_stay_categories(levels):
     names = fit(pd.DataFrame({"code": np.resize(levels, N)})).term_names_
     assert sorted(names) == sorted(f"code[{level}]" for level in levels)
+
+
+def test_digits_alone_may_be_numbers_or_codes():
+    text = CLEAN.assign(age=as_read(na_rep="?", float_format="%g")["age"])
+    with pytest.raises(ValueError, match=r"Column 'age' holds digits.*to_numeric.*'category'"):
+        fit(text.replace({"age": {"?": None}}))
+    assert "age[18]" in fit(text.astype({"age": "category"})).term_names_
+    flags = CLEAN.assign(member=CLEAN["member"].astype(int).astype(str))
+    assert_allclose(fit(flags).coef_, fit(CLEAN).coef_)
 
 
 def test_large_integers_are_numbers_in_arrow():

@@ -76,7 +76,7 @@ def column_effects(
             contrasts @ coef,
             posterior.standard_errors(contrasts, own),
             float(np.sqrt(_variance(sample[:, own], coef, weights[::step]))),
-            levels is None and table.holds_dates(column),
+            levels is None and column in table.dates,
         )
     return effects
 
