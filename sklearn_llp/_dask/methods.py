@@ -2,6 +2,7 @@
 
 import copy
 import uuid
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask.blocks import Prepare
 from sklearn_llp._dask.partitions import as_partitioned, in_whole_rows, meta, shuffles
 from sklearn_llp._dask.reading import read_rows
@@ -18,8 +20,10 @@ from sklearn_llp._fitting.crossed_accuracy import crossed_accuracy
 from sklearn_llp._glm.solver import SOLVER_COPIES
 from sklearn_llp._memory import check_coefficients
 from sklearn_llp._statistics.count_errors import accuracy_from_counts
+from sklearn_llp._statistics.leaked_shares import refuse_shares_among_features
 from sklearn_llp._targets import totals
 from sklearn_llp._training.data import Data
+from sklearn_llp._validation.feature_table import FeatureTable
 from sklearn_llp.models._base import Model
 
 
@@ -28,15 +32,28 @@ def read(estimator: Any, X: Any, *supervision: Any, reset: bool, **_: Any) -> tu
     X, prepare = _for_training(estimator, X, reset=reset)
     rows, classes = read_rows(X, *supervision, prepare=prepare)
     check_coefficients(X.shape[1], rows.bags.n_classes, SOLVER_COPIES)
-    return rows, classes
+    return _without_shares(rows, estimator), classes
 
 
 def read_totals(estimator: Any, X: Any, *supervision: Any, reset: bool, reader: Any) -> Data:
     """Do the same for a regressor."""
     X, prepare = _for_training(estimator, X, reset=reset)
-    return read_rows_with_totals(
-        X, *supervision, prepare=prepare, reader=reader, family=reader.family
-    )
+    options = {"prepare": prepare, "reader": reader, "family": reader.family}
+    rows = read_rows_with_totals(X, *supervision, **options)
+    return _without_shares(rows, estimator, reader.scale)
+
+
+def _without_shares(rows: Data, estimator: Any, scale: Any = None) -> Data:
+    """Refuse a report among the features, as far as each block of whole bags shows it."""
+    if rows.has_disjoint_bags and not rows.bags.are_labels:
+        rows.sum(_check_block, list(getattr(estimator, "feature_names_in_", ())), scale)
+    return rows
+
+
+def _check_block(X: Any, bags: Bags, names: list[str], scale: Any) -> tuple[()]:
+    X = replace(FeatureTable.of(X), names=names) if names else X
+    refuse_shares_among_features(X, bags, None, scale)
+    return ()
 
 
 def raw_in_bags(estimator: Any, X: Any, *supervision: Any) -> Data:

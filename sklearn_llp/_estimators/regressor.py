@@ -397,7 +397,7 @@ class BagLikelihoodRegressor(HasBagEffect, ResultsMixin, RegressorMixin, BagEsti
     def _read_totals(self, X: Any, *supervision: Any, reset: bool, reader: Any) -> Data:
         given, X = X, self._check_X(X, reset=reset)
         bags, _, rows = reader(*supervision, n_rows=X.shape[0])
-        refuse_shares_among_features(given, bags, rows)
+        refuse_shares_among_features(given, bags, rows, reader.scale)
         return rows_in_cells(X, bags, rows, FAMILIES[self.family]())
 
     @_dask.dispatch

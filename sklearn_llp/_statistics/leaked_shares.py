@@ -10,6 +10,9 @@ from scipy import linalg, sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
+from sklearn_llp._objectives.totals import OutcomeScale
+from sklearn_llp._validation.counts import rounding_unit
+from sklearn_llp._validation.feature_table import FeatureTable
 from sklearn_llp._validation.frames import as_array, as_floats, as_series, columns_of
 from sklearn_llp._validation.spelling import number
 
@@ -20,17 +23,22 @@ _LEAST_CHANCE = 0.05
 _LEAST_ERROR = 1e-6
 
 
-def refuse_shares_among_features(X: Any, bags: Bags, rows: Array | None) -> None:
-    """Refuse a column that is constant in each bag, and in some units that bag's report."""
+def refuse_shares_among_features(
+    X: Any, bags: Bags, rows: Array | None, scale: OutcomeScale | None = None
+) -> None:
+    """Refuse a column that is constant in each bag, and in some units that bag's report.
+
+    Totals come in the standard units of a `scale`.
+    """
     if bags.are_labels:
         return
     (order, edges), (parts, kind) = bags.members, bags.observed.by_kind()
-    is_chosen, are_amounts = np.diff(edges) > 1, bags.observed.gives_totals
-    if are_amounts:
-        means = bags.observed.sums(bags.sizes) / bags.sizes[:, None]
+    is_chosen = np.diff(edges) > 1
+    if scale is not None:
+        means, sizes = scale.rates_of(bags)[:, None], scale.exposure * bags.sizes
     else:
         # Rows of pure bags share their class, so a real feature may well tell it.
-        means = bags.proportions
+        means, sizes = bags.proportions, bags.sizes
         has_shares = np.array([part.gives_shares for part in parts])[kind.astype(np.intp)]
         is_chosen &= has_shares & (means.max(axis=1) < 1)
     reports = np.zeros(bags.n_bags) if bags.reports is None else bags.reports
@@ -48,7 +56,7 @@ def refuse_shares_among_features(X: Any, bags: Bags, rows: Array | None) -> None
                 columns, some = np.flatnonzero(pattern == which), group[is_known]
                 if len(some) >= _FEWEST_BAGS:
                     part = [names[each] for each in columns], table[is_known][:, columns]
-                    _compare(*part, means[some], bags.sizes[some, None], are_amounts)
+                    _compare(*part, means[some], sizes[some, None], scale is not None)
 
 
 def _compare(names: list[Any], table: Array, means: Array, sizes: Array, are_amounts: bool) -> None:
@@ -62,19 +70,34 @@ def _compare(names: list[Any], table: Array, means: Array, sizes: Array, are_amo
         by_chance = np.sum(scale**2 * np.abs(means * (1 - means)) / sizes, axis=0)
         least = np.minimum(total / 100, _LEAST_CHANCE * by_chance)
         unexplained = total - (columns.T @ reported) ** 2
-        is_copy = (unexplained < (_LEAST_ERROR * total if are_amounts else least)).any(axis=1)
+        is_copy = unexplained < (_LEAST_ERROR * total if are_amounts else least)
+        for column, output in np.argwhere(unexplained < total / 2):
+            is_copy[column, output] |= _are_rounded_alike(
+                table[:, column], scale[:, 0] * means[:, output]
+            )
         if is_copy.any():
             raise ValueError(
-                f"Column {names[is_copy.argmax()]!r} of X is each bag's own {what}, perhaps in "
-                "other units. A model would only copy it, and learn nothing about the rows. Drop "
-                "that column from X."
+                f"Column {names[is_copy.any(axis=1).argmax()]!r} of X is each bag's own {what}, "
+                "perhaps rounded or in other units. A model would only copy it, and learn nothing "
+                "about the rows. Drop that column from X."
             )
+
+
+def _are_rounded_alike(column: Array, reported: Array) -> bool:
+    """Tell whether either is the other rounded or cut off, perhaps in percent or in thousands."""
+    factor = 10 ** np.round(np.log10(np.abs(column).sum() / np.abs(reported).sum()))
+    unit = np.maximum(rounding_unit(column), factor * rounding_unit(reported))
+    errors = (column - factor * reported) / np.maximum(unit, 1e-12 * np.abs(column).max())
+    # Rounding errors fill their interval, unlike those of a real feature that is a round number.
+    return bool(np.abs(errors).max() < 1.001 and np.ptp(errors) < 1.001 and errors.std() > 0.15)
 
 
 def _constant_columns(X: Any, ends: Array) -> tuple[list[Any], Array]:
     """Give the numeric columns that are equal in each bag's first and last row, and vary."""
     is_mixed = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OU"
-    if (columns := list(enumerate(X.T)) if is_mixed else columns_of(X)) is not None:
+    if isinstance(X, FeatureTable):  # a block on Dask
+        names, table = X.names or list(range(X.shape[1])), X.values[ends]
+    elif (columns := list(enumerate(X.T)) if is_mixed else columns_of(X)) is not None:
         found = {name: _numbers_at(column, ends) for name, column in columns}
         names, table = list(found), np.reshape(list(found.values()), (-1, len(ends))).T
     elif sparse.issparse(X):

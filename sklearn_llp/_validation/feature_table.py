@@ -132,8 +132,8 @@ class FeatureTable:
         is_text = known and np.isnan(spelt).all() and not np.isnan(numbers).all()
         if is_text or np.isin(numbers, distinct[n_times > 1]).any():
             raise ValueError(
-                f"Column {self._label(column)!r} now holds numbers or dates, which cannot tell its "
-                f"categories {show_some(known)} apart. Give it the type that it had in fit."
+                f"Column {self._label(column)!r} held categories such as {known[0]!r}, which its "
+                "numbers or dates now cannot tell apart. Give it the type that it had in fit."
             )
         numbers, codes = np.unique(numbers, return_inverse=True)
         return locate(numbers, spelt)[codes]

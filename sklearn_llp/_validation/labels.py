@@ -44,9 +44,8 @@ def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     is_continuous = classes.dtype.kind == "f" and not all(map(float.is_integer, classes.tolist()))
     if is_continuous or classes.dtype.kind not in "biufU":
         raise ValueError(
-            f"Unknown label type: {'continuous' if is_continuous else 'other'}. y holds "
-            f"{show_some(classes)}, but labels must be all strings or all whole numbers. "
-            f"{USE_TARGETS} {USE_REGRESSOR}"
+            f"Unknown label type: {'continuous' if is_continuous else 'mixed, or dates'}. Labels "
+            f"must be all strings or all whole numbers. {USE_TARGETS} {USE_REGRESSOR}"
         )
     return classes, codes
 

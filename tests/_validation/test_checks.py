@@ -167,6 +167,47 @@ def test_a_mean_or_a_total_among_the_features():
             BagLikelihoodRegressor().fit(rows, total_targets(ids, totals))
 
 
+@pytest.mark.parametrize(
+    "rounded",
+    [
+        lambda shares: shares.round(1),
+        lambda shares: (100 * shares).round(-1),
+        lambda shares: np.floor(100 * (1 - shares)),
+        lambda shares: np.float32(shares.round(2)),
+    ],
+)
+def test_a_rounded_share_among_the_features(rounded):
+    random = np.random.default_rng(0)
+    shares, ids = random.binomial(20_000, random.uniform(0.2, 0.8, 30)) / 20_000, np.arange(60) // 2
+    with pytest.raises(ValueError, match="Column 2 of X is each bag's own share"):
+        fit(np.column_stack([X[:60], rounded(shares)[ids]]), ids, shares, sample_weight=10_000)
+
+
+def test_a_rounded_mean_among_the_features():
+    means = np.bincount(IDS, 5000 + 3000 * X[:, 0]) / 10
+    leading = np.array([float(f"{each:.2g}") for each in means / 5])
+    for column, given in [
+        (means.round(-2), means),
+        ((means / 1000).round(1), means),
+        (leading, means / 5),
+        (means, means.round(-2)),
+    ]:
+        with pytest.raises(ValueError, match="Column 2 of X is each bag's own mean"):
+            BagLikelihoodRegressor().fit(np.column_stack([X, column[IDS]]), IDS, given)
+    dose = np.arange(120) % 6  # a real cause, though each mean rounds to it
+    fitted = BagLikelihoodRegressor().fit(dose[IDS, None], IDS, dose + X[:120, 0] / 20)
+    assert_allclose(fitted.coef_, 1, atol=0.02)
+
+
+def test_a_report_among_the_features_on_dask():
+    dd = pytest.importorskip("dask.dataframe")
+    frame = pd.DataFrame({"a": X[:, 0], "joined": SHARES[IDS], "bag": IDS})
+    frame = dd.from_pandas(frame, npartitions=2)
+    for estimator in BagLikelihoodClassifier(), BagLikelihoodRegressor():
+        with pytest.raises(ValueError, match="Column 'joined' of X is each bag's own"):
+            estimator.fit(frame[["a", "joined"]], frame["bag"], SHARES)
+
+
 def test_a_feature_of_bags_may_tell_their_shares_well():
     random = np.random.default_rng(0)
     feature, ids = random.normal(size=40), np.arange(80) // 2

@@ -320,7 +320,7 @@ def test_polars_equals_pandas():
 def test_many_categories():
     rng = np.random.default_rng(0)
     shop, effects = rng.integers(600, size=12000), rng.normal(0, 2, 600)
-    frame = pd.DataFrame({"shop": shop.astype(str)})
+    frame = pd.DataFrame({"shop": pd.Categorical(shop)})
     labels = (rng.random(len(shop)) < expit(effects[shop])).astype(int)
     estimator = fixed(5).fit(frame, in_bags(labels, 2))
     assert np.corrcoef(estimator.decision_function(frame), effects[shop])[0, 1] > 0.8
