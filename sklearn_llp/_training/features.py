@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn_llp._arrays import Array
 from sklearn_llp._storage import Stored
 from sklearn_llp._training import products
+from sklearn_llp._training.blurring import MANY_ROWS, coarse_step, coarsened
 
 _SAMPLE_ROWS = 256
 
@@ -55,10 +56,22 @@ class FeatureStats(Stored):
 
     def with_rounded_ranges(self) -> Self:
         """Round the ends of the ranges outwards, since each may be a single row's value."""
-        is_graded = (self.extent > 0) & ~self.is_two_valued
-        steps = np.ldexp(1.0, np.frexp(self.extent)[1] - 7)
-        low = np.where(is_graded, np.floor(self.low / steps) * steps, self.low)
-        high = np.where(is_graded, np.ceil(self.high / steps) * steps, self.high)
+        return self._with_rounded_ends((self.extent > 0) & ~self.is_two_valued)
+
+    def blurred(self, heaviest: float) -> Self:
+        """Round the statistics that rest on a few rows, given the weight of the heaviest."""
+        rarer = self.weight * np.minimum(self.mean - self.low, self.high - self.mean)
+        is_exposed = self.is_two_valued & (rarer < (MANY_ROWS - 0.5) * heaviest * self.extent)
+        moved = self._with_rounded_ends(is_exposed)
+        stretch = np.divide(moved.extent, self.extent, np.ones(len(rarer)), where=is_exposed)
+        mean = np.where(is_exposed, moved.low + stretch * (self.mean - self.low), self.mean)
+        mean = coarsened(mean, self.extent * ~self.is_two_valued * (heaviest > 0.9 * self.weight))
+        return replace(moved, mean=mean, variance=stretch**2 * self.variance)
+
+    def _with_rounded_ends(self, columns: Array) -> Self:
+        steps = coarse_step(self.extent)
+        low = np.where(columns, np.floor(self.low / steps) * steps, self.low)
+        high = np.where(columns, np.ceil(self.high / steps) * steps, self.high)
         return replace(self, low=low, high=high)
 
     def of_columns(self, columns: Array) -> "FeatureStats":

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 from importlib.util import find_spec
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 
 from sklearn_llp import BagLikelihoodClassifier, NoisyLabelClassifier, bag_targets
 from sklearn_llp.datasets import flip_labels, make_bags
-from sklearn_llp.models import BoostedTrees, Linear, OnlineLinear, Smooth
+from sklearn_llp.models import BoostedTrees, Linear, Network, OnlineLinear, Smooth
 
 N = 600
 RNG = np.random.default_rng(0)
@@ -195,25 +196,84 @@ def test_a_table_of_nothing_but_ids_is_refused():
         fit(pd.DataFrame({"id": [f"p{row}" for row in range(N)]}))
 
 
-@pytest.mark.parametrize(
-    "weights", [None, RNG.uniform(0.5, 3, N), np.full(N, 2)], ids=["none", "survey", "whole"]
+PLANTED = 48213.7719
+WAGES = RNG.lognormal(10, 0.5, N) + 1e4 * LABELS
+WEIGHTS = {
+    "none": None,
+    "survey": RNG.uniform(0.5, 3, N),
+    "one heavy": np.append(1e5, np.ones(N - 1)),
+}
+
+
+def beside_planted(others):
+    return np.append(PLANTED, np.resize(others, N - 1))
+
+
+NUMBERS = pd.DataFrame(
+    {
+        "wage": beside_planted(WAGES),
+        "gain": np.where(np.arange(N) < 6, beside_planted(RNG.lognormal(8, 1, N)), 0),
+        "above zeros": beside_planted(0),
+        "below a constant": beside_planted(6e4),
+        "beside flags": beside_planted([0, 1]),
+        "between two": beside_planted(np.where(LABELS[1:], 1e5, 0)),
+    }
 )
-@each_model(MODELS + TREES)
+
+
+def stored_numbers(fitted):
+    """Read the pickle's floats at every offset, in both byte orders, and as text."""
+    data = pickle.dumps(fitted)
+    found = [np.array(re.findall(rb"\d+\.\d+", data), float)]
+    for dtype in map(np.dtype, ["<f8", ">f8"]):
+        found += [np.frombuffer(data, dtype, len(data) // 8 - 1, start) for start in range(8)]
+    return np.concatenate(found)
+
+
+def assert_not_stored(fitted):
+    # The value itself, halfway to another of its column, as a range, a share of one, or in a mean.
+    ways = np.array([1, 1 / 2, 1 / 16, 10, 1 / N]) * PLANTED
+    ways = [*ways, *((PLANTED + other) / 2 for other in (1, 6e4, 1e5)), 6e4 - PLANTED]
+    stored = stored_numbers(fitted)
+    with np.errstate(all="ignore"):
+        assert [way for way in ways if (np.abs(stored / way - 1) < 2e-5).any()] == []
+    assert not np.isin(WAGES[: N - 1], stored).any()
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+@each_model([*MODELS[:2], Smooth(), *TREES])
 def test_no_single_rows_value_is_stored(model, weights):
-    X = pd.DataFrame(
-        {
-            "mail": [f"secret{row}@example.org" for row in range(N)],
-            "kind": pd.Categorical(["secret", *np.resize(["a", "b"], N - 1)]),
-            "note": [f"seen by secret{row} today" for row in range(N)],
-            "wage": RNG.lognormal(10, 0.5, N) + 1e4 * LABELS,
-            "gain": np.where(np.arange(N) < 6, RNG.lognormal(8, 1, N), 0),
-        }
+    X = NUMBERS.assign(
+        mail=[f"secret{row}@example.org" for row in range(N)],
+        kind=pd.Categorical(["secret", *np.resize(["a", "b"], N - 1)]),
+        note=[f"seen by secret{row} today" for row in range(N)],
+        alone=beside_planted(np.nan),
     )
-    data = pickle.dumps(BagLikelihoodClassifier(model).fit(X, LABELS, sample_weight=weights))
-    assert b"secret" not in data
-    for value in np.append(X["wage"], X["gain"][:6]):
-        forms = value.tobytes(), value.tobytes()[::-1], f"{value:.17g}"[:13].encode()
-        assert not any(form in data for form in forms)
+    fitted = BagLikelihoodClassifier(model).fit(X, LABELS, sample_weight=WEIGHTS[weights])
+    assert b"secret" not in pickle.dumps(fitted)
+    assert_not_stored(fitted)
+
+
+@each_model([*MODELS[:2], Smooth("linear")])
+def test_no_single_rows_value_is_stored_from_wide_sparse_rows(model):
+    X = sparse.hstack([sparse.csr_array(NUMBERS), sparse.eye_array(N, 300)])
+    assert_not_stored(BagLikelihoodClassifier(model).fit(X, LABELS))
+
+
+def test_no_single_rows_value_is_stored_from_a_stream():
+    fitted = BagLikelihoodClassifier(OnlineLinear())
+    for rows in np.split(np.arange(N)[::-1], 3):
+        fitted.partial_fit(NUMBERS.iloc[rows], LABELS[rows], classes=[False, True])
+    assert_not_stored(fitted)
+
+
+@pytest.mark.skipif(not find_spec("tensorflow"), reason="needs TensorFlow")
+@pytest.mark.parametrize("weights", ["none", "one heavy"])
+def test_no_single_rows_value_is_stored_by_a_network(weights):
+    model = Network(hidden=2, epochs=1, start=None)
+    assert_not_stored(
+        BagLikelihoodClassifier(model).fit(NUMBERS, LABELS, sample_weight=WEIGHTS[weights])
+    )
 
 
 def test_a_stream_learns_what_only_later_batches_bring():

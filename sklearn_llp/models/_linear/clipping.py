@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._storage import Stored
+from sklearn_llp._training.blurring import blurred, coarsened
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.features import bulk_spread
 from sklearn_llp.models._smooth.design import dense, measure_column
@@ -64,13 +65,24 @@ class Clipping(Stored):
         return np.where(np.abs(values - clipped) > self.gap[places], self.centre[places], clipped)
 
 
+def storable_means(data: Data) -> Array:
+    """Give the columns' means, rounded where one number fills most rows or holds most weight."""
+    stats, (spreads, _) = data.feature_stats, _bulk_spreads(data.sample or data.once)
+    is_exposed = (spreads == 0) | (stats.deviation < spreads / 2)
+    return coarsened(stats.mean, is_exposed * np.maximum(stats.deviation, spreads))
+
+
 def _swamped_columns(data: Data) -> Array:
     """List the columns in which a sentinel, an outlier or a heavy tail dwarfs the other values."""
-    spreads, n_measured, n_rows = data.sum(_spreads)
-    spreads = spreads / np.maximum(n_measured, 1)
+    spreads, n_rows = _bulk_spreads(data)
     # The spread of a few rows can be small by chance.
     limit = _RATIO * (1 + (40 / n_rows) ** 2)
     return np.flatnonzero((spreads > 0) & (data.feature_stats.deviation > limit * spreads))
+
+
+def _bulk_spreads(data: Data) -> tuple[Array, int]:
+    spreads, n_measured, n_rows = data.sum(_spreads)
+    return spreads / np.maximum(n_measured, 1), n_rows
 
 
 def _spreads(X: Array, bags: Bags) -> tuple[Array, Array, int]:
@@ -86,7 +98,8 @@ def _bounds(X: Array, bags: Bags, columns: Array) -> tuple[Array, int]:
 def _measure(values: Array, weights: Array) -> tuple[float, ...]:
     """Give the bounds, the mean within them, and the shares of rows just beyond and far beyond."""
     low, high, *_ = measure_column(values, weights)
-    clipped = values.astype(float).clip(low, high)
+    values = blurred(values, weights)
+    clipped = values.clip(low, high)
     excess = np.abs(values - clipped)
     is_far = excess > high - low
     is_near = (excess > (high - low) / 10) & ~is_far

@@ -19,6 +19,7 @@ from sklearn_llp._training.data import Data
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.feature_table import read_rows
 from sklearn_llp.models._base import Fitted, Model
+from sklearn_llp.models._linear.clipping import storable_means
 from sklearn_llp.models._linear.terms import Terms, holds_matrix
 from sklearn_llp.models._linear.units import standardised_prior
 from sklearn_llp.models._mixed import MixedFit, MixedModel
@@ -122,6 +123,7 @@ class Linear(MixedModel):
         given = self._given_penalties(n_features, used)
         if given is None:
             design, terms = design.with_clipping(terms)
+        design = design.with_means(storable_means(terms))
         first_word = n_features - design.n_words
         n_words = design.n_words if used is None else np.count_nonzero(used >= first_word)
         terms = terms if used is None else terms.transformed(lambda X: X[:, used])

@@ -89,10 +89,8 @@ class Terms(Stored):
         for column in set(has_gaps) - levels.keys():
             numbers = dense(values[:, [column]])[:, 0]
             present = numbers[~np.isnan(numbers)]
-            is_constant = not len(present) or np.ptp(present) == 0
-            fills[column] = (
-                present[:1].sum() if is_constant else measure_column(numbers, weights)[2]
-            )
+            is_constant = len(present) > 1 and np.ptp(present) == 0
+            fills[column] = present[0] if is_constant else measure_column(numbers, weights)[2]
             gappy += [column] if len(present) else []
         fills[list(levels)] = 0
         with_other = tuple(sorted(column for column in has_gaps if levels.get(column)))

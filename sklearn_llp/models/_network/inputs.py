@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._training.blurring import coarsened
 from sklearn_llp._training.features import FeatureStats, bulk_spread
 from sklearn_llp._validation.images import check_rows
 
@@ -36,7 +37,7 @@ def location_and_spread(X: Any, weights: Array, shape: tuple[int, ...]) -> tuple
     """Measure each feature of a flat row, each channel of an image, or a grey image as a whole."""
     blocks = gen_batches(X.shape[0], max(1, _BLOCK // math.prod(shape)))
     pieces = ((dense_rows(X, rows, "float64").astype(float), weights[rows]) for rows in blocks)
-    stats = reduce(add, starmap(FeatureStats.of, pieces))
+    stats = reduce(add, starmap(FeatureStats.of, pieces)).blurred(weights.max())
     n_channels = 1 if len(shape) == 2 else shape[-1]
     mean, variance, low, high = (
         part.reshape(-1, n_channels) for part in (stats.mean, stats.variance, stats.low, stats.high)
@@ -58,5 +59,6 @@ def _spread_of_features(stats: FeatureStats, X: Any) -> Array:
     _, group, members = np.unique(ranges, return_inverse=True, return_counts=True)
     is_pixel = (members[group] >= 16) & ~stats.is_two_valued
     bulk = bulk_spread(X if sparse.issparse(X) else X.reshape(len(X), -1))
-    of_rare = np.where(bulk > 0, np.minimum(extent / 16, 3 * bulk), extent / 16)
+    of_range = coarsened(extent, extent) / 16  # its ends are single rows'
+    of_rare = np.where(bulk > 0, np.minimum(of_range, 3 * bulk), of_range)
     return np.where(is_pixel, extent / 4, np.maximum(stats.unit, of_rare))

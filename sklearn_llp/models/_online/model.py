@@ -356,7 +356,7 @@ class _Trainer:
             print(f"[OnlineLinear] {n_passes} passes, {descent.n_steps} steps")
         descent = descent.map(self._with_unused)
         params = self.result(descent)
-        features = self._features.with_rounded_ranges()
+        features = self._features.with_rounded_ranges().blurred(self.stream.bags.row_copies.max())
         terms = self._terms.with_means(features.mean)
         return FittedOnline(
             params, n_passes, descent, features, self._bag_summary, self.order, terms=terms

@@ -7,7 +7,7 @@ import numpy as np
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._storage import Stored
-from sklearn_llp.models._smooth.design import storable
+from sklearn_llp._training.blurring import blurred_values, storable
 
 #: The ramps that all columns share, and the fewest and the most that one of them gets.
 _ALL_RAMPS, _FEWEST_RAMPS, _MOST_RAMPS = 512, 4, 16
@@ -28,10 +28,9 @@ class Curve(Stored):
     def of(cls, column: int, values: Array, weights: Array, n_curves: int) -> Self | None:
         """Lay ramps over a column's values. Give None if there are under three different ones."""
         present = ~np.isnan(values)
-        distinct, positions = np.unique(values[present].astype(float), return_inverse=True)
+        distinct, totals, _ = blurred_values(values[present].astype(float), weights[present])
         if len(distinct) < 3:
             return None
-        totals = np.bincount(positions, weights[present])
         n_ramps = int(np.clip(_ALL_RAMPS // n_curves, _FEWEST_RAMPS, _MOST_RAMPS))
         knots = _knots(distinct, totals, n_ramps)
 

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._storage import Stored
+from sklearn_llp._training.blurring import MANY_ROWS, blurred_values, coarsened, storable
 
 #: Numbers are clipped this many interquartile ranges beyond the quartiles.
 _REACH = 3.0
@@ -15,8 +16,6 @@ _REACH = 3.0
 _SPARSE_LEEWAY = 3.0
 #: Up to this many sparse columns or indicators are cheaper as a dense array.
 FEW_COLUMNS = 256
-#: A column with up to this many different numbers is a scale or a count, which names nobody.
-_FEW_VALUES = 17
 
 
 @dataclass(eq=False)
@@ -146,29 +145,18 @@ def measure_column(column: Array, weights: Array) -> tuple[float, float, float, 
     missing = np.isnan(column)
     if has_gaps := bool(missing.any()):
         column, weights = column[~missing], weights[~missing]
-    distinct, positions = np.unique(column, return_inverse=True)
+    distinct, totals, _ = blurred_values(column, weights)
     if len(distinct) < 2:
         return 0.0, 0.0, 0.0, 1.0, has_gaps
     inset = len(distinct) // 4
     lower, upper = distinct[inset], distinct[-1 - inset]
     reach = _REACH * (upper - lower)
-    least, most = storable(distinct, np.bincount(positions, weights))[[0, -1]]
+    least, most = storable(distinct, totals)[[0, -1]]
     low, high = max(least, lower - reach), min(most, upper + reach)
     extent = high - low  # the unit in which squares neither overflow nor vanish
-    centre = np.average((column.clip(low, high) - low) / extent, weights=weights)
+    centre = np.average((distinct.clip(low, high) - low) / extent, weights=totals)
     scale = 2 * np.std((distinct.clip(low, high) - low) / extent)
     return low, high, low + extent * centre, extent * scale, has_gaps
-
-
-def storable(distinct: Array, totals: Array) -> Array:
-    """Move a column's rare values halfway to the next, so that a model may keep them.
-
-    Shares of the weight decide, and not rows, so that weighted rows equal repeated ones.
-    """
-    if len(distinct) < 3:
-        return distinct
-    is_common = totals > totals.sum() / (100 if len(distinct) <= _FEW_VALUES else 10)
-    return np.where(is_common, distinct, distinct / 2 + np.append(distinct[1:], distinct[-2]) / 2)
 
 
 def _sparse_ranges(values: Array) -> tuple[Array, Array, Array, Array, Array]:
@@ -179,6 +167,7 @@ def _sparse_ranges(values: Array) -> tuple[Array, Array, Array, Array, Array]:
         return np.zeros(1, np.intp), np.zeros(1), np.zeros(1), np.zeros(1), np.ones(1)
     # A column's typical entry is their geometric mean, which an outlier hardly moves.
     logs = np.log(np.abs(values.data[stored], dtype=float))
-    typical = np.exp(np.bincount(columns, logs) / np.bincount(columns))
+    typical = np.exp(np.bincount(columns, logs) / (n_rows := np.bincount(columns)))
+    typical = coarsened(typical, typical * (n_rows < MANY_ROWS))
     scale = np.clip(np.median(typical), typical / _SPARSE_LEEWAY, typical * _SPARSE_LEEWAY)
     return used, -10 * typical, 10 * typical, np.zeros(len(used)), scale

@@ -1,6 +1,7 @@
 """Setting up runs of boosting on one table, whole or in part."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 from sklearn_llp._arrays import Array
 from sklearn_llp._bags.hashing import bag_hashes, content_order, row_hashes
 from sklearn_llp._bags.table import Bags, Subset
+from sklearn_llp._training.blurring import blurred
 from sklearn_llp._training.holdout import hold_out
 from sklearn_llp._training.task import Task
 from sklearn_llp._validation.feature_table import FeatureTable
@@ -68,7 +70,7 @@ class BinnedData:
             "verbosity": -1,
         }
         self._dataset = self._lightgbm.Dataset(
-            self._without_rare_columns(model.min_child_samples),
+            self._to_split(basis.levels, model.min_child_samples),
             feature_name=_plain_names(table.names),
             categorical_feature=sorted(basis.levels),
             params=self._params,
@@ -113,11 +115,14 @@ class BinnedData:
         rows, hits = np.unique(order[np.searchsorted(running, marks)], return_counts=True)
         return self._values[rows], self._rows.basis.words(self._rows.rows[rows]), hits
 
-    def _without_rare_columns(self, least: float) -> Array:
-        """Leave rare sparse columns to the start. Each costs LightGBM a pass over rows."""
-        if not sparse.issparse(self._values):
-            return self._values
+    def _to_split(self, categorical: Collection[int], least: float) -> Array:
+        """Give the rows to bin, of which no split point may give a single one's number away."""
         values = self._values.copy()
+        if not sparse.issparse(values):
+            for column in set(range(values.shape[1])) - set(categorical):
+                values[:, column] = blurred(values[:, column], self._weights)
+            return values
+        # Rare sparse columns are left to the start, since each costs LightGBM a pass over rows.
         totals = (values != 0).T @ self._weights
         n_kept = int(np.clip(self._bags.total_bags, *_SPARSE_COLUMNS))
         is_rare = totals < least
