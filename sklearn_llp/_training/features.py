@@ -62,10 +62,11 @@ class FeatureStats(Stored):
         """Round the statistics that rest on a few rows, given the weight of the heaviest."""
         rarer = self.weight * np.minimum(self.mean - self.low, self.high - self.mean)
         is_exposed = self.is_two_valued & (rarer < (MANY_ROWS - 0.5) * heaviest * self.extent)
-        moved = self._with_rounded_ends(is_exposed)
+        has_nearly_all = (heaviest > 0.9 * self.weight) & (self.extent > 0) & ~self.is_two_valued
+        moved = self._with_rounded_ends(is_exposed | has_nearly_all)
         stretch = np.divide(moved.extent, self.extent, np.ones(len(rarer)), where=is_exposed)
         mean = np.where(is_exposed, moved.low + stretch * (self.mean - self.low), self.mean)
-        mean = coarsened(mean, self.extent * ~self.is_two_valued * (heaviest > 0.9 * self.weight))
+        mean = coarsened(mean, self.extent * has_nearly_all)
         return replace(moved, mean=mean, variance=stretch**2 * self.variance)
 
     def _with_rounded_ends(self, columns: Array) -> Self:

@@ -148,13 +148,13 @@ def _bags_of(keys: list[Any], grouping: Grouping, name: str, allow_missing: bool
         if twins.max() >= 0:
             fix = (
                 f"The bag {show(grouping.ids[absent][twins.argmax()])} and the key "
-                f"{show(spare[twins.max()])} differ only in how they are written. Give both a "
-                "time zone or neither, and the same type and spelling, as dtype=str and strip do."
+                f"{show(spare[twins.max()])} differ only in how they are written. Give both the "
+                "same type and spelling, as by .str.strip(). Give both a time zone or neither."
             )
         elif len(spare) == len(distinct):
             fix = (
-                "Key it by the bag ids alone. If a level of its index holds the classes, call "
-                ".unstack(fill_value=0), and if a part of the ids heads its columns, .stack()."
+                "Write its keys as the bag ids are. If a level of its index holds the classes, "
+                "call .unstack(fill_value=0), and if a part of the ids heads its columns, .stack()."
             )
         unused = f" Its keys {show_some(spare)} match no bag." if len(spare) else ""
         raise ValueError(f"{name} has no entry for {grouping.name_first(absent)[1]}.{unused} {fix}")

@@ -163,10 +163,11 @@ def read_rows(estimator: BaseEstimator, X: Any, *, reset: bool, keep_names: bool
         X = np.array(X, dtype=object)  # or else its numbers would become text
     columns = frames.columns_of(X)
     is_column = frames.as_series(X) is not None or getattr(X, "ndim", None) == 1
-    if is_column and not sparse.issparse(X) and frames.as_floats(X) is None:
+    is_unsplit = columns and len(columns) == 1 and re.search("[\t;]", str(columns[0][0]))
+    if is_unsplit or (is_column and not sparse.issparse(X) and frames.as_floats(X) is None):
         raise ValueError(
-            "X is a single column, but must be a table. Reshape your data, as with df[['text']] in "
-            "place of df['text'], or [[text] for text in texts]."
+            "X is a single column, but must be a table. Reshape your data, as with df[['text']] or "
+            "[[text] for text in texts]. If it comes from a file, check the separator."
         )
     if isinstance(X, np.ndarray) and X.dtype.kind in "OUSTMm":
         check_array(np.broadcast_to(0.0, X.shape), estimator=estimator)

@@ -27,8 +27,8 @@ _LOCAL = re.compile(
     r"|(\d{1,4}[-/. ]+([01]?\d|[0-3]\d|[a-z]{3,9})|[a-z]{3,9} \d\d?)[-/., ]+(\d\d|\d{4})"
     r"([t ]\d\d?:.*)?|\d\d?:\d\d(:\d\d)?( ?[ap]m)?|-?\d+ days?( \+?\d\d:.*)?"
 )
-#: With fewer different values than this, categories lose little against numbers.
-_MANY_VALUES = 10
+#: With fewer different values than this, sizes and bands such as "64 GB" or ">2" are categories.
+_MANY_VALUES, _BAND = 10, re.compile(r"[<>~]|[a-z]$")
 
 
 def as_text(value: Any) -> str:
@@ -92,11 +92,12 @@ def are_measurements(texts: list[str], name: Any) -> bool:
     if n_words > max(3, len(sample) / 20) or any(map(_PADDED_CODE.fullmatch, texts)):
         return False
     numbers, words = numbers_and_words(texts)
+    are_local = (_LOCAL.fullmatch(word) and not _BAND.search(word) for word in map(folded, words))
     # A reader of files would have parsed these, unless they are codes or a split took the "?".
     if len(texts) > 2 and all(map(str.isdigit, texts)):
         problem = f"holds digits as text, such as {show_some(texts, 3)}: numbers or codes"
         fix = "pandas.to_numeric"
-    elif words and len(texts) >= _MANY_VALUES:
+    elif words and (len(texts) >= _MANY_VALUES or (len(texts) > 2 and all(are_local))):
         problem = f"seems to hold numbers or dates, but {show_some(words, 3)} are not plain ones"
         fix = "read_csv's na_values, decimal or thousands, or pandas.to_datetime and a format"
     else:

@@ -120,6 +120,7 @@ def test_numbers_are_not_copied(wrap, dtype):
     [
         CLEAN["seen"].dt.strftime("%d/%m/%Y"),
         CLEAN["seen"].dt.strftime("%b %d, %Y"),
+        CLEAN["seen"].dt.strftime("01.%m.%Y").mask(CLEAN["seen"].dt.month > 3, "01.04.2024"),
         CLEAN["dose"].astype(str).str.replace(".", ","),
         (CLEAN["dose"].abs() * 1000).map("${:,.2f}".format),
         CLEAN["dose"].astype(str).mask(CLEAN["dose"] < -2, "too low"),
@@ -138,6 +139,8 @@ def test_text_that_can_be_read_two_ways_is_refused_unless_it_is_declared(cells):
     [
         ["01", "02", "10"],
         ["1", "2", "3+"],
+        ["1", "2", ">2"],
+        ["64 GB", "128 GB", "256 GB"],
         ["AA", "Aa", "aa"],
         ["NA", "EU"],
         ["0", "+", "++"],
@@ -189,6 +192,12 @@ def test_sentences_are_learnt_from(model):
 def test_sentences_without_spaces_are_learnt_from():
     X = pd.DataFrame({"review": reviews([chr(0x4E00 + code) for code in range(40)], "".join)})
     assert fit(X).score(X, LABELS) > 0.97
+
+
+@pytest.mark.parametrize("separator", ["\t", ";"])
+def test_a_file_that_was_not_split_into_columns_is_refused(separator):
+    with pytest.raises(ValueError, match="check the separator"):
+        fit(pd.read_csv(io.StringIO(CLEAN.to_csv(index=False, sep=separator))))
 
 
 def test_a_table_of_nothing_but_ids_is_refused():
