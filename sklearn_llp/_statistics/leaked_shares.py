@@ -95,6 +95,7 @@ def _are_rounded_alike(column: Array, reported: Array) -> bool:
 def _constant_columns(X: Any, ends: Array) -> tuple[list[Any], Array]:
     """Give the numeric columns that are equal in each bag's first and last row, and vary."""
     is_mixed = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OU"
+    names: list[Any]
     if isinstance(X, FeatureTable):  # a block on Dask
         names, table = X.names or list(range(X.shape[1])), X.values[ends]
     elif (columns := list(enumerate(X.T)) if is_mixed else columns_of(X)) is not None:
