@@ -100,6 +100,10 @@ def pooled(X: Array, weights: Array, bags: Bags) -> Array:
     pooling = sparse.csc_array(columns, (bags.n_bags, bags.n_rows))
     if sparse.issparse(X):
         pooling = pooling.tocsr()
+        # Or SciPy would widen all of X's indices, again for each share.
+        pooling.indices, pooling.indptr = (
+            each.astype(X.indices.dtype) for each in (pooling.indices, pooling.indptr)
+        )
         shares = list(gen_batches(bags.n_bags, _share(X.nnz // bags.n_bags)))
         return sparse.vstack(map_in_threads(lambda share: pooling[share] @ X, shares), "csr")
     if not X.flags.c_contiguous:  # SciPy would copy it

@@ -200,6 +200,14 @@ def test_a_file_that_was_not_split_into_columns_is_refused(separator):
         fit(pd.read_csv(io.StringIO(CLEAN.to_csv(index=False, sep=separator))))
 
 
+@each_model([Smooth(), *TREES])
+def test_rare_categories_do_not_hide_an_interaction(model):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1500, 2)) / 2, columns=["a", "b"])
+    X["shop"], labels = pd.Categorical(np.arange(1500) % 300), X["a"] * X["b"] > 0
+    assert BagLikelihoodClassifier(model).fit(X, labels).score(X.assign(shop="new"), labels) > 0.93
+
+
 def test_a_table_of_nothing_but_ids_is_refused():
     with pytest.raises(ValueError, match="nothing to learn from"):
         fit(pd.DataFrame({"id": [f"p{row}" for row in range(N)]}))

@@ -157,7 +157,7 @@ def prepare(X: Any, weights: Array, terms: Collection[str] | None, seed: int) ->
         if "graph" in terms:
             most = _TABLE_CENTRES if basis.is_table else _WIDE_CENTRES
             by_angle = sparse.issparse(values) or bool(basis.texts and not numeric)
-            basis.graph = Graph.of(linear, most, by_angle=by_angle, seed=seed)
+            basis.graph = _graph_of(linear, design, weights, most, by_angle=by_angle, seed=seed)
         if not len(basis.families):
             raise ValueError(
                 f"X gives none of terms={tuple(terms)}. A curve needs a column with three "
@@ -167,6 +167,21 @@ def prepare(X: Any, weights: Array, terms: Collection[str] | None, seed: int) ->
             lambda rows: basis.features(values[rows], linear[rows]), basis, values, advance
         )
     return PreparedRows(X, basis, features)
+
+
+def _graph_of(
+    linear: Array, design: Design | ImageDesign, weights: Array, most_centres: int, **options: Any
+) -> Graph | None:
+    """Leave the rare ones of many categories out. They would only keep like rows apart."""
+    if isinstance(design, ImageDesign) or design.n_indicators <= FEW_COLUMNS:
+        return Graph.of(linear, most_centres, **options)
+    marks = np.arange(design.width - design.n_indicators, design.width)
+    is_rare = (weights @ linear)[marks] < weights.sum() / FEW_COLUMNS
+    columns = np.setdiff1d(np.arange(linear.shape[1]), marks[is_rare])
+    if not len(columns):
+        return None
+    graph = Graph.of(linear[:, columns], most_centres, **options)
+    return graph and replace(graph, columns=columns)
 
 
 def terms_of(basis: Basis, X: Any) -> Array:

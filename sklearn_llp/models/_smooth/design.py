@@ -58,8 +58,12 @@ class Design(Stored):
         )
 
     @property
+    def n_indicators(self) -> int:
+        return int(np.sum(self.n_levels + 1))
+
+    @property
     def width(self) -> int:
-        return len(self.sources)
+        return len(self.numeric) + len(self.gappy) + self.n_indicators
 
     @property
     def is_two_valued(self) -> Array:

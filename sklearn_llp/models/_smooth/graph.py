@@ -41,6 +41,8 @@ class Graph(Stored):
     terms: Array = None
     #: How many centres a row is linked to. Older files get the default, so it must not change.
     n_links: int = 4
+    #: The linear terms that place a row, or None for all.
+    columns: Array | None = None
 
     @classmethod
     def of(cls, rows: Array, most_centres: int, *, by_angle: bool, seed: int) -> Self | None:
@@ -58,6 +60,7 @@ class Graph(Stored):
         return graph
 
     def features(self, rows: Array) -> Array:
+        rows = rows if self.columns is None else rows[:, self.columns]
         return self._links(self._points(rows)) @ self.terms
 
     def _points(self, rows: Array) -> Array:

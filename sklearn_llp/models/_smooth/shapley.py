@@ -44,9 +44,11 @@ def _graph_shares(
     assert graph
     parts = graph.features(linear) @ coef
     shifts = linear[np.roll(np.arange(len(weights)), 1)] - linear  # the rows are in a random order
-    moves = FeatureStats.of(shifts, weights, ranges=False).variance * np.sum(graph.axes**2, axis=1)
+    used = slice(None) if graph.columns is None else graph.columns
+    variances = FeatureStats.of(shifts, weights, ranges=False).variance[used]
+    moves = variances * np.sum(graph.axes**2, axis=1)
     changes = np.zeros(n_columns)
-    for column in np.argsort(-np.bincount(sources, moves))[:_MOST_COLUMNS]:
+    for column in np.argsort(-np.bincount(sources[used], moves))[:_MOST_COLUMNS]:
         shuffled = linear + shifts @ sparse.diags_array(1.0 * (sources == column))
         changes[column] = weights @ np.sum((graph.features(shuffled) @ coef - parts) ** 2, axis=1)
     return parts, changes / (changes.sum() or 1)
