@@ -85,15 +85,20 @@ def _shares_are_of_these_rows(given: Given) -> None:
     if np.array_equal(shares, shares.astype(np.float16)):
         unit = np.maximum(unit, np.finfo(np.float16).eps)
     unit = unit if unit.min() > 0.01 else np.minimum(unit, 0.01)  # beside 0.25, 0.5 is 0.50
-    if shares.shape[1] > 2:
+    # Rounding that keeps the sum of several classes can give any share. But beside equal bags of
+    # somewhat under 10 or 100 rows, such shares are far likelier to be those of bags that were cut.
+    are_equal = np.ptp(np.quantile(sizes, [0.1, 0.9])) <= 1
+    may_be_cut = are_equal and unit.all() and 0.3 < np.median(sizes * unit) < 1
+    if shares.shape[1] > 2 and not may_be_cut:
         # Dividing whole percentages by their sum hides the rounding, and spreads every class's.
         rescaled = 0.005 * (1 + shares.shape[1] * shares) / (1 - min(0.005 * shares.shape[1], 0.5))
         misses = [_miss_whole_counts(shares, sizes, unit if unit.all() else rescaled)]
-    else:  # they were rounded to the nearest, down or up
-        shares, unit = shares[:, -1:], unit[:, -1:]
+    else:  # they were rounded to the nearest, down or up, and one class may have got the rest
+        columns = np.argsort(shares.var(axis=0))[-2:, None]
         misses = [
-            _miss_whole_counts(centres, sizes, 0.55 * unit) | _share_a_count(centres, sizes, unit)
-            for centres in (shares, shares + unit / 2, shares - unit / 2)
+            _miss_whole_counts(centres, sizes, 0.55 * step) | _share_a_count(centres, sizes, step)
+            for own, step in ((shares[:, each], unit[:, each]) for each in columns)
+            for centres in (own, own + step / 2, own - step / 2)
         ]
     is_stray = np.zeros(grouping.n_bags, bool)
     is_stray[is_checked] = min(misses, key=np.count_nonzero)

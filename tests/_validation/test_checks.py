@@ -50,7 +50,14 @@ def test_shares_of_other_rows(n_classes):
             bag_targets(rows, given)
 
 
-@pytest.mark.parametrize("sizes", [[8], range(2, 30), range(60, 130), range(100, 400, 7)])
+@pytest.mark.parametrize("size", [5, 10, 50, 100])
+def test_shares_of_three_classes_show_that_a_fifth_of_the_rows_is_missing(size):
+    shares = np.random.default_rng(0).multinomial(size, [0.2, 0.3, 0.5], 200) / size
+    with pytest.raises(ValueError, match="cut the bags"):
+        bag_targets(np.arange(200).repeat(size * 4 // 5), shares)
+
+
+@pytest.mark.parametrize("sizes", [[8], [64], range(2, 30), range(60, 130), range(100, 400, 7)])
 def test_shares_may_be_rounded_in_any_way(sizes):
     random = np.random.default_rng(0)
     sizes = np.resize(sizes, 600)
@@ -65,6 +72,7 @@ def test_shares_may_be_rounded_in_any_way(sizes):
         bag_targets(ids, shares)
     three = (random.multinomial(sizes, [0.2, 0.3, 0.5]) / sizes[:, None]).round(2)
     bag_targets(ids, three)
+    bag_targets(ids, np.column_stack([1 - three[:, 1:].sum(axis=1), three[:, 1:]]))
     bag_targets(ids, three / three.sum(axis=1, keepdims=True))
 
 
