@@ -16,9 +16,9 @@ from sklearn_llp._validation.spelling import meaning
 _NO_HEADER = re.compile(r"\s*|Unnamed: \d+")
 _IF_WITHHELD = dict.fromkeys(
     ("counts", "proportions"),
-    "A class that is absent has 0. If a count was withheld, bound it with bag_targets(..., "
-    "min_counts=, max_counts=), as in max_counts=4 for 'under 5'. Leaving out the bags with small "
-    "counts would bias the fit.",
+    "Give each bag a value, with 0 for a class that is absent. If a count was withheld, bound it "
+    "with bag_targets(..., min_counts=, max_counts=), as in max_counts=4 for 'under 5'. Leaving "
+    "out the bags with small counts would bias the fit.",
 )
 
 
@@ -43,8 +43,8 @@ def align(
     table = np.where(grouping.sizes[:, None] > 0, table, 0.0)
     if (wrong := (np.isnan(table) & (not allow_missing) | np.isinf(table) & finite).any(1)).any():
         raise ValueError(
-            f"{name} is missing (NaN) or infinite for {grouping.name_first(wrong)[1]}. Give it a "
-            f"value. {_IF_WITHHELD.get(name, '')}"
+            f"{name} is missing (NaN) or infinite for {grouping.name_first(wrong)[1]}. "
+            + _IF_WITHHELD.get(name, "Give it a value, or leave the bag's rows out.")
         )
     return _with_headers(given._replace(table=table), headers, values, grouping, name)
 

@@ -49,7 +49,7 @@ def _read_matrix(noise_rates: Any, classes: np.ndarray) -> np.ndarray:
         raise ValueError(f"noise_rates={noise_rates!r} gives no rates. {_FORMS}")
     n_classes, rates = len(classes), read_by_class(noise_rates, classes, "noise_rates")
     if not ((rates >= 0) & (rates <= 1)).all():
-        raise ValueError(f"noise_rates={noise_rates!r} must be between 0 and 1, and not percent.")
+        raise ValueError(f"noise_rates={noise_rates!r} must be between 0 and 1, not percentages.")
     if rates.ndim == (1 if is_keyed(noise_rates) else 0):
         is_kept, rates = np.eye(n_classes, dtype=bool), rates.reshape(-1, 1)
         return np.where(is_kept, 1 - rates, rates / max(n_classes - 1, 1))
