@@ -133,13 +133,11 @@ def _read_trusted(trusted: Any, lines: GivenAnswers) -> tuple[np.ndarray, np.nda
         check_length("trusted, with None or NaN for each row it lacks,", len(labels), lines.n_rows)
         return given, labels[given]
     rows = locate(keys[given], np.arange(lines.n_rows) if lines.ids is None else lines.ids)
-    if np.any(rows < 0):
+    if np.any(rows < 0) or len(np.unique(rows)) < len(rows):
         raise ValueError(
-            f"trusted has a label for {show(keys[given][rows.argmin()])}, which is not among the "
-            "rows. Key it by the answers' index, or give it an entry for each row."
+            "trusted names a row twice, or one that is not among the rows. Key it by the "
+            "answers' index, or give it an entry for each row."
         )
-    if len(np.unique(rows)) < len(rows):
-        raise ValueError("trusted names some row twice. Keep one label for each.")
     return rows, labels[given]
 
 

@@ -57,9 +57,7 @@ def name_proportions(proportions: np.ndarray, classes: np.ndarray | None) -> Nam
 
 def unless_sorted(classes: Any) -> np.ndarray | None:
     """Give classes in the order that they were stated in, or None if that is the sorted one."""
-    if classes is None:
-        return None
-    values, codes, _ = factorize(classes, "classes")
+    values, codes, _ = factorize([] if classes is None else classes, "classes")
     return values[codes] if len(values) == len(codes) and (np.diff(codes) < 0).any() else None
 
 

@@ -105,7 +105,8 @@ def match_entries(
             f"y = bag_targets(bag_ids, proportions), with cv=BagKFold(). {USE_SEARCHES}"
         )
     # Headers also name classes, and then the rows' numbers may be their ids.
-    if is_cut and len(table) > 1 and not (len(headers) > 1 and _are_numbered(grouping, start=0)):
+    are_numbered = len(headers) > 1 and grouping.ids.tolist() == list(range(len(table)))
+    if is_cut and len(table) > 1 and not are_numbered:
         raise _ambiguous(name, f"it has {show_some(headers)} without its bag ids, in any order")
     if not _have_one_order(grouping):
         problem = "cannot be sorted, or have levels that are not in the order of their values"
@@ -131,12 +132,8 @@ def _may_be_row_numbers(index: Any, is_cut: bool, grouping: Grouping) -> bool:
         return False
     is_as_grouped = index.min() > 0 or (index.is_monotonic_increasing and not is_default(index))
     left_ids_behind = is_cut and not (is_as_grouped and np.isin(grouping.ids, index).all())
-    is_off_by_one = index.min() == 0 and _are_numbered(grouping, start=1)
+    is_off_by_one = index.min() == 0 and grouping.ids.tolist() == [*range(1, grouping.n_bags + 1)]
     return left_ids_behind or is_off_by_one or 2 * len(index) > grouping.n_rows + grouping.n_bags
-
-
-def _are_numbered(grouping: Grouping, start: int) -> bool:
-    return grouping.ids.tolist() == list(range(start, start + grouping.n_bags))
 
 
 def _in_other_order(table: np.ndarray, index: Any, grouping: Grouping) -> np.ndarray:
