@@ -203,7 +203,8 @@ def _fit_other_objective(
     if prior is None:
         assert reference
         # A convex loss counts each row of a bag as a measurement, though the bag is only one.
-        size = 1 if task.warm_up else bags.total_size / bags.total_bags
+        is_by_bag = task.warm_up or task.objective.counts_bags_once
+        size = 1 if is_by_bag else bags.total_size / bags.total_bags
         prior = reference.prior.fixed(problem.scale * size ** (1 + task.one_row_a_bag))
         if problem.sample is None:  # beside more bags, the penalty is too slight to matter
             prior = _best_prior(problem, task, prior, start, reference.solver.params)

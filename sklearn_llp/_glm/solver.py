@@ -25,7 +25,7 @@ class Solver:
         bags = problem.data.bags
         rows = min(bags.total_size, 32 * bags.total_bags)
         self._threshold = problem.scale * tol**2 * rows * min(params.size, 100) / 10
-        if not problem.objective.is_likelihood:
+        if not problem.objective.counts_bags_once:
             # Any other loss of bags is noisier than that of labels, by their size.
             self._threshold *= max(1.0, rows / bags.total_bags)
         self.params, self.current, self.logits = problem.evaluate_near(params)

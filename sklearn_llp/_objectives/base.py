@@ -24,6 +24,8 @@ class Objective(ABC):
 
     #: Whether it is a `Likelihood`, so that its curvature measures what the data tell.
     is_likelihood: ClassVar[bool] = False
+    #: Whether it takes a bag for one measurement. EasyLLP takes each of a bag's rows for one.
+    counts_bags_once: ClassVar[bool] = False
     #: Whether a bag's loss depends on its rows' raw outputs only through their mean.
     reads_only_means: ClassVar[bool] = False
     #: Whether it has `best_shift` in closed form.
@@ -118,7 +120,7 @@ class Likelihood(Objective):
     It also says what a model's raw outputs mean. By default they are the logits of classes.
     """
 
-    is_likelihood = True
+    is_likelihood = counts_bags_once = True
     #: How many times as far out as a count an observation must be, to be taken for an error.
     tail_factor: ClassVar[float] = 1.0
     #: Whether `refit` also takes bags that overlap.

@@ -75,6 +75,8 @@ def _pseudocount_share(bags: Bags) -> Array:
 class SquaredPropMatch(Objective):
     """k · ½‖mean p − a‖², which for two classes is k·(mean h − a)²."""
 
+    counts_bags_once = True
+
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         xp = bags.xp
         proba = link.probabilities(xp, logits)

@@ -199,6 +199,18 @@ def test_a_loss_that_misses_the_overall_rate_still_learns_from_large_bags():
     assert estimator.score(X, labels) > 1.03 - labels.mean()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_squared_proportion_matching_learns_from_large_bags_as_the_log_loss_does(seed):
+    rng = np.random.default_rng(seed)
+    X, ids = rng.normal(size=(8000, 5)), np.arange(8000) // 200
+    labels = (2 * X[:, 0] + rng.logistic(size=8000) > 0).astype(int)
+    by_log, by_squares = (
+        PropMatchClassifier(loss=loss).fit(X, ids, shares(ids, labels)).predict_proba(X)
+        for loss in ("log", "squared")
+    )
+    assert log_loss(labels, by_squares) < log_loss(labels, by_log) + 0.02
+
+
 def test_unscaled_real_features():
     X, labels = load_breast_cancer(return_X_y=True)
     ids = np.random.default_rng(0).permutation(len(X)) // 4
