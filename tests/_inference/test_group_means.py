@@ -163,3 +163,17 @@ def test_classes_groups_and_their_order():
         means.difference("small", "medium")
     with pytest.raises(ValueError, match="pos_label"):
         fitted.group_means(X, y, pos_label="d")
+
+
+def test_a_survey_shares_totals_out_by_the_slopes_within_bags():
+    errors = []
+    for rng in map(np.random.default_rng, range(5)):
+        ids, make_up = np.arange(10_000) // 50, rng.beta(2, 2, 200).repeat(50)
+        group = 1.0 * (rng.random(10_000) < make_up)
+        labels = 1 * (0.5 * group + 3 * (make_up - 0.5) > rng.logistic(size=10_000))
+        asked = np.where(rng.random(10_000) < 0.1, labels, np.nan)
+        X, y = group[:, None], bag_targets(ids, counts=np.bincount(ids, labels), labels=asked)
+        gap = BagLikelihoodClassifier().fit(X, y).group_means(X, y, by=group).difference(1, 0)
+        errors.append(gap.value - labels[group == 1].mean() + labels[group == 0].mean())
+    # Each has a standard error of 0.03. The survey's own slope would give an error of 0.09.
+    assert abs(np.mean(errors)) < 0.035
