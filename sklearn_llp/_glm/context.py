@@ -2,9 +2,9 @@
 
 Where a group's make-up sways its people, totals alone give the wrong slopes for single rows. With
 some labelled rows the difference can be fitted: each bag's mean features become terms of their own
-(Mundlak 1978), which are left out of predictions. Each term is only the part that a row's own features
-do not foretell. So it is zero on average for a row of an unknown bag, whose slopes are those of the
-survey, while the rows of a known bag differ by the slopes that hold within bags.
+(Mundlak 1978), which are left out of predictions. Each term is only the part that a row's own
+features do not foretell. So it is zero on average for a row of an unknown bag, whose slopes are
+those of the survey, while the rows of a known bag differ by the slopes that hold within bags.
 """
 
 from collections.abc import Callable

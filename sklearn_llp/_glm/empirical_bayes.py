@@ -113,8 +113,8 @@ class EmpiricalBayes:
             inflation = np.minimum(inflation, 1 / _LEAST_INFLATION)
         # An objective that has no random intercept is a quasi-likelihood (Wedderburn 1974).
         dispersion = 1.0
-        if self.free and not self._follows:
-            dispersion = overdispersion(bags, self.free.fitted.bag_effect)
+        if self.free and not self._follows and (effect := self.free.fitted.bag_effect):
+            dispersion = overdispersion(bags, effect)
             inflation = np.maximum(inflation, dispersion)
         # A count says little of how steep the logits are, since a steeper fit explains its
         # variance too. So bags, unlike labels, also get a prior against steep ones.

@@ -12,7 +12,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._glm.context import with_context
 from sklearn_llp._glm.empirical_bayes import EmpiricalBayes
 from sklearn_llp._glm.free_parameters import EffectsByReport, FreeParameters
-from sklearn_llp._glm.penalty_path import best_factor, best_scale
+from sklearn_llp._glm.penalty_path import best_factor, calibrated
 from sklearn_llp._glm.posterior import Posterior
 from sklearn_llp._glm.prior import Prior
 from sklearn_llp._glm.problem import Problem
@@ -86,11 +86,7 @@ def fit_glm(
 
     solver, prior, free, converged, logit_scale = outcome
     if not converged:
-        warn(
-            f"{name} stopped after {solver.n_iter} steps without converging. With Linear, raise "
-            f"max_iter (now {max_iter}) or l2, or leave l2 at 'auto'.",
-            ConvergenceWarning,
-        )
+        _warn_of_no_convergence(name, solver)
     if free:
         free.warn_of_wild_bags()
     return GLMFit(
@@ -105,13 +101,23 @@ def fit_glm(
 
 def refit_glm(posterior: Posterior, data: Data, task: Task, *, seed: int) -> Posterior:
     """Fit some of the bags roughly, under the penalties of a fit to all."""
-    options, prior = _SolverOptions(seed, 200, 1e-3), posterior.prior.fixed()
+    options, prior = _SolverOptions(seed, 1000, 1e-3), posterior.prior.fixed()
     problem = _problem(data, task.objective, task, options, lambda: None)
     if task.objective.is_likelihood:
         outcome = _fit_likelihood(problem, task, prior, options)
     else:
         outcome = _fit_other_objective(problem, task, lambda: prior, prior, options)
+    if not outcome.converged:
+        _warn_of_no_convergence("A fit to some of the bags", outcome.solver)
     return Posterior.of(outcome.solver, prior, len(posterior.mean))
+
+
+def _warn_of_no_convergence(name: str, solver: Solver) -> None:
+    warn(
+        f"{name} stopped after {solver.n_iter} steps without converging. With Linear, raise "
+        "max_iter or l2, or leave l2 at 'auto'.",
+        ConvergenceWarning,
+    )
 
 
 def _problem(
@@ -155,7 +161,7 @@ def _fit_likelihood(
     if solver.current.loss + penalty(solver.params, l2) > highest + 1e-4 * abs(highest):
         # The variances have moved since the start, and left the descent in a poor local minimum.
         solver = options.solver(problem, problem.constant(constant))
-        converged = solver.minimise(l2)
+        converged &= solver.minimise(l2)
     return _Outcome(solver, loop.prior, free, converged)
 
 
@@ -191,7 +197,7 @@ def _fit_other_objective(
     bags, reference = problem.data.bags, None
     start = problem.constant(task.likelihood.start(bags) * task.objective.shift_invariant)
     if prior is None or task.warm_up or task.likelihood.has_free_parameters:
-        own = Task.of_likelihood(task.warm_up or task.likelihood.for_training(), task.likelihood)
+        own = Task.of_likelihood(task.likelihood.for_training(), task.likelihood)
         part = problem.changed(data=problem.sample or problem.data, objective=own.objective)
         reference = _fit_likelihood(part, own, automatic_prior(), options)
         start = reference.solver.params if task.warm_up else start
@@ -219,13 +225,11 @@ def _fit_other_objective(
         solver = solver.changed(problem.changed(objective=objective))
         solver.max_iter += solver.n_iter
         converged = solver.minimise(prior.l2, slack=1e-5)
-    return _Outcome(
-        solver,
-        prior,
-        reference and reference.free,
-        converged and (not reference or reference.converged),
-        best_scale(solver.params, start, problem) if task.warm_up and task.calibrate else None,
-    )
+    logit_scale = None
+    if task.warm_up and task.calibrate:
+        solver.params, logit_scale = calibrated(solver.params, start, problem)
+    converged = converged and (not reference or reference.converged)
+    return _Outcome(solver, prior, reference and reference.free, converged, logit_scale)
 
 
 def _best_prior(

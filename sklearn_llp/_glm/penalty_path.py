@@ -7,13 +7,14 @@ the one whose fit has the least log loss against those: its expected loss, given
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
-from sklearn_llp._glm.logits import logits_at
+from sklearn_llp._glm.logits import by_params, logits_at
 from sklearn_llp._glm.problem import Problem
 from sklearn_llp._objectives import link
+from sklearn_llp._objectives.losses import LogLoss
 
 _RATIO, _MOST_STEPS = 10**0.5, 8
 #: The scales at which logits are tried, if they are calibrated after the fit.
@@ -43,20 +44,37 @@ def best_factor(
     return _RATIO ** (steps[0] + _lowest(np.array([losses[each] for each in steps]))[0])
 
 
-def best_scale(params: Array, reference: Array, problem: Problem) -> float:
-    """Give the factor that brings a fit's probabilities nearest to those of the `reference`."""
-    rows = problem.sample or problem.data.once
-    return _lowest_scale(lambda s: rows.sum(_log_losses, params, reference, problem.mean, [s])[0])
+def calibrated(params: Array, reference: Array, problem: Problem) -> tuple[Array, float]:
+    """Find the factor that brings a fit's probabilities nearest to those of the `reference`.
+
+    A factor alone would distort the classes' shares, so also give parameters with new intercepts.
+    """
+    rows, n_outputs = problem.sample or problem.data.once, params.shape[1]
+    slopes = np.vstack([params[:-1], np.zeros(n_outputs)])
+    unit = problem.logit_size(slopes) + 1e-30
+
+    def loss_and_gradient(point: Array) -> tuple[float, Array]:
+        trial = point[0] / unit * slopes + problem.constant(point[1:])
+        loss, gradient = rows.sum(_log_loss, trial, reference, problem.mean)
+        by_point = np.append(np.vdot(gradient, slopes) / unit, gradient[-1])
+        return loss / rows.bags.total_size, by_point / rows.bags.total_size
+
+    best = minimize(
+        loss_and_gradient,
+        np.append(min(unit, 1.0), reference[-1]),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(1e-3 * unit, 50 * unit), *[(None, None)] * n_outputs],
+        options={"gtol": 1e-4},
+    ).x
+    scale = float(best[0] / unit)
+    return slopes + problem.constant(best[1:] / scale), scale
 
 
 def best_scale_of_logits(logits: Array, reference: Array, bags: Bags) -> float:
-    """Do as `best_scale` does, for the logits of any two models."""
-    return _lowest_scale(lambda scale: _losses_by_scale(logits, reference, bags, [scale]))
-
-
-def _lowest_scale(losses: Callable[[float], Array]) -> float:
+    """Give the factor that brings any model's probabilities nearest to those of a `reference`."""
     best = minimize_scalar(
-        lambda log: losses(np.exp(log))[0],
+        lambda log: _losses_by_scale(logits, reference, bags, [np.exp(log)])[0],
         bounds=(-7, 4),
         method="bounded",
         options={"xatol": 5e-3},
@@ -79,6 +97,15 @@ def _log_losses(
 ) -> tuple[Array]:
     logits, of_reference = logits_at(X, params, mean), logits_at(X, reference, mean)
     return (_losses_by_scale(logits, of_reference, bags, scales),)
+
+
+def _log_loss(
+    X: Array, bags: Bags, params: Array, reference: Array, mean: Array
+) -> tuple[float, Array]:
+    """Give the log loss against the reference's probabilities, and its gradient."""
+    expected = link.probabilities(NumPy, logits_at(X, reference, mean))
+    losses, gradient = LogLoss()(NumPy, logits_at(X, params, mean), expected)
+    return bags.row_copies @ losses, by_params(X, bags.by_row_weight(gradient), mean)
 
 
 def _losses_by_scale(logits: Array, reference: Array, bags: Bags, scales: Array) -> Array:

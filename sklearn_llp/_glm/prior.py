@@ -18,6 +18,8 @@ _FIRST_VARIANCES, _FIRST_CONTEXT = (1.0, 4.0), 0.3
 _NONE = 1e-10
 #: The bounds on one update of a variance's logarithm.
 _STEPS = (-2.5, 1.6)
+#: The effective degrees of freedom below which the bags say little of any variance.
+_FEW_FREEDOMS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +129,11 @@ class Prior:
         by_family, family_steps = by_family * self.is_fitted, family_steps * self.is_fitted
         own = slice(len(self.columns))
         rest = sizes[own] / np.exp(by_family)[self.families[own]]
-        by_column, column_steps = _mackay_step(self.factors, self.columns, rest, freedom[own], 1.0)
+        # With few bags, one of many columns fits by chance, and its factor would run away.
+        firmness = 1 + (_FEW_FREEDOMS / max(freedom.sum(), 1e-3)) ** 2
+        by_column, column_steps = _mackay_step(
+            self.factors, self.columns, rest, freedom[own], 1.0, firmness
+        )
         updated = replace(
             self,
             variances=self.variances * np.exp(np.clip(pace * by_family, *_STEPS)),
@@ -143,16 +149,23 @@ class Prior:
 
 
 def _mackay_step(
-    variances: Array, groups: Array, sizes: Array, freedom: Array, jacobians: Array | float
+    variances: Array,
+    groups: Array,
+    sizes: Array,
+    freedom: Array,
+    jacobians: Array | float,
+    firmness: float = 1.0,
 ) -> tuple[Array, Array]:
     """Give the step in the logarithm of each group's variance τ², plain and scaled by its weight.
 
     MacKay's (1992) update multiplies τ² by l2·‖w‖²/γ, for γ effective degrees of freedom. With few
     bags that is far too noisy, so τ has the density 1/(1 + τ)², whose median is one. Its mode is
     taken in log τ, whose Jacobian adds one, or in τ, which adds none and lets the group vanish.
+    That prior counts `firmness` times.
     """
     sizes, freedom = (np.bincount(groups, each, len(variances)) for each in (sizes, freedom))
     freedom, deviations = np.maximum(freedom, 0), np.sqrt(variances)
-    steps = np.log((sizes + jacobians + 1e-4) / (freedom + 2 * deviations / (1 + deviations)))
-    weights = np.minimum(freedom / np.clip(freedom.sum(), 1e-12, 10), 1)
+    up, down = firmness * jacobians + 1e-4, firmness * 2 * deviations / (1 + deviations)
+    steps = np.log((sizes + up) / (freedom + down))
+    weights = np.minimum(freedom / np.clip(freedom.sum(), 1e-12, _FEW_FREEDOMS), 1)
     return steps, np.clip(steps, *_STEPS) * np.sqrt(weights)

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_llp._arrays import Array, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.totals import noise_of
+from sklearn_llp._warn import warn
 
 _MOST_STEPS, _LONGEST_STEP = 50, 2.0
 
@@ -43,4 +45,6 @@ def joint_rates(likelihood: Any, raw: Array, bags: Bags, rows: Array, copies: Ar
         noise += length * deviations * solution[len(raw) :]
         if np.linalg.norm(matrix @ solution) <= tolerance:
             break
+    else:
+        warn("The rows' values do not quite meet the reports' totals.", ConvergenceWarning)
     return likelihood.mean(raw)[:, None]
