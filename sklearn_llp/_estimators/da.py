@@ -21,8 +21,8 @@ class DAClassifier(BagClassifier):
     For each bag it minimises ``alpha * mean loss(row, guess) + (1 - alpha) * divergence(mean
     guess, proportion)`` over the guesses. Bags count by their size, and the whole is divided by
     `alpha`, so that a penalty means what it does for the other estimators. The method reinforces
-    its own guesses, so it starts from a proportion-matching fit, and it falls behind the others
-    as bags grow. Bags need not be random.
+    its own guesses, so it starts from another method's fit, and it falls behind the others as
+    bags grow. Bags need not be random.
 
     Parameters
     ----------

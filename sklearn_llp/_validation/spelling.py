@@ -95,6 +95,8 @@ def are_measurements(texts: list[str], name: Any) -> bool:
     are_local = (_LOCAL.fullmatch(word) and not _BAND.search(word) for word in map(folded, words))
     # A reader of files would have parsed these, unless they are codes or a split took the "?".
     if len(texts) > 2 and all(map(str.isdigit, texts)):
+        if len(texts) < _MANY_VALUES or 5 <= min(map(len, texts)) == max(map(len, texts)):
+            return False
         problem = f"holds digits as text, such as {show_some(texts, 3)}: numbers or codes"
         fix = "pandas.to_numeric"
     elif words and (len(texts) >= _MANY_VALUES or (len(texts) > 2 and all(are_local))):

@@ -12,7 +12,13 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from sklearn_llp import BagLikelihoodClassifier, bag_targets
+from sklearn_llp import (
+    BagLikelihoodClassifier,
+    DAClassifier,
+    EasyLLPClassifier,
+    PropMatchClassifier,
+    bag_targets,
+)
 from sklearn_llp._glm.optimism import by_leaving_one_out
 from sklearn_llp._glm.prior import Prior
 from sklearn_llp._glm.problem import Problem
@@ -45,6 +51,29 @@ def test_no_fit_is_worse_than_a_constant_on_its_own_bags(seed):
         for proba in (fitted.predict_proba(X), constant)
     )
     assert own <= flat + 1e-3
+
+
+@pytest.mark.parametrize("method", [DAClassifier, EasyLLPClassifier, PropMatchClassifier])
+@pytest.mark.parametrize("seed", range(3))
+def test_nor_is_that_of_another_method_on_few_bags_of_many_classes(method, seed):
+    rng = np.random.default_rng(seed)
+    X, ids = rng.normal(size=(900, 8)), np.arange(900) // 60
+    logits = 0.6 * X @ rng.normal(size=(8, 6)) + 0.7 * rng.normal(size=6)
+    labels = draw_labels(rng, softmax(logits, axis=1))
+    y = bag_targets(ids, shares(ids, labels, 6))
+    constant = np.tile(np.bincount(labels, minlength=6) / 900, (900, 1))
+    assert bag_log_loss(y, method().fit(X, y).predict_proba(X)) < bag_log_loss(y, constant)
+
+
+def test_with_few_bags_no_column_of_smooth_runs_away_by_chance():
+    excesses = []
+    for rng in map(np.random.default_rng, range(12)):
+        X, ids = rng.normal(size=(2000, 8)), np.arange(900) // 60
+        labels = 1 * (rng.logistic(size=2000) > 0.5)
+        fitted = BagLikelihoodClassifier(Smooth()).fit(X[:900], ids, shares(ids, labels[:900]))
+        constant = log_loss(labels[900:], np.full(1100, labels[:900].mean()))
+        excesses.append(log_loss(labels[900:], fitted.predict_proba(X[900:])) - constant)
+    assert np.mean(excesses) < 0.04
 
 
 @pytest.mark.parametrize(("width", "container"), [(10, np.asarray), (150, sparse.csr_array)])

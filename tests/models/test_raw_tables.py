@@ -138,6 +138,8 @@ def test_text_that_can_be_read_two_ways_is_refused_unless_it_is_declared(cells):
     "levels",
     [
         ["01", "02", "10"],
+        ["1", "2", "3"],
+        [str(10_001 + 7 * each) for each in range(12)],
         ["1", "2", "3+"],
         ["1", "2", ">2"],
         ["64 GB", "128 GB", "256 GB"],
