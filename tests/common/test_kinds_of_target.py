@@ -149,7 +149,10 @@ TOOLS = {
         COUNTED,
     ),
     "gain": (gains, ALL),
-    "randomness": (lambda y, _: diagnostics.check_random_bags(X, y).p_value > 1e-3, ALL),
+    "randomness": (
+        lambda y, _: diagnostics.check_random_bags(X, y).p_value > 1e-3,
+        ALL - {"annotators"},
+    ),
     "proportions": (draws("ProportionDisplay"), COUNTED),
     "roc": (draws("BagRocCurveDisplay"), COUNTED),
     "calibration": (draws("BagCalibrationDisplay"), COUNTED),

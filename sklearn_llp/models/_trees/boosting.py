@@ -18,7 +18,8 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._bags.hashing import as_uniforms
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._training.batches import pick_one
-from sklearn_llp._training.intercept import LONGEST_STEP
+from sklearn_llp._training.data import InMemoryData
+from sklearn_llp._training.intercept import LONGEST_STEP, best_offset
 from sklearn_llp._training.task import Task
 
 _TINY = 1e-30
@@ -53,6 +54,7 @@ class Boosting:
         hashes: Array,
     ) -> None:
         self._booster = booster
+        self._exact_bags = bags
         self._all_bags = self._bags = bags.in_fast_precision
         self._objective, self._learning_rate = task.objective.prepare(bags), learning_rate
         self._one_row_a_bag, self._longest_step = (
@@ -93,6 +95,13 @@ class Boosting:
         self._scales.append(scale)
         self._shifts.append(point.offset - scale * mean)
         return scale, self._shifts[-1]
+
+    def finish(self) -> Array:
+        """Make the shift of all logits, (K,), that the rounds' half steps left, and give it."""
+        logits = InMemoryData(self._point.logits, self._exact_bags)
+        offset, _ = best_offset(self._objective, logits, np.zeros_like(self._point.offset))
+        self._point = self._evaluate(logits.X + offset)
+        return offset
 
     def model_string(self) -> str:
         """Give LightGBM's text for the trees, whose raw score is what was added to the start."""

@@ -1,5 +1,6 @@
 """The boosted trees model."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from sklearn.base import BaseEstimator
@@ -136,8 +137,12 @@ class BoostedTrees(Model):
                 advance(objective=run.loss)
         if verbose:
             print(f"[BoostedTrees] {len(losses) - 1} rounds, objective {losses[-1]:.5g}")
+        start = training.smooth
+        if len(losses) > 1:
+            start = replace(training.start, intercept=training.start.intercept + run.finish())
+            losses[-1] = run.loss
         fitted = FittedTrees(
-            training.start if len(losses) > 1 else training.smooth,
+            start,
             without_ranges(run.model_string()),
             self.n_jobs,
             n_estimators_=len(losses) - 1,
