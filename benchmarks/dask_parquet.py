@@ -1,4 +1,4 @@
-"""Fit from Parquet files that are more than twice the memory of a local Dask cluster.
+"""Fit from Parquet files that are larger than the memory of a local Dask cluster.
 
 The files are simulated in a temporary folder, so the data folder is not read. It needs about three
 times their size on disk. The in-memory fit that it is compared with needs their size in memory.
@@ -154,7 +154,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", help="not read")
     parser.add_argument("--worker-mb", type=int, default=600, help="each worker's memory limit")
-    parser.add_argument("--ratio", type=float, default=2.0, help="of the files to all the memory")
+    parser.add_argument("--ratio", type=float, default=1.1, help="of the files to all the memory")
     args = parser.parse_args()
     limit = args.worker_mb * 10**6
     n_files = int(np.ceil(args.ratio * N_WORKERS * limit / (4 * ROWS_IN_FILE * len(FEATURES))))

@@ -66,19 +66,7 @@ def combine_targets(*targets: Any) -> np.ndarray:
     exposure = np.ones(len(copies))
     for number, each in enumerate(targets):
         rows, positions = _read_with_gaps(each, number, len(copies))
-        own = rows.report.weights[rows.index] * (
-            1 if rows.multiplicity is None else rows.multiplicity
-        )
-        earlier = copies[positions]
-        unequal = np.flatnonzero((earlier >= 0) & (earlier != own))
-        if (differs := ~np.isclose(earlier[unequal], own[unequal])).any():
-            row = np.arange(len(copies))[positions][unequal[differs.argmax()]]
-            raise ValueError(
-                f"Report {number} gives row {row} another multiplicity "
-                "than an earlier report does. Pass the same multiplicity, and any exposure, "
-                "to each."
-            )
-        copies[positions] = own
+        _record_copies(copies, rows, positions, number)
         if rows.report.observed.gives_totals:
             given = exposures_of(as_column(each, "targets")[positions])
             exposure[positions] = 1 if given is None else given
@@ -96,6 +84,22 @@ def combine_targets(*targets: Any) -> np.ndarray:
     )
     check_agreement(combined, np.repeat(np.arange(len(tables)), list(map(len, tables))))
     return as_combined_targets(combined)
+
+
+def _record_copies(copies: np.ndarray, rows: ReportRows, positions: Any, number: int) -> None:
+    """Fill in how many rows each stands for, which is −1 until a report says, and must agree."""
+    weights, earlier = rows.report.weights, copies[positions]
+    own = 1.0 if np.all(weights == 1) else weights[rows.index]
+    own = own if rows.multiplicity is None else own * rows.multiplicity
+    if np.all(earlier == own):
+        return
+    if (differs := (earlier >= 0) & ~np.isclose(earlier, own)).any():
+        raise ValueError(
+            f"Report {number} gives row {np.arange(len(copies))[positions][differs.argmax()]} "
+            "another multiplicity than an earlier report does. Pass the same multiplicity, and "
+            "any exposure, to each."
+        )
+    copies[positions] = own
 
 
 def _check_same_index(targets: tuple[Any, ...]) -> None:

@@ -23,6 +23,8 @@ def check_agreement(combined: CombinedReports, numbers: Array) -> None:
     if observed is None:
         return
     is_exact = np.append(is_exact & (observed.noise is None or observed.noise == 0), False)
+    if not is_exact.any():
+        return
     counts, is_rounded = observed.counts, (observed.counts % 1).any(axis=1)
     copies = np.ones(combined.bags.shape[1]) if combined.copies is None else combined.copies
     earlier: list[tuple[int, Array, Array]] = []

@@ -140,9 +140,13 @@ def distinct_entries(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Rows share their entries, so grouping them by address saves visiting an object for each.
     addresses = np.frombuffer(column.tobytes(), np.uintp)
     # Numbering their pages first makes the addresses dense, which saves sorting them.
-    offsets = (addresses - addresses.min()).view(np.intp) // column.itemsize
-    pages = distinct_values(offsets >> _PAGE_BITS, "pages")[1]
-    return _first_of_each((pages << _PAGE_BITS) + (offsets & (2**_PAGE_BITS - 1)))
+    keys = (addresses - addresses.min()).view(np.intp)
+    keys //= column.itemsize
+    pages = distinct_values(keys >> _PAGE_BITS, "pages")[1]
+    pages <<= _PAGE_BITS
+    keys &= 2**_PAGE_BITS - 1
+    keys += pages
+    return _first_of_each(keys)
 
 
 def as_combined_targets(combined: CombinedReports) -> np.ndarray:
@@ -153,11 +157,15 @@ def as_combined_targets(combined: CombinedReports) -> np.ndarray:
 
 def _first_of_each(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the rows where a key first occurs, in order, and each row's place among those."""
-    values, codes = distinct_values(keys, "keys")
-    first = np.full(len(values), len(keys))
-    np.minimum.at(first, codes, np.arange(len(keys)))
-    order = np.argsort(first)
-    return first[order], np.argsort(order)[codes]
+    n_rows, n_keys = len(keys), keys.max(initial=0) + 1
+    if n_keys > 4 * n_rows or keys.min(initial=0) < 0:
+        values, keys = distinct_values(keys, "keys")
+        n_keys = len(values)
+    places = np.full(n_keys, n_rows)
+    np.minimum.at(places, keys, np.arange(n_rows))
+    first = np.sort(places[places < n_rows])
+    places[keys[first]] = np.arange(len(first))
+    return first, places.take(keys)
 
 
 def is_bag_targets(y: Any) -> bool:

@@ -69,6 +69,8 @@ def refuse_missing_ids(missing: np.ndarray, name: str) -> None:
 
 def total_by_bag(index: np.ndarray, weights: np.ndarray | None, n_bags: int) -> np.ndarray:
     """Sum the weights of each bag's rows, skipping rows with no bag."""
+    if index.min(initial=0) >= 0:
+        return np.bincount(index, weights, n_bags).astype(np.float64)
     return np.bincount(index + 1, weights, n_bags + 1)[1:].astype(np.float64)
 
 
