@@ -44,7 +44,10 @@ class DaskData(Data):
     X: None = None
 
     def sum(self, statistic: Statistic, *args: Any) -> tuple[Array, ...]:
-        return reduced(_add, self._each(_apply, statistic, args)).compute(optimize_graph=False)
+        total = reduced(_add, self._each(_apply, statistic, args))
+        # The arguments may have some numbers for each cell. Scattered, they could be lost.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+            return total.compute(optimize_graph=False)
 
     def example_rows(self) -> tuple[Any, Array]:
         n_rows = sum(dask.compute(*(task(attrgetter("n_rows"), table) for table in self.tables)))
