@@ -206,7 +206,7 @@ def cost_of_bounds(_: Path) -> None:
         exact, *others = median_seconds(*calls, repeats=3, clock=time.process_time)
         ratios = (f"{each / exact:.1f}" for each in others)
         rows.append([setting[0], f"{counts.mean():.0f}", *setting[2:], *ratios])
-    print_table(["Rows", "Mean count", "Steepness", "Effect", *BOUNDS], rows)
+    print_table(["Size", "Mean count", "Steepness", "Effect", *BOUNDS], rows)
 
 
 def million_rows(_: Path) -> None:

@@ -57,14 +57,14 @@ one run.
 ========================================  =======
 Measure                                   Result
 ========================================  =======
-Making the targets, and reading the rows  11 s
-100 passes over the blocks                22 s
+Making the targets, and reading the rows  12 s
+101 passes over the blocks                21 s
 Reading and fitting in memory             11 s
-Largest gap to in-memory coefficients     2e-12
+Largest gap to in-memory coefficients     9e-13
 AUC on new rows                           0.7103
 Peak memory of a worker                   0.59 GB
-Peak memory of the client and scheduler   0.48 GB
-Fetched from the other worker             0.42 GB
+Peak memory of the client and scheduler   0.47 GB
+Fetched from the other worker             0.30 GB
 ========================================  =======
 
 Nothing is shuffled. What is fetched is a few megabytes for each pass: a number for each cell or
@@ -72,13 +72,12 @@ coefficient. Workers of 1 GB are too small for these files of 500,000 rows.
 
 Without ``--rows``, it fits 20 million rows on the same two workers, and reaches an AUC of 0.7311. That
 takes 151 passes and 1,328 processor seconds. A worker peaks at 2.23 GB, and the client and scheduler at
-0.52 GB. The blocks no longer fit in the workers' memory, so 302 GB are spilled to disk and read back.
+0.52 GB. That run kept its indicators' ones, at 200 bytes a row in all, and so spilled 302 GB to disk.
 
-**An estimate for a billion such rows**, scaled from the million and not measured. Workers that spill
-to disk took twice as long for each row.
+**An estimate for a billion such rows**, scaled from the million and not measured:
 
 - The files are read once for each report's ids, and once for the fit.
-- The blocks take about 200 bytes a row, or 200 GB, and the 100 passes go through up to 160 GB each.
-- With 2,000 partitions, the workers exchange at most about 400 GB in all.
+- The blocks take about 140 bytes a row, or 140 GB, and the 100 passes go through up to 90 GB each.
+- With 2,000 partitions, the workers exchange at most about 300 GB in all.
 - The fit takes about nine hours of processor time, or six minutes on 100 cores if the network keeps up.
 - The client's memory grows with the cells and the categories, and not with the rows.
