@@ -30,7 +30,7 @@ from sklearn_llp._training.effect_size import allowing_for_effect
 MIN_GAIN = 2.0
 #: A gain that clean labels hardly ever give by chance, and the plateau that is enough beside it.
 #: Large bags need it: without it, a million flipped rows in bags of 32 lose five points.
-_CLEAR_GAIN, _SHORT_PLATEAU = 8.0, 0.3
+_CLEAR_GAIN, SHORT_PLATEAU = 8.0, 0.3
 #: The probability from which a row's class is all but certain, the rate at which such rows clearly
 #: lie on a plateau, and the least sum of the shares of all flips and of all rows that are on one.
 _CERTAIN, _PLAIN_RATE, _ANCHORED = 0.9, 0.05, 0.5
@@ -88,7 +88,7 @@ class Flips:
     def is_anchored(self, clean: "Flips", copies: Array) -> bool:
         """Do `has_plateau`, but ask less of a model that fits the noise well, and needs no help."""
         is_clear = self.loss < clean.loss - _CLEAR_GAIN and not self.is_stacked
-        return self.has_plateau(copies, _SHORT_PLATEAU if is_clear else _ANCHORED)
+        return self.has_plateau(copies, SHORT_PLATEAU if is_clear else _ANCHORED)
 
     def has_anchors(self, copies: Array) -> bool:
         """Say whether every common class has enough certain rows to show any flips."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from sklearn_llp._estimators.classifier import BagClassifier
 from sklearn_llp._estimators.noisy_label import NoisyLabelClassifier
 from sklearn_llp._fitting.cross_fit import cross_fit
 from sklearn_llp._nested import final_step
-from sklearn_llp._noise_rates.flips import MIN_GAIN, Flips, FlipsProblem
+from sklearn_llp._noise_rates.flips import MIN_GAIN, SHORT_PLATEAU, Flips, FlipsProblem
 from sklearn_llp._noise_rates.scores import FEWEST_DISTINCT, grouped_folds, ridge_scores
 from sklearn_llp._parameters import check_number
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
@@ -244,7 +245,12 @@ def _likeliest_noise(scores: list[Array], codes: Array) -> Flips:
     bags = Bags.from_labels(numbers, int(is_common.sum()), 1.0 * is_common[codes])
     problem = FlipsProblem([each[:, is_common] for each in scores], bags)
     clean, flips, errors = problem.without_noise(), *map(problem.with_noise, (0.0, _RESEMBLANCE))
-    anchored = [fit for fit in (flips, errors) if fit.has_plateau(problem.copies)]
+    # A flag costs only a review, so flips need no long plateau. Many overlapping classes have none.
+    is_anchored = (
+        flips.has_plateau(problem.copies, SHORT_PLATEAU),
+        errors.has_plateau(problem.copies),
+    )
+    anchored = compress((flips, errors), is_anchored)
     # A fit that needs only the first scores is compared with no noise on those alone.
     alone = FlipsProblem([scores[0][:, is_common]], bags).without_noise()
     shown = [x for x in anchored if x.loss < (clean if x.is_stacked else alone).loss - MIN_GAIN]
