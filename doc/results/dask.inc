@@ -2,7 +2,7 @@ Data larger than memory, on Dask
 --------------------------------
 
 ``python -m benchmarks.dask_parquet`` fits a default ``BagLikelihoodClassifier`` from simulated
-Parquet files: 6,016,000 rows of 100 float32 features, in 188 files of 2.46 GB together. Each bag of
+Parquet files: 3,328,000 rows of 100 float32 features, in 104 files of 1.36 GB together. Each bag of
 32 rows is scattered over the files. The local cluster has two workers of one thread and 600 MB each.
 
 This is one run. Times are processor time, for the client, scheduler and workers together.
@@ -10,24 +10,24 @@ This is one run. Times are processor time, for the client, scheduler and workers
 ========================================  ======
 Measure                                   Result
 ========================================  ======
-Files over the workers' combined memory   2.05
-Largest gap to in-memory coefficients     1e-07
-Accuracy on new rows                      0.7734
-The same, fitted in memory                0.7734
-Peak memory of a worker                   461 MB
-Growth of the client and scheduler        49 MB
-Reading and shuffling, once               111 s
-7 full passes, and 9 over an eighth       102 s
-Total over reading and fitting in memory  11.7
+Files over the workers' combined memory   1.14
+Largest gap to in-memory coefficients     6e-05
+Accuracy on new rows                      0.7723
+The same, fitted in memory                0.7723
+Peak memory of a worker                   451 MB
+Growth of the client and scheduler        35 MB
+Reading and shuffling, once               62 s
+7 full passes, and 13 over a sample       58 s
+Total over reading and fitting in memory  15.5
 ========================================  ======
 
 =====================================  =====  ==============
 Bytes, by the workers' own counters    GB     Over the files
 =====================================  =====  ==============
-Shuffled                               2.47   1.00
-Fetched from the other worker, later   0.69   0.28
-Spilled to disk                        25.98  10.5
-Read back from disk                    22.15  9.0
+Shuffled                               1.36   1.00
+Fetched from the other worker, later   0.51   0.37
+Spilled to disk                        15.06  11.0
+Read back from disk                    12.49  9.2
 =====================================  =====  ==============
 
 These workers are so small that nearly every block is read from disk in every pass, and Dask writes
@@ -38,7 +38,7 @@ which Dask's scheduler moves to an idle worker.
 **An estimate for a billion such rows**, scaled in proportion and not measured:
 
 - The 410 GB of files are read once and shuffled once.
-- The passes add up to eight of 400 GB: about 3.3 TB, from memory if the workers hold the blocks. If not,
+- The passes add up to nine of 400 GB: about 3.5 TB, from memory if the workers hold the blocks. If not,
   that much is read from their disks, and a little more is written.
 - The fit takes about 10 hours of processor time, or six minutes on 100 cores if the disks and the
   network keep up. This assumes about 2,000 partitions, since the shuffle's overhead grows with the
