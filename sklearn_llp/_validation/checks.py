@@ -117,7 +117,8 @@ def _shares_are_of_these_rows(given: Given) -> None:
 
 
 def _miss_whole_counts(shares: np.ndarray, sizes: np.ndarray, slack: np.ndarray) -> np.ndarray:
-    return (np.abs(shares - np.rint(shares * sizes) / sizes) > slack + SHARE_ERROR).any(axis=1)
+    slack = slack + SHARE_ERROR + 0.01 / sizes  # as when shares were clipped to keep off 0 and 1
+    return (np.abs(shares - np.rint(shares * sizes) / sizes) > slack).any(axis=1)
 
 
 def _share_a_count(shares: np.ndarray, sizes: np.ndarray, unit: np.ndarray) -> np.ndarray:

@@ -76,6 +76,14 @@ def test_shares_may_be_rounded_in_any_way(sizes):
     bag_targets(ids, three / three.sum(axis=1, keepdims=True))
 
 
+@pytest.mark.parametrize("margin", [1e-6, 1e-4, 1e-3])
+def test_shares_may_be_clipped_to_keep_off_zero_and_one(margin):
+    ids = np.arange(1200) // 4
+    shares = np.bincount(ids, LABELS) / 4
+    clipped = fit(X, ids, shares.clip(margin, 1 - margin))
+    assert_allclose(clipped.coef_, fit(X, ids, shares).coef_, rtol=0.05)
+
+
 def test_soft_labels_and_estimated_sizes_need_no_whole_counts():
     random = np.random.default_rng(0)
     soft = random.random(120)
