@@ -52,9 +52,8 @@ class MergedGrouping(Grouping):
 
 def id_names(ids: Any) -> list[Any]:
     """Name each column or index level that makes up the ids. A name may be None."""
-    if columns := columns_of(ids):
-        return [name for name, _ in columns]
-    return list(getattr(ids, "names", [getattr(ids, "name", None)]))
+    headers = [name for name, _ in columns_of(ids) or []]
+    return headers or list(getattr(ids, "names", [getattr(ids, "name", None)]))
 
 
 def refuse_missing_ids(missing: np.ndarray, name: str) -> None:

@@ -20,14 +20,8 @@ def are_images(X: Any) -> bool:
 
 def read_images(estimator: BaseEstimator, X: Any, *, reset: bool) -> Array:
     """Validate images, (n, h, w) or (n, h, w, c), which may have NaN. Bytes stay bytes."""
-    X = check_array(
-        X,
-        allow_nd=True,
-        dtype=[np.float64, np.float32, np.uint8],
-        ensure_all_finite="allow-nan",
-        input_name="X",
-        estimator=estimator,
-    )
+    options = {"ensure_all_finite": "allow-nan", "input_name": "X", "estimator": estimator}
+    X = check_array(X, allow_nd=True, dtype=[np.float64, np.float32, np.uint8], **options)
     has_channels_first = X.ndim == 4 and X.shape[1] <= _MOST_COLOURS < min(X.shape[2:])
     if X.ndim > 4 or not X.size or has_channels_first:
         raise ValueError(

@@ -29,7 +29,16 @@ def noise_matrix(noise_rates: Any, classes: Any) -> np.ndarray:
     places = locate(np.asarray(classes), every)
     matrix = _read_matrix(noise_rates, every)[np.ix_(places, places)]
     matrix /= matrix.sum(axis=1, keepdims=True)
-    _check_invertible(matrix)
+    if len(matrix) == 2 and matrix[0, 1] + matrix[1, 0] >= 1 - 1e-9:
+        raise ValueError(
+            f"The two noise rates, {matrix[0, 1]:g} and {matrix[1, 0]:g}, must sum to less than 1. "
+            "At 1 the labels say nothing about the true class, and above it they are reversed."
+        )
+    if np.linalg.svd(matrix, compute_uv=False).min() < 1e-9:
+        raise ValueError(
+            "noise_rates gives a singular matrix, so the noisy labels cannot tell some true "
+            "classes apart. Lower the rates, or merge those classes."
+        )
     return matrix
 
 
@@ -68,16 +77,3 @@ def _read_matrix(noise_rates: Any, classes: np.ndarray) -> np.ndarray:
             "its sum."
         )
     return rates
-
-
-def _check_invertible(matrix: np.ndarray) -> None:
-    if len(matrix) == 2 and matrix[0, 1] + matrix[1, 0] >= 1 - 1e-9:
-        raise ValueError(
-            f"The two noise rates, {matrix[0, 1]:g} and {matrix[1, 0]:g}, must sum to less than 1. "
-            "At 1 the labels say nothing about the true class, and above it they are reversed."
-        )
-    if np.linalg.svd(matrix, compute_uv=False).min() < 1e-9:
-        raise ValueError(
-            "noise_rates gives a singular matrix, so the noisy labels cannot tell some true "
-            "classes apart. Lower the rates, or merge those classes."
-        )
