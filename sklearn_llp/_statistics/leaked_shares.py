@@ -13,7 +13,13 @@ from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.totals import OutcomeScale
 from sklearn_llp._validation.counts import rounding_unit
 from sklearn_llp._validation.feature_table import FeatureTable
-from sklearn_llp._validation.frames import as_array, as_floats, as_series, columns_of
+from sklearn_llp._validation.frames import (
+    as_array,
+    as_floats,
+    as_series,
+    columns_of,
+    indexable_rows,
+)
 from sklearn_llp._validation.spelling import number
 
 _FEWEST_BAGS, _MOST_BAGS = 10, 200
@@ -32,6 +38,7 @@ def refuse_shares_among_features(
     """
     if bags.are_labels:
         return
+    X = indexable_rows(X)
     (order, edges), (parts, kind) = bags.members, bags.observed.by_kind()
     is_chosen = np.diff(edges) > 1
     if scale is not None:

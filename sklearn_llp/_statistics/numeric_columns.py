@@ -8,7 +8,7 @@ from sklearn.utils import _safe_indexing
 
 from sklearn_llp._arrays import Array
 from sklearn_llp._validation.feature_table import read_column
-from sklearn_llp._validation.frames import columns_of
+from sklearn_llp._validation.frames import columns_of, indexable_rows
 
 
 def as_table(X: Any) -> Any:
@@ -32,7 +32,7 @@ def row_width(X: Any) -> int:
 
 def numeric_columns(X: Any, rows: Array, limit: int) -> tuple[Array, list[str]]:
     """Return at most `limit` columns for some rows, and words for each. More are blended."""
-    X = _safe_indexing(X, rows)
+    X = _safe_indexing(indexable_rows(X), rows)
     if sparse.issparse(X):
         table = sparse.csr_array(X, dtype=np.float64)
         table.data = np.nan_to_num(table.data, posinf=0, neginf=0)

@@ -55,6 +55,14 @@ def _wrap(values: Any) -> Any:
     return nw.from_native(values, pass_through=True, allow_series=True, eager_only=True)
 
 
+def indexable_rows(X: Any) -> Any:
+    """Cast an Arrow table's string views, which polars exports and Arrow cannot pick rows of."""
+    for place, field in enumerate(X.schema if nw.dependencies.is_pyarrow_table(X) else ()):
+        if str(field.type) == "string_view":
+            X = X.set_column(place, field.name, X[place].cast("large_string"))
+    return X
+
+
 def declared_order(column: Any) -> list[Any] | None:
     """List a categorical's levels, or none if its type has no order. Give None for other types."""
     dtype: Any = getattr(as_series(column), "dtype", None)

@@ -23,12 +23,14 @@ _PADDED_CODE = re.compile(r"\s*0\d+\s*")
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 #: Numbers with separators or units, and dates and spans that are not in ISO's form.
 _LOCAL = re.compile(
-    r"[-−+(<>~$€£¥ ]*(\d+|\d{1,3}([,.'’ ]\d{3})+)([.,]\d+)?( ?[-%$€£)]| [a-z]{1,3})?"
+    r"[-−+(<>~$£¥₠-₿ ]*(\d+|\d{1,3}([,.'’ ]\d{3})+)([.,]\d+)?( ?[-%$£₠-₿)]| [a-z]{1,3})?"
+    r"|([a-z]{1,3}\.?[$ ](?=.*\d\d$))?\W*\d+(,\d\d\d?)*[.,]\d+(e[-+]\d+| ?[^\d\s]{0,8})"
     r"|(\d{1,4}[-/. ]+([01]?\d|[0-3]\d|[a-z]{3,9})|[a-z]{3,9} \d\d?)[-/., ]+(\d\d|\d{4})"
-    r"([t ]\d\d?:.*)?|\d\d?:\d\d(:\d\d)?( ?[ap]m)?|-?\d+ days?( \+?\d\d:.*)?"
+    r"([t ,:]+\d\d?:.*)?|\d\d?:\d\d(:\d\d)?( ?[ap]m)?|-?\d+ days?( \+?\d\d:.*)?"
+    r"|((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? .{5,20}|[0-3]\d[a-z]{3})(19|20)\d\d([ ,:].{0,18})?"
 )
 #: With fewer different values than this, sizes and bands such as "64 GB" or ">2" are categories.
-_MANY_VALUES, _BAND = 10, re.compile(r"[<>~]|[a-z]$")
+_MANY_VALUES, _BAND = 10, re.compile(r"[<>~]|[^-\d%$£₠-₿)]$")
 
 
 def as_text(value: Any) -> str:

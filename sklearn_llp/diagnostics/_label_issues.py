@@ -26,7 +26,7 @@ from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp._training.data import InMemoryData
 from sklearn_llp._training.holdout import Fold
 from sklearn_llp._validation.columns import locate
-from sklearn_llp._validation.frames import as_objects, index_of
+from sklearn_llp._validation.frames import as_objects, index_of, indexable_rows
 from sklearn_llp._validation.labels import read_labels, warn_if_ids
 from sklearn_llp.metrics._predictions import read_predictions
 from sklearn_llp.models import Linear, Smooth
@@ -138,7 +138,7 @@ def find_label_issues(
             "NoisyLabelClassifier(), or wrap it in CalibratedClassifierCV."
         )
     classes, codes = _read_labels(labels, X, "X")
-    X, codes = indexable(X, codes)
+    X, codes = indexable(indexable_rows(X), codes)
     groups = _groups_of_copies(X, random_state)
     # A class of one row would disturb every fit, and nothing else could speak for its label.
     is_common = np.bincount(codes)[codes] > 1

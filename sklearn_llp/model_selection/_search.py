@@ -21,6 +21,7 @@ from sklearn_llp._targets.entries import is_bag_targets
 from sklearn_llp._targets.supervision import check_arguments, refuse_extras
 from sklearn_llp._targets.totals import check_total_arguments, total_targets
 from sklearn_llp._validation.columns import as_column
+from sklearn_llp._validation.frames import indexable_rows
 from sklearn_llp._warn import silencing
 from sklearn_llp.exceptions import NoiseRatesWarning
 from sklearn_llp.model_selection._fission import SplitCounts, can_split_counts, on_split_counts
@@ -63,7 +64,7 @@ class _BagSearch(Stored):
         self
             The fitted search. After an error, it is as it was before.
         """
-        y = _as_targets(self.estimator, y, proportions, bag_ids, params)
+        X, y = indexable_rows(X), _as_targets(self.estimator, y, proportions, bag_ids, params)
         keeps_groups = is_bag_targets(y) or params.get("groups") is not None
         context = self.estimator, list(self._candidates()), X, y, params.get("sample_weight")
         search = self._copy_with(SearchScoring(*context).resolve(self.scoring), keeps_groups)

@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing, check_consistent_length, indexable
 from sklearn_llp._parameters import check_flag, check_number, private_random_state
 from sklearn_llp._storage import Stored
 from sklearn_llp._targets.entries import is_bag_targets
+from sklearn_llp._validation.frames import indexable_rows
 from sklearn_llp.model_selection._groups import bag_numbers, refuse_ids_as_y
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -191,7 +192,7 @@ def bag_train_test_split(
     )
     test_size = 0.25 if test_size is None and train_size is None else test_size
     split = _split_in_order(index, sizes, train_size, test_size)
-    return [_safe_indexing(part, rows) for part in parts for rows in split]
+    return [_safe_indexing(part, rows) for part in map(indexable_rows, parts) for rows in split]
 
 
 def _check_shuffle(shuffle: Any, random_state: Any) -> None:

@@ -13,8 +13,14 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from sklearn_llp import BagLikelihoodClassifier, NoisyLabelClassifier, bag_targets
+from sklearn_llp import (
+    BagLikelihoodClassifier,
+    EasyLLPClassifier,
+    NoisyLabelClassifier,
+    bag_targets,
+)
 from sklearn_llp.datasets import flip_labels, make_bags
+from sklearn_llp.model_selection import BagGridSearchCV, bag_train_test_split
 from sklearn_llp.models import BoostedTrees, Linear, Network, OnlineLinear, Smooth
 
 N = 600
@@ -125,6 +131,14 @@ def test_numbers_are_not_copied(wrap, dtype):
         (CLEAN["dose"].abs() * 1000).map("${:,.2f}".format),
         CLEAN["dose"].astype(str).mask(CLEAN["dose"] < -2, "too low"),
         (CLEAN["seen"] - CLEAN["seen"].min()).astype(str),
+        *(
+            (CLEAN["dose"].abs() * 1000).map(form.format)
+            for form in ["USD {:.2f}", "R$ {:,.2f}", "₹{:.0f}", "{:.1f}kg", "{:.2f} km/h"]
+        ),
+        *(
+            CLEAN["seen"].dt.strftime(form)
+            for form in ["%A, %B %d, %Y", "%a %b %d %H:%M:%S %Y", "%d%b%Y", "%m/%d/%Y, %I:%M %p"]
+        ),
     ],
     ids=lambda cells: cells[0],
 )
@@ -146,6 +160,11 @@ def test_text_that_can_be_read_two_ways_is_refused_unless_it_is_declared(cells):
         ["AA", "Aa", "aa"],
         ["NA", "EU"],
         ["0", "+", "++"],
+        ['5.5"', '6.1"', '6.7"'],
+        *(
+            [form.format(each) for each in range(12)]
+            for form in ["E11.{}", "iOS 1{}.1", "1.{}.0", "10.0.0.{}", "{}A", "{} years"]
+        ),
     ],
 )
 def test_codes_stay_categories(levels):
@@ -168,6 +187,19 @@ def test_large_integers_are_numbers_in_arrow():
     X = pd.DataFrame({"ticks": np.array(ticks, float)})
     fitted = fit(X)
     assert_allclose(fitted.predict_proba(arrow.table({"ticks": ticks})), fitted.predict_proba(X))
+
+
+def test_arrow_text_may_be_views():
+    arrow = pytest.importorskip("pyarrow")
+    towns = np.resize(["north", "south", "east"], N).tolist()
+    plain = arrow.table({"dose": CLEAN["dose"], "town": towns})
+    views = plain.set_column(1, "town", arrow.array(towns, arrow.string_view()))
+    y = bag_targets(*BAGS)
+    search = BagGridSearchCV(BagLikelihoodClassifier(), {"model__l2": [1]}, cv=2)
+    for each in BagLikelihoodClassifier(), EasyLLPClassifier(), search:
+        assert_allclose(*(each.fit(X, y).predict_proba(X) for X in (plain, views)))
+    parts = (bag_train_test_split(X, y, random_state=0)[0].to_pydict() for X in (plain, views))
+    assert next(parts) == next(parts)
 
 
 def reviews(words, join=" ".join):
