@@ -128,9 +128,9 @@ class NoiseSearch:
         answers = data.bags.observed
         found = fit_annotators(answers, data.bags.bag_copies)
         if len(answers.annotators) == 1 and not found.is_rule.all():  # a column of labels
-            is_answered = np.diff(answers.marks.indptr) > 0
-            labels = Bags.from_labels(answers.marks.indices, answers.n_classes)
-            rows = take_rows(data.X, np.flatnonzero(is_answered))
+            by_row = answers.marks[data.bags.index]
+            labels = Bags.from_labels(by_row.indices, answers.n_classes)
+            rows = take_rows(data.X, np.flatnonzero(np.diff(by_row.indptr)))
             flips = self.flips(InMemoryData(rows, labels))
             if np.all(answers.trusted < 0):
                 if not flips.is_shown:

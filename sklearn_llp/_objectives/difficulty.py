@@ -49,6 +49,10 @@ def fit_correlation(confusions: Confusions, params: Array, scores: Sequence[Arra
     arguments = [each[rows] for each in scores], plain.copies, np.ones(plain.width)
     without = fit_with_scores(plain.noise(params), *arguments)
     found = fit_with_scores(hard.noise(without.params), *arguments)
+    if found.loss < without.loss - MIN_GAIN:
+        # A descent stops early on a flat ridge, so the second may gain only by going further.
+        again = fit_with_scores(plain.noise(found.params[:-1]), *arguments)
+        without = min(without, again, key=lambda fit: fit.loss)
     if found.loss > without.loss - MIN_GAIN:
         return 0.0
 

@@ -102,6 +102,18 @@ def test_one_column_of_answers():
     assert_allclose(NoisyLabelClassifier().fit(X, y).noise_matrix_, expected, atol=0.05)
 
 
+@pytest.mark.parametrize("trusted", [None, TRUSTED], ids=["alone", "trusted"])
+def test_one_column_of_answers_stays_with_its_rows_when_they_are_shuffled(trusted):
+    recorded = np.where(np.arange(1500) % 10, flipped({1: 0.3, 0: 0.1}, 0), np.nan)
+    y, order = (
+        annotation_targets(recorded, trusted=trusted),
+        np.random.default_rng(0).permutation(1500),
+    )
+    shuffled = NoisyLabelClassifier().fit(X[order], y[order])
+    assert_allclose(shuffled.noise_matrix_, [[0.9, 0.1], [0.3, 0.7]], atol=0.05)
+    assert_allclose(shuffled.coef_, NoisyLabelClassifier().fit(X, y).coef_, atol=0.01)
+
+
 def test_an_item_that_everyone_answers_pads_no_other_row():
     rows, who = np.r_[np.arange(1, 1000), np.zeros(500, int)], np.r_[np.arange(999) % 500, :500]
     y = annotation_targets(rows % 2, rows=rows, annotators=who)
@@ -178,3 +190,14 @@ def test_rows_that_are_hard_for_everyone_leave_the_consensus_unsure_and_the_slop
     for proba, excess in (infer_labels(y).proba, 0.08), (fitted.posterior_proba(X, y), 0.03):
         right = np.mean(proba.argmax(axis=1) == LABELS)
         assert proba.max(axis=1).mean() == pytest.approx(right, abs=excess)
+
+
+def test_a_descent_that_stopped_early_is_not_taken_for_hard_rows():
+    # Independent, careless answers about a rare class have a very flat likelihood.
+    rng, n_rows = np.random.default_rng(5), 12_000
+    labels, rates = rng.choice(2, n_rows, p=[1 / 51, 50 / 51]), rng.uniform(0.1, 0.5, 30)
+    steps = np.column_stack([np.arange(n_rows), rng.integers(1, 10, (n_rows, 2))])
+    rows, who = np.repeat(np.arange(n_rows), 3), steps.cumsum(axis=1).ravel() % 30
+    answers = labels[rows] ^ (rng.random(len(rows)) < rates[who])
+    consensus = infer_labels(annotation_targets(answers, rows=rows, annotators=who))
+    assert consensus.proba.max(axis=1).mean() > 0.88
