@@ -37,7 +37,9 @@ class Optimism(NamedTuple):
 def by_leaving_one_out(solver: Solver, prior: Prior) -> Optimism:
     """Approximate the fit without each bag by one Newton step (Rad and Maleki 2020)."""
     data, n_families = solver.problem.data, len(prior.variances)
-    table = data.for_each_bag(_leave_one_out, solver.information, solver.params, prior)
+    # A large bag's gradient is large, and would magnify any error in the information's centres.
+    information = solver.information if data.bags.are_labels else solver.information_here()
+    table = data.for_each_bag(_leave_one_out, information, solver.params, prior)
     return Optimism(table[:, :n_families].sum(axis=0), table[:, n_families:])
 
 

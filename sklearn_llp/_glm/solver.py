@@ -80,11 +80,19 @@ class Solver:
         if self._information is None or (
             size(self.params - self._information.jacobian.params) > 0.2 + 0.15 * size(self.params)
         ):
-            if self._information is not None and self._information.is_complete:
-                self._history.clear()
-            self._information = information_at(
-                self.problem, self.params, self._is_penalised, self.logits
-            )
+            return self.information_here()
+        return self._information
+
+    def information_here(self) -> Information:
+        """Give the information at these very parameters, and go on with it."""
+        earlier = self._information
+        if earlier is not None and earlier.jacobian.params is self.params:
+            return earlier
+        if earlier is not None and earlier.is_complete:
+            self._history.clear()
+        self._information = information_at(
+            self.problem, self.params, self._is_penalised, self.logits
+        )
         return self._information
 
     def _direction(self, gradient: Array, l2: Array) -> Array:
