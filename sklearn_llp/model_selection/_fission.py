@@ -80,7 +80,7 @@ class SplitCounts:
         (fold, is_test), others = divmod(rows[0], 2), len(self.errors) - 1
         factor, report = -(others**0.5) if is_test else others**-0.5, self.combined.report
         name = "totals" if report.observed.gives_totals else "counts"
-        moved = getattr(report.observed, name) + factor * self.errors[fold]
+        moved = report.observed.arrays()[name] + factor * self.errors[fold]
         observed = report.observed.with_arrays({name: moved})
         report = replace(report, observed=observed.with_more_noise(factor**2 * self.variances))
         return as_combined_targets(replace(self.combined, report=report))[rows]

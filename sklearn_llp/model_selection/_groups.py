@@ -92,11 +92,15 @@ def _from_targets(y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     if rows.rows is not None:
         sets, weights = _linked_sets(rows, len(y))
         if _link_most_rows(sets, weights):
+            observed = rows.report.observed
+            remedy = (
+                "Use BagGridSearchCV with a number as cv, which splits the counts instead, or score"
+                if observed.gives_counts or observed.gives_totals
+                else "Nor can withheld counts or pools be split. To compare models, score them"
+            )
             raise ValueError(
                 "These reports are crossed: their bags link most rows together, so no rows can be "
-                "held out. To compare models on counts or totals, use BagGridSearchCV with a "
-                "number as cv, which splits the counts. Or score on the reports of other rows, "
-                "such as a later week's."
+                f"held out. {remedy} on the reports of other rows, such as a later week's."
             )
         return sets, weights
     weights = rows.report.weights[rows.index]

@@ -197,5 +197,6 @@ def test_it_is_right_or_names_what_to_use(kind, tool):
     if refusal is not None:
         assert kind not in required, refusal
         assert re.search(
-            "BagLikelihoodClassifier|in memory|likelihood_gain|Leave noise_rates", refusal
+            "BagLikelihoodClassifier|in memory|likelihood_gain|Leave noise_rates|as bag_ids=",
+            refusal,
         )
