@@ -27,6 +27,7 @@ class IdTotals(NamedTuple):
 
     ids: Array
     sizes: Array
+    squares: Array  # the sum of the squared weights
     n_rows: Array
     n_counted: Array  # the rows of positive weight
     proportions: Array | None
@@ -131,10 +132,11 @@ def weights_of(partition: dict[str, Any]) -> Array | None:
 def _block(X: Array, ids: Array, codes: Array, weights: Array | None) -> Block:
     n_rows = np.bincount(codes, minlength=len(ids))
     sizes = np.bincount(codes, weights, len(ids)).astype(np.float64)
+    squares = sizes if weights is None else np.bincount(codes, weights**2, len(ids))
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
         X, codes, weights = X[kept], codes[kept], weights[kept]
-    totals = IdTotals(ids, sizes, n_rows, np.bincount(codes, minlength=len(ids)), None)
+    totals = IdTotals(ids, sizes, squares, n_rows, np.bincount(codes, minlength=len(ids)), None)
     if weights is not None and (weights == 1).all():
         weights = None
     members = Members((np.cumsum(sizes > 0) - 1)[codes], weights)

@@ -32,6 +32,7 @@ from sklearn_llp._dask.shuffle import join_ids, shuffle
 from sklearn_llp._dask.store import Store
 from sklearn_llp._objectives import link
 from sklearn_llp._targets.lazy import LazyTargets
+from sklearn_llp._targets.report import row_weights
 from sklearn_llp._targets.supervision import (
     are_normalised,
     check_arguments,
@@ -216,18 +217,20 @@ def _from_ids(
     by_id = group_by_id(X, ids, proportions, sample_weight, prepare, "proportions")
     # A bag reads as one row that stands for as many as its size.
     given, n_bags = (by_id.ids, by_id.values, None, by_id.sizes), len(by_id.sizes)
-    bags, found, _ = read_supervision(*given, n_rows=n_bags, merged_rows=by_id.n_rows, **known)
+    merged = {"rows_in_bag": by_id.n_rows, "row_weights": row_weights(by_id.squares, by_id.sizes)}
+    bags, found, _ = read_supervision(*given, n_rows=n_bags, merged=merged, **known)
     are_labels = bags.are_labels and by_id.n_rows.max() == 1
     return by_id.blocks.with_bags(bags, by_id.numbers, are_labels), found
 
 
 class _ById(NamedTuple):
-    """Blocks of whole bags, and the distinct ids, with an entry for each in the next three."""
+    """Blocks of whole bags, and the distinct ids, with an entry for each in the next four."""
 
     blocks: _Blocks
     ids: Array
     values: Any
     sizes: Array
+    squares: Array
     n_rows: Array
     #: The number, among the bags of positive size, of each id in the blocks' totals.
     numbers: Array
@@ -262,7 +265,8 @@ def group_by_id(
             by_bag = pd.Series(by_bag[:, 0], name=by_row.name)
 
     numbers = (np.cumsum(sizes > 0) - 1)[codes]
-    return _ById(shuffled, distinct, by_bag, sizes, totals.n_counted[order], numbers)
+    squares, n_counted = totals.squares[order], totals.n_counted[order]
+    return _ById(shuffled, distinct, by_bag, sizes, squares, n_counted, numbers)
 
 
 def _if_by_row(proportions: Any, ids: Any) -> Any:

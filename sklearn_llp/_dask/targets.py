@@ -12,11 +12,12 @@ from sklearn_llp._dask import is_dask
 from sklearn_llp._dask.partitions import in_whole_rows, meta, reduced, side_by_side, task
 from sklearn_llp._targets.entries import read_targets
 from sklearn_llp._targets.lazy import LazyReport, LazyTargets
+from sklearn_llp._targets.report import row_weights
 from sklearn_llp._validation.columns import as_numbers, factorize
-from sklearn_llp._validation.ids import MergedGrouping
+from sklearn_llp._validation.ids import Grouping
 
 #: The columns of a table of bags that follow its keys.
-_TOTALS = ["size", "copies", "rows"]
+_TOTALS = ["size", "square", "copies", "rows"]
 
 
 def lazy_targets(function: Callable[..., Any], *args: Any, **kwargs: Any) -> LazyTargets:
@@ -53,7 +54,8 @@ def _count(partition: dict[str, Any]) -> pd.DataFrame:
     table.columns = pd.Index(range(table.shape[1]), dtype=object)
     copies, exposure = (_amounts(partition, name) for name in ("multiplicity", "exposure"))
     sizes = copies * exposure
-    return _merge(table.assign(size=sizes, copies=copies * (sizes > 0), rows=1 * (sizes > 0)))
+    counted = {"copies": copies * (sizes > 0), "rows": 1 * (sizes > 0)}
+    return _merge(table.assign(size=sizes, square=sizes**2, **counted))
 
 
 def _amounts(partition: dict[str, Any], name: str) -> np.ndarray:
@@ -69,7 +71,7 @@ def _merge(*tables: pd.DataFrame) -> pd.DataFrame:
     return table.groupby(keys, dropna=False, observed=True, sort=False, as_index=False).sum()
 
 
-def _grouping(table: pd.DataFrame, column: Any) -> MergedGrouping:
+def _grouping(table: pd.DataFrame, column: Any) -> Grouping:
     if not table["size"].any():
         raise ValueError("The Dask ids have no rows, or none of a positive multiplicity.")
     ids, codes, is_sorted = factorize(table.drop(columns=_TOTALS), "bag_ids")
@@ -78,5 +80,6 @@ def _grouping(table: pd.DataFrame, column: Any) -> MergedGrouping:
             f"bag_ids is missing (None or NaN) in {table['rows'][codes < 0].sum()} rows. Give "
             "these rows a bag id, or drop them."
         )
-    sizes, rows = (np.bincount(codes, table[name]) for name in ("size", "rows"))
-    return MergedGrouping(column, ids, is_sorted, np.arange(len(ids)), sizes, sizes, rows)
+    sizes, squares, rows = (np.bincount(codes, table[name]) for name in ("size", "square", "rows"))
+    index, weights = np.arange(len(ids)), row_weights(squares, sizes)
+    return Grouping(column, ids, is_sorted, index, sizes, sizes, rows, weights, is_merged=True)

@@ -23,7 +23,7 @@ from sklearn_llp._targets.supervision import require_one_report
 from sklearn_llp._training.data import Data
 from sklearn_llp._training.effect_size import with_free_effect
 from sklearn_llp._training.task import Task
-from sklearn_llp._validation.ids import explaining_lists_of_bags
+from sklearn_llp._validation.ids import explain_list_of_bags
 from sklearn_llp.models import Linear
 from sklearn_llp.models._base import Fitted, Model
 from sklearn_llp.models._linear.terms import Terms
@@ -237,8 +237,11 @@ class BagEstimator(Stored, BaseEstimator, ABC):
         )
 
     def _check_X(self, X: Any, *, reset: bool) -> Any:
-        with explaining_lists_of_bags(X):
+        try:
             return self._model({})._check_X(self, X, reset=reset)
+        except (TypeError, ValueError) as error:
+            explain_list_of_bags(X, error)
+            raise
 
     def _seed(self) -> int:
         """Draw a seed without advancing the caller's generator, or NumPy's global one."""

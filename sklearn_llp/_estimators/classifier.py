@@ -237,6 +237,7 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
             classes=known,
             stated=stated,
             needs_names=needs_names,
+            is_later_batch=bool(earlier),
         )
         if stated is None:
             stated = stated_classes(supervision[0], supervision[2])

@@ -132,12 +132,14 @@ def read_counts(
     count_noise: Any = 0.0,
     *,
     known_classes: np.ndarray | None = None,
+    is_later_batch: bool = False,
 ) -> ReportRows:
     """Read what `bag_targets`, or a direct call, says of a grouping's bags."""
     what, aligned = _align_either(grouping, proportions, counts)
     rows = _from_table(grouping, what, aligned, classes, count_noise, known_classes)
     deviation = _read_deviation(count_noise, grouping)
-    check_report(Given(grouping, what, aligned.table, deviation, aligned.are_booleans))
+    given = Given(grouping, what, aligned.table, deviation, aligned.are_booleans)
+    check_report(given, is_later_batch=is_later_batch)
     return rows
 
 

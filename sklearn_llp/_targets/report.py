@@ -114,7 +114,14 @@ def read_grouping(
     multiplicity = as_weights(multiplicity, multiplicity_name, len(index))
     sizes = total_by_bag(index, multiplicity, len(ids))
     rows_in_bag = sizes if multiplicity is None else count_rows(index, multiplicity, len(ids))
-    return Grouping(bag_ids, ids, is_sorted, index, multiplicity, sizes, rows_in_bag)
+    squares = sizes if multiplicity is None else total_by_bag(index, multiplicity**2, len(ids))
+    weights = row_weights(squares, sizes)
+    return Grouping(bag_ids, ids, is_sorted, index, multiplicity, sizes, rows_in_bag, weights)
+
+
+def row_weights(squares: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Give the `Grouping`'s field, from each bag's sums of squared weights and of weights."""
+    return squares / np.where(sizes > 0, sizes, 1)
 
 
 def _without_blank_key(

@@ -40,14 +40,16 @@ def read_supervision(
     needs_counts: str | None = "This function",
     stated: np.ndarray | None = None,
     needs_names: bool = False,
-    merged_rows: np.ndarray | None = None,
+    is_later_batch: bool = False,
+    merged: dict[str, Any] | None = None,
 ) -> Supervision:
     """Read ids with proportions, bag targets or plain labels, for `n_rows` rows.
 
     Rows of weight zero and rows of tolerated cut bags are dropped. Without `classes`, the classes
     come back sorted. With them, the counts follow their order, and unnamed proportions are taken
     to be in that order too, or in the `stated` one, unless `needs_names` refuses them. To score,
-    labels that are not among the classes are appended. `merged_rows` counts Dask's rows by bag.
+    labels that are not among the classes are appended. Where Dask has merged each bag into one
+    row, `merged` has the fields of `Grouping` that describe its rows.
     `needs_counts` names a caller that takes only counts. One that takes any targets passes None.
     """
     check_arguments(y, proportions, bag_ids)
@@ -72,9 +74,10 @@ def read_supervision(
         return supervision
     if proportions is not None:
         grouping = read_grouping(given, sample_weight, "sample_weight", n_rows=n_rows)
-        if merged_rows is not None:
-            grouping = replace(grouping, rows_in_bag=merged_rows)
-        rows = read_counts(grouping, proportions, known_classes=classes)
+        grouping = replace(grouping, **merged or {})
+        rows = read_counts(
+            grouping, proportions, known_classes=classes, is_later_batch=is_later_batch
+        )
         rows = _in_stated_order(rows, stated, needs_names)
         return from_rows(rows, rows.report.sizes > 0, classes, purpose)
     return _from_labels(y, sample_weight, n_rows, classes, purpose)

@@ -9,7 +9,9 @@ from sklearn_llp._validation.counts import SHARE_ERROR, is_biased, last_decimal
 from sklearn_llp._validation.ids import Grouping
 
 #: Zeros and ones are flags if shares or counts would be only those with under this chance.
-_LOG_CHANCE, _FEWEST_FLAGS = -14, 5
+_LOG_CHANCE = -14
+#: If bags' rates are Beta(0.1, 0.1), n rows are pure with a chance of about n ** -0.12. This is 1%.
+_MOST_LOG_SIZES = 38
 #: A few shares may be mistyped, or their bags have lost a row, without harm to the fit.
 _MOST_STRAY_BAGS, _MOST_STRAY_SHARE = 2, 0.02
 
@@ -27,25 +29,38 @@ class Given(NamedTuple):
     are_booleans: bool = False
 
 
-def check_report(given: Given) -> None:
+def check_report(given: Given, *, is_later_batch: bool = False) -> None:
     _weights_are_numbers_of_rows(given)
-    _values_are_not_flags(given)
+    if given.are_booleans or not is_later_batch:  # of many batches, one may be pure by chance
+        _values_are_not_flags(given)
     _shares_are_of_these_rows(given)
     _noisy_columns_are_classes(given)
 
 
 def _weights_are_numbers_of_rows(given: Given) -> None:
-    """Weights that were normalised make each bag a fraction of its size, and flatten the fit."""
+    """Weights that were normalised make each bag a fraction of its size, and bias the fit."""
     sizes, n_rows = given.grouping.sizes, given.grouping.rows_in_bag
+    # Bags that fall short of their effective size, unless heavier ones make up for it by chance.
+    is_light = np.sum(given.grouping.row_weights[n_rows > 1].clip(max=1.5) - 0.95) < 0
+    is_light = is_light and given.what not in ("totals", "means") and not _has_whole_counts(given)
     sizes, n_rows = sizes[n_rows > 0], n_rows[n_rows > 0]
     sum_to_one = n_rows.max(initial=0) > 1 and np.allclose(sizes, 1, atol=0.02)
-    if sum_to_one or (sizes.sum() < n_rows.sum() / 4 and (sizes < n_rows).all()):
+    if is_light or sum_to_one or (sizes.sum() < n_rows.sum() / 4 and (sizes < n_rows).all()):
         raise ValueError(
             f"The weights of a bag's {n_rows.mean():.3g} rows sum to only {sizes.mean():.2g} on "
             "average, as normalised weights do. But sample_weight, or multiplicity, is the number "
             "of rows that a row stands for. Scale each bag's weights to sum to its real size, or "
-            "leave them out if they are equal."
+            "leave them out if they are equal. If rows were split into copies, merge those."
         )
+
+
+def _has_whole_counts(given: Given) -> bool:
+    """Tell whether most counts are whole, as they stay if rows are split into light copies."""
+    sizes = given.grouping.sizes[:, None]
+    counts = given.table * (sizes if given.what == "proportions" else 1)
+    is_off = np.abs(counts - np.rint(counts)) > np.minimum(0.0051 * sizes, 0.25)  # whole percents
+    is_mixed = (counts > 0) & (counts < sizes)
+    return given.what != "positive" and is_off[is_mixed].sum() <= is_mixed.sum() / 4
 
 
 def _values_are_not_flags(given: Given) -> None:
@@ -60,8 +75,8 @@ def _values_are_not_flags(given: Given) -> None:
         log_chance = len(flags) * (size * ((1 - rate) ** (1 - 1 / size) - (1 - rate)) - rate)
     else:  # each further row of a bag has the class of its first
         log_chance = (sizes - 1) @ np.log(np.where(flags[:, 0], rate, 1 - rate))
-    is_unlikely = len(flags) >= _FEWEST_FLAGS and rate < 1 and log_chance < _LOG_CHANCE
-    if given.are_booleans or is_unlikely:
+    are_many = np.log(sizes).sum() > _MOST_LOG_SIZES or given.what == "counts"
+    if given.are_booleans or (are_many and rate < 1 and log_chance < _LOG_CHANCE):
         raise ValueError(
             f"{given.what} holds only 0 and 1, as flags do. If they tell whether any row of a bag "
             "is positive, as a pooled test does, use pool_targets(ids, flags). If they are right, "

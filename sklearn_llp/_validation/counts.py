@@ -26,7 +26,8 @@ def counts_from_proportions(shares: np.ndarray, grouping: Grouping) -> np.ndarra
             f"has {shares[outside][0]:g}. If they are percentages, divide them by 100. For counts, "
             f"use bag_targets(bag_ids, counts=...), with any count_noise. {USE_REGRESSOR}"
         )
-    shares, sizes = _with_complement(shares.clip(0, 1), 1.0), grouping.sizes[:, None]
+    shares, sizes = shares.clip(0, 1), grouping.sizes[:, None]
+    shares = np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
     # Round down, and then up again for the largest remainders.
     remainders, whole = np.modf(shares * sizes)
     ranks = np.argsort(np.argsort(-remainders.round(9), axis=1, kind="stable"), axis=1)
@@ -65,10 +66,6 @@ def rounding_slack(shares: np.ndarray) -> np.ndarray:
     return np.minimum((np.minimum(rounding_unit(shares) / 2, 0.005) + SHARE_ERROR).sum(axis=1), 0.5)
 
 
-def _with_complement(table: np.ndarray, totals: np.ndarray | float) -> np.ndarray:
-    return np.column_stack([totals - table[:, 0], table[:, 0]]) if table.shape[1] == 1 else table
-
-
 def complete_counts(
     table: np.ndarray, deviation: np.ndarray, grouping: Grouping
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -97,7 +94,7 @@ def complete_counts(
         )
     table = np.where(exact[:, None], whole.clip(0, sizes[:, None]), table)
     if width == 1:
-        return _with_complement(table, sizes), deviation**2
+        return np.hstack([sizes[:, None] - table, table]), deviation**2
 
     excess = table.sum(axis=1) - sizes
     wrong = np.abs(excess) > reach * np.sqrt(width)

@@ -1,4 +1,4 @@
-"""Taking arrays out of containers. No other module knows a data frame library.
+"""Taking arrays out of containers, whichever data frame library they come from.
 
 Frames and series are read through narwhals. Only pandas has indexes, which need their own code.
 """

@@ -1,7 +1,6 @@
 """A column of bag ids, read into bag numbers and sizes."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -27,10 +26,14 @@ class Grouping:
     sizes: np.ndarray
     #: The number of rows of positive multiplicity in each bag, before any were merged for Dask.
     rows_in_bag: Any = None
+    #: Each bag's size over Kish's effective number of its rows, which is Σw² / Σw.
+    row_weights: Any = None
+    #: Whether each bag was merged into one row, since the rows themselves are not at hand.
+    is_merged: bool = False
 
     @property
     def n_rows(self) -> int:
-        return len(self.index)
+        return int(self.rows_in_bag.sum()) if self.is_merged else len(self.index)
 
     @property
     def n_bags(self) -> int:
@@ -40,14 +43,6 @@ class Grouping:
         """Return the first bag in a mask, and a phrase for it such as "bag 3 (and 2 more)"."""
         bag, n_others = int(offending.argmax()), int(offending.sum()) - 1
         return bag, f"bag {show(self.ids[bag])}" + (f" (and {n_others} more)" if n_others else "")
-
-
-class MergedGrouping(Grouping):
-    """Bags that were each merged into one row, where the rows themselves are not at hand."""
-
-    @property
-    def n_rows(self) -> int:
-        return int(self.rows_in_bag.sum())
 
 
 def id_names(ids: Any) -> list[Any]:
@@ -68,21 +63,14 @@ def refuse_missing_ids(missing: np.ndarray, name: str) -> None:
 
 def total_by_bag(index: np.ndarray, weights: np.ndarray | None, n_bags: int) -> np.ndarray:
     """Sum the weights of each bag's rows, skipping rows with no bag."""
-    if index.min(initial=0) >= 0:
-        return np.bincount(index, weights, n_bags).astype(np.float64)
     return np.bincount(index + 1, weights, n_bags + 1)[1:].astype(np.float64)
 
 
-@contextmanager
-def explaining_lists_of_bags(X: Any) -> Iterator[None]:
+def explain_list_of_bags(X: Any, error: Exception) -> None:
     """Add to an error about X, if X holds a table for each bag."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        entries = X.values() if isinstance(X, Mapping) else X
-        is_listed = isinstance(X, list | tuple | Mapping) or getattr(X, "ndim", 0) in (1, 3)
-        if not (is_listed and are_images([*islice(entries, 1)])):
-            raise
+    entries = X.values() if isinstance(X, Mapping) else X
+    is_listed = isinstance(X, list | tuple | Mapping) or getattr(X, "ndim", 0) in (1, 3)
+    if is_listed and are_images([*islice(entries, 1)]):
         raise ValueError(
             "If X holds a table for each bag, stack them and give each row its bag id: "
             "X = np.vstack(bags), bag_ids = np.repeat(range(len(bags)), [len(bag) for bag in "

@@ -64,7 +64,8 @@ def estimate_metrics(
     Parameters
     ----------
     y : array-like of shape (n_rows,)
-        Any targets, such as the result of :func:`~sklearn_llp.bag_targets`, or labels.
+        Any targets, such as the result of :func:`~sklearn_llp.bag_targets`, or labels. If the
+        model's targets were made with ``classes``, these need the same ``classes``.
     proba : array-like of shape (n_rows, n_classes) or (n_rows,)
         Predicted probabilities, with classes in sorted order. 1-D is for the second of two.
         Columns, or a Series, that are named after classes are matched by name.

@@ -25,6 +25,7 @@ from sklearn_llp._validation.frames import indexable_rows
 from sklearn_llp._warn import silencing
 from sklearn_llp.exceptions import NoiseRatesWarning
 from sklearn_llp.model_selection._fission import SplitCounts, can_split_counts, on_split_counts
+from sklearn_llp.model_selection._numbers import with_numbers_parsed
 from sklearn_llp.model_selection._search_scoring import SearchScoring, stand_in
 from sklearn_llp.model_selection._split import BagKFold
 
@@ -66,7 +67,12 @@ class _BagSearch(Stored):
         """
         X, y = indexable_rows(X), _as_targets(self.estimator, y, proportions, bag_ids, params)
         keeps_groups = is_bag_targets(y) or params.get("groups") is not None
-        context = self.estimator, list(self._candidates()), X, y, params.get("sample_weight")
+        candidates = [
+            clone(self.estimator).set_params(**clone(dict(each), safe=False))
+            for each in self._candidates()
+        ]
+        X = with_numbers_parsed(X, candidates)
+        context = self.estimator, candidates, X, y, params.get("sample_weight")
         search = self._copy_with(SearchScoring(*context).resolve(self.scoring), keeps_groups)
         scoring, is_open = search.scoring, self.cv is None or isinstance(self.cv, Integral)
         if is_open and params.get("groups") is None and can_split_counts(y):

@@ -62,17 +62,14 @@ class SearchScoring:
     """Turns the `scoring` of one search into scorers."""
 
     estimator: Any
-    candidates: Sequence[Mapping[str, Any]]
+    #: Copies of the estimator, each with some of the parameters that are searched.
+    candidates: Sequence[Any]
     X: Any
     y: Any
     sample_weight: Any
 
     def __post_init__(self) -> None:
-        self._configured = [
-            clone(self.estimator).set_params(**clone(dict(each), safe=False))
-            for each in self.candidates
-        ]
-        steps = (final_step(each)[0] for each in self._configured)
+        steps = (final_step(each)[0] for each in self.candidates)
         self._noisy = [step for step in steps if isinstance(step, NoisyLabelClassifier)]
 
     def resolve(self, scoring: Any) -> Any:
@@ -94,7 +91,7 @@ class SearchScoring:
         return scoring
 
     def _default(self) -> Any:
-        if not all(hasattr(each, "predict_proba") for each in self._configured):
+        if not all(hasattr(each, "predict_proba") for each in self.candidates):
             return None
         if not self._noisy:
             return bag_likelihood_scorer
@@ -117,7 +114,7 @@ class SearchScoring:
         """One set of rates to judge all by, as each candidate's own would flatter the highest."""
         if self._given_rates is not None:
             return self._given_rates
-        pairs = ((each, final_step(each)[0]) for each in map(clone, self._configured))
+        pairs = ((each, final_step(each)[0]) for each in map(clone, self.candidates))
         whole, step = next(pair for pair in pairs if isinstance(pair[1], NoisyLabelClassifier))
         step.set_params(noise_rates="auto", alpha=None)
         weights = {} if self.sample_weight is None else {"sample_weight": self.sample_weight}

@@ -97,6 +97,8 @@ def test_metrics(fits):
             assert_allclose(report[name].value, expected[name].value, atol=1e-9)
     with pytest.raises(ValueError, match=r"classes=\['healthy', 'diseased'\]"):
         estimate_metrics(NAMED, proba[:, 1])
+    accuracy = estimate_metrics(NAMED, fits[1].predict_proba(X))["accuracy"]
+    assert accuracy.low < fits[1].score(X, CLASSES[LABELS]) < accuracy.high
 
 
 def test_plots(fits):

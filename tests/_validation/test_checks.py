@@ -1,11 +1,14 @@
 """Reports that cannot mean what they say are refused, and honest ones like them are not."""
 
+import copy
+
 import numpy as np
 import pytest
 from bag_helpers import linear_data
 from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, logit
+from scipy.stats import rankdata
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
 
@@ -19,7 +22,7 @@ from sklearn_llp import (
 )
 from sklearn_llp._targets.supervision import read_supervision
 from sklearn_llp.datasets import make_bags
-from sklearn_llp.models import Linear
+from sklearn_llp.models import Linear, OnlineLinear
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -122,6 +125,39 @@ def test_normalised_weights_of_bags(total):
         pool_targets(IDS, COUNTS > 5, multiplicity=weights)
 
 
+def test_mildly_normalised_weights_of_bags():
+    varied = np.random.default_rng(0).lognormal(0, 0.3, 1200)
+    for weights in [0.3, 0.5, 0.9, varied / varied.max(), np.where(IDS % 2, 0.3, 1.7)]:
+        weights = weights * np.ones(1200)
+        counts = np.bincount(IDS, weights * LABELS)
+        shares = counts / np.bincount(IDS, weights)
+        for given in [
+            {"proportions": shares},
+            {"proportions": shares.round(2)},
+            {"counts": counts},
+        ]:
+            with pytest.raises(ValueError, match="normalised weights"):
+                bag_targets(IDS, **given, multiplicity=weights)
+        with pytest.raises(ValueError, match="normalised weights"):
+            pool_targets(IDS, COUNTS > 5, multiplicity=weights)
+
+
+def test_rows_may_be_split_into_light_copies():
+    ids = np.arange(1200) // 12
+    shares, twice = (np.bincount(ids, LABELS) / 12).round(2), np.tile(np.arange(1200), 2)
+    split = fit(X[twice], ids[twice], shares, sample_weight=0.5)
+    assert_allclose(split.coef_, fit(X, ids, shares).coef_, rtol=0.01)
+
+
+def test_light_weights_on_dask():
+    dd = pytest.importorskip("dask.dataframe")
+    frame = dd.from_pandas(pd.DataFrame({"a": X[:, 0], "bag": IDS, "w": 0.5}), npartitions=2)
+    with pytest.raises(ValueError, match="normalised weights"):
+        fit(frame[["a"]], frame["bag"], SHARES, sample_weight=frame["w"])
+    with pytest.raises(ValueError, match="normalised weights"):
+        bag_targets(frame["bag"], SHARES, multiplicity=frame["w"])
+
+
 @pytest.mark.parametrize("total", [1, 2, 100])
 def test_normalised_weights_of_labels_are_relative(total):
     weights = np.random.default_rng(0).uniform(1, 2, 1200)
@@ -138,7 +174,7 @@ def test_flags_are_neither_shares_nor_counts():
         for what in ["proportions", "counts"]:
             with pytest.raises(ValueError, match="pool_targets"):
                 bag_targets(ids, **{what: form})
-    for few in [flags[:6] * 1.0, 1.0 * (np.arange(300) == 7), flags[:3]]:
+    for few in [flags[:18] * 1.0, 1.0 * (np.arange(300) == 7), flags[:3]]:
         with pytest.raises(ValueError, match="pool_targets"):
             bag_targets(ids[: 10 * len(few)], few)
     pure = read_supervision(ids, np.column_stack([~flags, flags]), n_rows=3000).bags
@@ -146,6 +182,64 @@ def test_flags_are_neither_shares_nor_counts():
     bag_targets(np.arange(20) // 2, flags[:10] * 1.0)  # small bags may be pure by chance
     bag_targets(ids, counts=(random.random(300) < 0.1) * 1)  # a rare class
     bag_targets(np.arange(300), flags)  # labels
+
+
+def test_nearly_pure_bags_are_not_flags():
+    random = np.random.default_rng(0)
+    for _ in range(40):
+        for sizes in [np.full(8, 10), random.integers(1, 4, 30)]:
+            counts = random.binomial(sizes, random.beta(0.1, 0.1, len(sizes)))
+            bag_targets(np.arange(len(sizes)).repeat(sizes), counts / sizes)
+
+
+def test_a_later_batch_may_be_pure():
+    online, pure = BagLikelihoodClassifier(OnlineLinear()), (SHARES > 0.5) * 1.0
+    with pytest.raises(ValueError, match="pool_targets"):
+        online.partial_fit(X, IDS, pure)
+    online.partial_fit(X, IDS, SHARES)
+    with pytest.raises(ValueError, match="pool_targets"):
+        online.partial_fit(X, IDS, pure > 0)
+    expected = copy.deepcopy(online).partial_fit(X, IDS, np.column_stack([1 - pure, pure]))
+    assert_allclose(online.partial_fit(X, IDS, pure).coef_, expected.coef_)
+
+
+def ranks_without_ties(values):
+    return values.argsort().argsort()
+
+
+@pytest.mark.parametrize(
+    ("transform", "n_bags", "size"),
+    [
+        *((each, 12, 20_000) for each in (logit, np.log)),
+        *((each, 60, 200) for each in (logit, rankdata, ranks_without_ties, np.reciprocal)),
+        (ranks_without_ties, 120, 10),
+    ],
+)
+def test_a_function_of_the_share_among_the_features(transform, n_bags, size):
+    random, ids = np.random.default_rng(0), np.arange(2 * n_bags) // 2
+    shares = random.binomial(size, expit(random.normal(size=n_bags))) / size
+    rows = np.column_stack([X[: len(ids)], transform(shares)[ids]])
+    with pytest.raises(ValueError, match="Column 2 of X is each bag's own share"):
+        fit(rows, ids, shares, sample_weight=size / 2)
+
+
+@pytest.mark.parametrize(("transform", "n_bags"), [(np.log, 12), (rankdata, 120)])
+def test_a_function_of_the_mean_among_the_features(transform, n_bags):
+    means, ids = np.exp(X[:n_bags, 0]), np.arange(2 * n_bags) // 2
+    with pytest.raises(ValueError, match="Column 0 of X is each bag's own mean"):
+        BagLikelihoodRegressor().fit(transform(means)[ids, None], ids, means)
+
+
+def test_a_real_feature_may_have_the_order_of_the_shares():
+    random, cause = np.random.default_rng(0), np.linspace(-2, 2, 12)
+    counts, ids = random.binomial(2000, expit(cause)), np.arange(24) // 2
+    assert (np.diff(counts) > 0).all()
+    fitted = fit(cause[ids, None], bag_targets(ids, counts=counts, multiplicity=1000))
+    assert fitted.coef_[0, 0] == pytest.approx(1, abs=0.05)
+    sizes = random.integers(5, 50, 120)  # with one positive row, the share is one over the size
+    ids, counts = np.arange(120).repeat(sizes), 1 * (random.random(120) < sizes / 100)
+    fitted = fit(np.log(sizes)[ids, None], bag_targets(ids, counts=counts))
+    assert fitted.coef_[0, 0] == pytest.approx(0, abs=0.7)
 
 
 @pytest.mark.parametrize(

@@ -181,6 +181,22 @@ def test_digits_alone_may_be_numbers_or_codes():
     assert_allclose(fit(flags).coef_, fit(CLEAN).coef_)
 
 
+@pytest.mark.parametrize(
+    ("library", "n_values"), [("pandas", 40), ("polars", 4), ("pyarrow", 40), ("numpy", 4)]
+)
+def test_a_search_reads_digits_beside_one_gap_as_numbers(library, n_values):
+    module, numbers = pytest.importorskip(library), np.arange(N) % n_values + 5 * LABELS
+    text = np.where(np.arange(N) == 7, "?", numbers.astype(str))
+    tables = [{"age": np.where(text == "?", np.nan, numbers)}, {"age": text}]
+    make = {"numpy": lambda table: table["age"][:, None], "pyarrow": getattr(module, "table", None)}
+    clean, raw = map(make.get(library) or module.DataFrame, tables)
+    search = BagGridSearchCV(BagLikelihoodClassifier(bag_effect=0), {"model__l2": [1]}, cv=2)
+    expected = search.fit(clean, *BAGS).best_score_, search.predict_proba(clean)
+    assert search.fit(raw, *BAGS).best_score_ == pytest.approx(expected[0])
+    assert_allclose(search.predict_proba(raw), expected[1])
+    assert np.asarray(raw)[7, 0] == "?"
+
+
 def test_large_integers_are_numbers_in_arrow():
     arrow = pytest.importorskip("pyarrow")
     ticks = [None, *(CLEAN["seen"].dt.as_unit("ns").astype("int64") + 1)[1:]]
