@@ -12,6 +12,7 @@ from dask.delayed import Delayed
 from dask.sizeof import sizeof
 
 from sklearn_llp._arrays import Array
+from sklearn_llp._bags import survey_weights
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._dask.partitions import reduced, task
 from sklearn_llp._dask.store import Store, packed, unpacked
@@ -57,6 +58,13 @@ class DaskData(Data):
     def reweighted(self, weights: Array) -> Self:
         tables = send(self.store, _with_weights, self.tables, self._by_block(weights))
         return replace(self, tables=tables, bags=replace(self.bags, weights=weights))
+
+    def at_effective_sizes(self) -> Self:
+        parts = dask.compute(*(task(survey_weights.weight_table, each) for each in self.tables))
+        if (factors := survey_weights.shrinkage(np.vstack(parts), self.bags.sizes)) is None:
+            return self
+        tables = send(self.store, survey_weights.shrunk, self.tables, self._by_block(factors))
+        return replace(self, tables=tables, bags=survey_weights.shrunk(self.bags, factors))
 
     def picked(self, seed: int) -> Self:
         return replace(self, tables=self.store.keep(self._each(_picked, seed)))

@@ -137,6 +137,8 @@ class BagEstimator(Stored, BaseEstimator, ABC):
 
     def _train(self, model: Model, data: Data, learnt: Learnt) -> Learnt:
         """Train the model on prepared data, and give the attributes that this determines."""
+        if data.has_disjoint_bags and data.bags.observed.is_exact and not data.bags.are_labels:
+            data = data.at_effective_sizes()
         bags = data.bags
         plain, effect = self._plain_likelihood(bags, learnt), self._given_effect(bags)
         likelihood = with_free_effect(plain, data) if effect is None else with_effect(plain, effect)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from sklearn_llp._arrays import Array
-from sklearn_llp._bags import hashing
+from sklearn_llp._bags import hashing, survey_weights
 from sklearn_llp._bags.table import Bags, Subset
 from sklearn_llp._objectives.base import Likelihood
 from sklearn_llp._training import products
@@ -84,6 +84,10 @@ class Data(ABC):
         is_fine = getattr(self.X, "dtype", None) == np.float64 or np.all(is_sound | is_blank)
         return self if is_fine else self.transformed(in_double_precision)
 
+    def at_effective_sizes(self) -> Self:
+        """Shrink bags of exact counts that share no rows, if their rows have survey weights."""
+        return self
+
     def compacted(self) -> Self:
         """Drop the bags of weight zero, where that saves later work."""
         return self
@@ -136,6 +140,13 @@ class InMemoryData(Data):
         if self.X.size < LARGE:
             return None
         return self.subset(self.bags.select(np.arange(self.bags.n_bags) % step == 0))
+
+    def at_effective_sizes(self) -> Self:
+        bags = self.bags
+        if bags.multiplicity is None:
+            return self
+        factors = survey_weights.shrinkage(survey_weights.weight_table(bags), bags.sizes)
+        return self if factors is None else replace(self, bags=survey_weights.shrunk(bags, factors))
 
     def compacted(self) -> Self:
         return self.subset(self.bags.select_weighted(self.bags.bag_copies))

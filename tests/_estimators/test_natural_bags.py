@@ -249,3 +249,18 @@ def test_twenty_bags_are_seldom_worse_than_a_constant():
 def test_a_bad_effect_is_refused(estimator, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit(*linear_data(100))
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_unequal_survey_weights_show_no_effect_and_leave_the_slope(is_lazy):
+    rng = np.random.default_rng(0)
+    X, ids = rng.normal(size=(8000, 2)), np.arange(8000) // 10
+    labels, weights = 1.5 * X[:, 0] - 0.5 > rng.logistic(size=8000), rng.lognormal(0, 1.2, 8000)
+    weights /= weights.mean()
+    weighted = np.bincount(ids, weights * labels) / np.bincount(ids, weights)
+    if is_lazy:
+        array = pytest.importorskip("dask.array")
+        X, ids, weights = (array.from_array(each).rechunk({0: 4000}) for each in (X, ids, weights))
+    fitted = BagLikelihoodClassifier().fit(X, ids, weighted, sample_weight=weights)
+    assert fitted.coef_[0, 0] == pytest.approx(1.5, abs=0.2)
+    assert fitted.bag_effect_ == 0
