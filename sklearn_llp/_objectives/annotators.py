@@ -196,7 +196,7 @@ def _fit_people(
         params = None
         for _ in range(n_rounds):
             confusions = Confusions(marks, width, trusted, copies, weights)
-            fit = fit_with_scores(confusions.noise(params), scores, copies, np.ones(width))
+            fit = fit_with_scores(confusions.noise(params), scores, copies, confusions.votes)
             params = fit.params
             posterior = confusions.posterior(fit.proba, confusions.log_matrices(params))[0]
             weights = pairs.weights(marks, judged[:, None] * posterior)

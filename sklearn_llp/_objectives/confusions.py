@@ -1,6 +1,7 @@
 """Annotators' confusion matrices, under a hierarchical prior."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +17,10 @@ from sklearn_llp._objectives.calibration import Noise
 _COMMON, _SKILL, _TASTE, _HABIT = 1.5, 0.5, 0.7, 0.7
 #: The odds of a right answer that are expected before any are seen.
 _TYPICAL_ODDS = 4.0
+#: The share below which a class's rows are seldom surely its own, and so tell less about habits.
+_RARE = 0.1
+#: The part of the classes' variance that answers must leave open for `share_penalty` to be whole.
+_MUCH_DOUBT = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,39 @@ class Confusions:
         parts = zip((*loads, answers / self.width**2), self._layout, strict=True)
         flat = [np.broadcast_to(load * size**2, shape).ravel() for load, (size, shape) in parts]
         return Noise(self._loss, self._start() if start is None else start, np.concatenate(flat))
+
+    @property
+    def votes(self) -> Array:
+        """The answers for each class, plus one. A descent starts from their shares."""
+        return 1 + (self.copies @ self.marks).reshape(-1, self.width).sum(axis=0)
+
+    def share_penalty(self, proba: Array) -> tuple[float, Array]:
+        """Give a loss on the classes' shares, and its gradient by the log-probabilities.
+
+        A joint maximum favours equal classes, since the habits then have most room to fit chance
+        agreements. Integrating them out by Laplace's method (Tierney and Kadane 1986) charges for
+        that room. The charge is flat near a share of zero, and one prior row keeps each above it.
+        """
+        by_row = proba * (self.copies / self.copies.sum())
+        shares = by_row.sum(axis=1)
+        answers, factor = self._habit_terms
+        information = answers[:, None] * shares**2 / (shares + _RARE)
+        slopes = (2 - shares / (shares + _RARE)) * np.sum(information / (1 + information), axis=0)
+        loss = factor * np.log1p(information).sum() - np.log(shares).sum()
+        return loss, by_row * ((factor * slopes - 1) / shares)[:, None]
+
+    @cached_property
+    def _habit_terms(self) -> tuple[Array, float]:
+        """What each one's answers tell of a habit, over its prior, and the charge for that."""
+        answers = (self.copies @ self.marks).reshape(-1, self.width).sum(axis=1) * self.weights
+        # Where typical annotators would leave no row in doubt, the habits cannot move the shares.
+        typical = self.log_matrices(np.zeros_like(self._start()))
+        posterior = self.posterior(np.ones((self.width, 1)), typical)[0]
+        mean = np.average(posterior, axis=0, weights=self.copies)
+        left = np.average(np.sum(posterior * (1 - posterior), axis=1), weights=self.copies)
+        doubt = min(1, left / (_MUCH_DOUBT * mean @ (1 - mean) + 1e-12))
+        n_habits = self.width - 1
+        return answers * _HABIT**2 / (4 * n_habits), doubt * n_habits / 2
 
     def _start(self) -> Array:
         """Begin with each one's taste, or those who always say one thing would agree on it."""
@@ -95,8 +133,9 @@ class Confusions:
         expected = self.copies[:, None] * posterior
         counts = self.counts(expected)
         excess = np.exp(logs) * counts.sum(axis=2, keepdims=True) - counts
-        loss = params @ params / 2 - self.copies @ log_chances
-        return loss, -expected.T, self.gradient(params, excess)
+        penalty, by_log_proba = self.share_penalty(proba)
+        loss = penalty + params @ params / 2 - self.copies @ log_chances
+        return loss, by_log_proba - expected.T, self.gradient(params, excess)
 
 
 def by_answer(matrices: Array) -> Array:

@@ -46,7 +46,7 @@ def fit_correlation(confusions: Confusions, params: Array, scores: Sequence[Arra
     own = {name: getattr(confusions, name)[rows] for name in ("marks", "trusted", "copies")}
     plain = replace(confusions, **own)
     hard = WithDifficulty(plain)
-    arguments = [each[rows] for each in scores], plain.copies, np.ones(plain.width)
+    arguments = [each[rows] for each in scores], plain.copies, plain.votes
     without = fit_with_scores(plain.noise(params), *arguments)
     found = fit_with_scores(hard.noise(without.params), *arguments)
     if found.loss < without.loss - MIN_GAIN:
@@ -113,5 +113,6 @@ class WithDifficulty:
         by_deviation = by_shift @ _NODES * (abs(params[-1]) < _LARGEST)
         expected = by_node.sum(axis=2)
         gradient = plain.gradient(own, foreseen - plain.counts(expected))
-        loss = own @ own / 2 - plain.copies @ log_chances
-        return loss, -expected.T, np.append(gradient, by_deviation)
+        penalty, by_log_proba = plain.share_penalty(proba)
+        loss = penalty + own @ own / 2 - plain.copies @ log_chances
+        return loss, by_log_proba - expected.T, np.append(gradient, by_deviation)
