@@ -17,7 +17,7 @@ music             ours      0.443  0.613     0.881    0.788  0.176
 music             cleanlab  0.443  0.513     0.762    0.706  0.157
 news              ours      0.198  0.805     0.708    0.393  0.052
 news              cleanlab  0.198  0.815     0.535    0.285  0.042
-misread_digits    ours      0.283  0.918     0.990    0.938  0.000
+misread_digits    ours      0.283  0.918     0.990    0.937  0.008
 misread_digits    cleanlab  0.283  0.893     0.910    0.830  0.005
 misread_clusters  ours      0.204  0.976     0.995    0.958  0.000
 misread_clusters  cleanlab  0.204  0.971     0.994    0.919  0.001
@@ -32,7 +32,7 @@ Majority vote       0.660          0.711
 
 **Crowds without features.** These are the shares of right labels in four sets that Zheng, Li, Li,
 Shan and Cheng (2017) collected from their authors and crowd workers. The mean confidence is 0.97, 0.94,
-0.75 and 0.97, so it is 3 to 13 points too high.
+0.74 and 0.97, so it is 3 to 13 points too high.
 
 =======  ============  =============
 Crowd    infer_labels  Majority vote
