@@ -92,9 +92,12 @@ class Flips:
 
     def has_anchors(self, copies: Array) -> bool:
         """Say whether every common class has enough certain rows to show any flips."""
-        rows = copies * self.proba
-        sizes, certain = rows.sum(axis=1), np.sum(rows * (self.proba > _CERTAIN), axis=1)
-        return bool(np.all((certain > sizes / 4) | (sizes < sizes.max() / 50)))
+        sizes = self.proba @ copies
+        return bool(np.all((self.certain_shares(copies) > 1 / 4) | (sizes < sizes.max() / 50)))
+
+    def certain_shares(self, copies: Array) -> Array:
+        """Give the share of each class's rows that are all but certain."""
+        return (self.proba * (self.proba > _CERTAIN)) @ copies / (self.proba @ copies)
 
 
 class FlipsProblem:

@@ -18,6 +18,7 @@ from sklearn_llp._estimators.noisy_label import NoisyLabelClassifier
 from sklearn_llp._fitting.cross_fit import cross_fit
 from sklearn_llp._nested import final_step
 from sklearn_llp._noise_rates.flips import MIN_GAIN, SHORT_PLATEAU, Flips, FlipsProblem
+from sklearn_llp._noise_rates.plateaus import flips_at_plateaus
 from sklearn_llp._noise_rates.scores import FEWEST_DISTINCT, grouped_folds, ridge_scores
 from sklearn_llp._parameters import check_number
 from sklearn_llp._statistics.printing import PrintsAsTables, Table
@@ -151,6 +152,12 @@ def find_label_issues(
     if matrix is not None:
         odds = matrix / matrix.max(axis=1, keepdims=True)
         return _issues(Flips(odds, softmax(scores[0].T, axis=0)), classes, codes, index_of(X))
+    _refuse_hard_predictions(
+        proba,
+        codes,
+        "Use a classifier whose probabilities are graded, such as a forest in place of a tree, or "
+        "NoisyLabelClassifier().",
+    )
     is_default = isinstance(estimator, BagClassifier) and estimator.model is None
     if is_default:
         rows = Smooth()._check_X(BaseEstimator(), X, reset=True)
@@ -174,8 +181,8 @@ def label_issues_from_predictions(labels: Any, proba: Any, *, classes: Any = Non
         The labels as they were recorded.
     proba : array-like of shape (n_rows, n_classes) or (n_rows,)
         Each row's probabilities, by a model that was trained on neither it nor a copy of it. They
-        need not be calibrated. The classes are in sorted order, and 1-D is for the second of two.
-        Columns that are named after classes are matched by name.
+        need not be calibrated, but must not all be 0 or 1. The classes are in sorted order, and 1-D
+        is for the second of two. Columns that are named after classes are matched by name.
     classes : array-like of shape (n_classes,), default=None
         The classes of `proba`'s columns, if they are in another order, or `labels` lacks one.
 
@@ -199,6 +206,16 @@ def label_issues_from_predictions(labels: Any, proba: Any, *, classes: Any = Non
     _read_labels(labels, proba, "proba")
     (bags, classes, _), table = read_predictions(labels, proba, classes=classes)
     codes = bags.soft_labels.argmax(axis=1)
+    if not np.ptp(table, axis=0).any():
+        raise ValueError(
+            "proba is the same for every row, so it says nothing about any label. Pass each row's "
+            "own out-of-fold probabilities, from a model that has learnt from the features."
+        )
+    _refuse_hard_predictions(
+        table,
+        codes,
+        "Pass the model's probabilities, from predict_proba or a softmax, and do not round them.",
+    )
     index = index_of(proba) if index_of(labels) is None else index_of(labels)
     return _issues(_likeliest_noise([_as_scores(table)], codes), classes, codes, index)
 
@@ -222,6 +239,15 @@ def _read_labels(labels: Any, rows: Any, name: str) -> tuple[Array, Array]:
     if np.count_nonzero(counts > 1) < 2:
         raise ValueError("Label issues need two classes with at least two rows each.")
     return classes, codes
+
+
+def _refuse_hard_predictions(proba: Array, codes: Array, remedy: str) -> None:
+    n_disputed = np.count_nonzero(proba.argmax(axis=1) != codes)
+    if n_disputed and np.all(proba.max(axis=1) > 1 - _LEAST_PROBA):
+        raise ValueError(
+            "The probabilities are all 0 or 1, so nothing tells whether the label or the model is "
+            f"wrong where they differ, as in {n_disputed:,} of {len(codes):,} rows. {remedy}"
+        )
 
 
 def _groups_of_copies(X: Any, random_state: Any) -> Array:
@@ -255,6 +281,8 @@ def _likeliest_noise(scores: list[Array], codes: Array) -> Flips:
     alone = FlipsProblem([scores[0][:, is_common]], bags).without_noise()
     shown = [x for x in anchored if x.loss < (clean if x.is_stacked else alone).loss - MIN_GAIN]
     best = min(shown, key=lambda fit: fit.loss - MIN_GAIN * bool(fit.resemblance), default=clean)
+    if not shown:
+        best = flips_at_plateaus(alone, problem.copies) or clean
     odds, proba = np.eye(width), np.full((width, len(codes)), _LEAST_PROBA**2)
     odds[np.ix_(is_common, is_common)], proba[is_common] = best.odds, best.proba
     return replace(best, odds=odds, proba=proba)

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from bag_helpers import linear_data
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
+from sklearn.datasets import make_blobs
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -13,6 +15,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_llp import NoisyLabelClassifier, annotation_targets
 from sklearn_llp.datasets import flip_labels
@@ -67,6 +70,50 @@ def test_predictions_give_the_same_as_the_model_that_made_them():
     assert named.is_issue.index.equals(table.index)
     with pytest.raises(ValueError, match="probabilities"):
         label_issues_from_predictions(FLIPPED, np.log(proba))
+
+
+def drawn_labels(n_classes, spread):
+    """Give true labels, and the probabilities that they were drawn from."""
+    rng = np.random.default_rng(0)
+    logits = spread * rng.normal(size=(2000, n_classes))
+    return (logits + rng.gumbel(size=logits.shape)).argmax(axis=1), softmax(logits, axis=1)
+
+
+@pytest.mark.parametrize(("n_classes", "spread"), [(2, 5), (4, 3), (10, 5)])
+def test_probabilities_calibrated_to_noisy_labels_flag_as_the_true_model_does(n_classes, spread):
+    labels, proba = drawn_labels(n_classes, spread)
+    matrix = 0.75 * np.eye(n_classes) + 0.25 / n_classes
+    recorded = flip_labels(labels, matrix, random_state=1)
+    joint = proba * matrix[:, recorded].T
+    expected = joint[np.arange(2000), recorded] < joint.sum(axis=1) / 2
+    issues = label_issues_from_predictions(recorded, proba @ matrix)
+    assert f1_score(expected, issues.is_issue) > 0.85
+
+
+@pytest.mark.parametrize("spread", [0.3, 1, 3])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_probabilities_calibrated_to_clean_labels_flag_few(n_classes, spread):
+    assert label_issues_from_predictions(*drawn_labels(n_classes, spread)).is_issue.mean() < 0.01
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_flips_between_separate_clusters_are_found(seed):
+    rows, labels = make_blobs(300, centers=[[-8, 0], [8, 0]], random_state=seed)
+    is_wrong = np.random.default_rng(seed).random(300) < 0.15
+    recorded = labels ^ is_wrong
+    proba = cross_val_predict(LogisticRegression(), rows, recorded, cv=3, method="predict_proba")
+    assert f1_score(is_wrong, label_issues_from_predictions(recorded, proba).is_issue) > 0.9
+    issues = find_label_issues(NoisyLabelClassifier(), rows, recorded)
+    assert f1_score(is_wrong, issues.is_issue) > 0.9
+
+
+def test_predictions_that_cannot_judge_a_label_are_refused():
+    hard = np.eye(3)[LABELS]
+    assert not label_issues_from_predictions(LABELS, hard).is_issue.any()
+    with pytest.raises(ValueError, match=f"all 0 or 1.* {IS_WRONG.sum()} of 1,500.*predict_proba"):
+        label_issues_from_predictions(FLIPPED, hard)
+    with pytest.raises(ValueError, match="same for every row"):
+        label_issues_from_predictions(FLIPPED, np.full((1500, 3), 1 / 3))
 
 
 @pytest.mark.parametrize("strays", [[9], [9, 9], [7, 8, 9]])
@@ -127,6 +174,7 @@ def test_texts_and_a_class_of_one_row():
     ("estimator", "labels", "message"),
     [
         (LinearSVC(), LABELS, "no predict_proba"),
+        (DecisionTreeClassifier(), LABELS, "all 0 or 1.*forest"),
         (LogisticRegression(), LABELS[1:], "inconsistent numbers"),
         (LogisticRegression(), 0 * LABELS, "two classes"),
         (LogisticRegression(), annotation_targets(LABELS[:, None]), "posterior_proba"),
