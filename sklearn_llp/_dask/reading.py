@@ -57,7 +57,7 @@ def read_rows(
     check_arguments(y, proportions, bag_ids)
     known = {"classes": classes, "stated": stated, "purpose": _purpose(classes)}
     if isinstance(given, LazyTargets):
-        refuse_extras(proportions, sample_weight)
+        refuse_extras(given, proportions, sample_weight)
         cells, found, n_rows = lazy_cells(given, classes, stated)
         if cells.observed.gives_totals:
             raise ValueError("These targets hold totals or means. Use BagLikelihoodRegressor.")

@@ -81,7 +81,7 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
             Bag ids or bag targets, in place of `y`.
         sample_weight : array-like of shape (n_rows,), default=None
             The number of identical rows that each row stands for. Bag targets carry this
-            themselves, as their multiplicity.
+            themselves, as their multiplicity. Annotation targets take it as labels do.
 
         Returns
         -------
@@ -206,7 +206,8 @@ class BagClassifier(InferenceMixin, ClassifierMixin, BagEstimator):
         supervision = y, proportions, bag_ids, sample_weight
         bags, rows = self._bags_of(len(logits), *supervision, use="score")
         if bags.observed.has_annotators:
-            return bags.observed.agreement(bags.index, link.likeliest(logits[rows]))
+            predicted = link.likeliest(logits[rows])
+            return bags.observed.agreement(bags.index, predicted, bags.row_copies)
         if bags.reports is not None:
             return crossed_accuracy(rows_in_cells(logits, bags, rows))
         return accuracy_from_counts(InMemoryData(logits[rows], bags))

@@ -67,7 +67,8 @@ class Consensus(Stored, PrintsAsTables):
 def consensus_labels(bags: Bags) -> Bags:
     """Label each row of some bags of answers with its likeliest class."""
     proba = fit_annotators(bags.observed, bags.bag_copies).posterior(bags.observed)
-    return Bags.from_labels(bags.spread(proba.argmax(axis=1)), bags.n_classes)
+    weights = None if bags.weights is None else bags.row_copies
+    return Bags.from_labels(bags.spread(proba.argmax(axis=1)), bags.n_classes, weights)
 
 
 def infer_labels(y: Any) -> Consensus:

@@ -129,8 +129,10 @@ class NoiseSearch:
         found = fit_annotators(answers, data.bags.bag_copies)
         if len(answers.annotators) == 1 and not found.is_rule.all():  # a column of labels
             by_row = answers.marks[data.bags.index]
-            labels = Bags.from_labels(by_row.indices, answers.n_classes)
-            rows = take_rows(data.X, np.flatnonzero(np.diff(by_row.indptr)))
+            answered = np.flatnonzero(np.diff(by_row.indptr))
+            weights = None if data.bags.weights is None else data.bags.row_copies[answered]
+            labels = Bags.from_labels(by_row.indices, answers.n_classes, weights)
+            rows = take_rows(data.X, answered)
             flips = self.flips(InMemoryData(rows, labels))
             if np.all(answers.trusted < 0):
                 if not flips.is_shown:

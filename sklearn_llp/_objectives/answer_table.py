@@ -83,13 +83,12 @@ class Answers(Observation):
         votes = self.table.votes(self.rows) + 1e-9
         return votes * (sizes / votes.sum(axis=1))[:, None]
 
-    def agreement(self, bags: Array, predicted: Array) -> float:
+    def agreement(self, bags: Array, predicted: Array, copies: Array) -> float:
         """Give the mean share of a row's answers that are its predicted class."""
         votes = self.table.votes(self.rows[bags])
         totals = votes.sum(axis=1)
-        return float(
-            np.mean(votes[np.arange(len(votes)), predicted][totals > 0] / totals[totals > 0])
-        )
+        shares = votes[np.arange(len(votes)), predicted] / np.maximum(totals, 1)
+        return float(np.average(shares, weights=copies * (totals > 0)))
 
     def with_classes(self, positions: Array, n_classes: int) -> Self:
         labels, trusted = positions[self.table.labels], np.append(positions, -1)[self.table.trusted]

@@ -50,8 +50,8 @@ class Confusions:
         """Give a loss on the classes' shares, and its gradient by the log-probabilities.
 
         A joint maximum favours equal classes, since the habits then have most room to fit chance
-        agreements. Integrating them out by Laplace's method (Tierney and Kadane 1986) charges for
-        that room. The charge is flat near a share of zero, and one prior row keeps each above it.
+        agreements. Integrating them out by Laplace's method charges for that room. The charge is
+        flat near a share of zero, and one prior row of each class keeps its share above that.
         """
         by_row = proba * (self.copies / self.copies.sum())
         shares = by_row.sum(axis=1)

@@ -43,9 +43,10 @@ def annotation_targets(
     Returns
     -------
     y : ndarray of shape (n_rows,)
-        Targets for :class:`NoisyLabelClassifier` and :func:`infer_labels`. They can be sliced in
-        any way. scikit-learn's splitters and metrics see each row as its plain vote. A row with no
-        answer takes no part in a fit, unless there is a class that only trusted labels name.
+        Targets for :class:`NoisyLabelClassifier` and :func:`infer_labels`. Like labels, they can
+        be sliced, resampled and given a ``sample_weight``. scikit-learn's splitters and metrics see
+        each row as its plain vote. A row with no answer takes no part in a fit, unless there is a
+        class that only trusted labels name.
 
     Examples
     --------

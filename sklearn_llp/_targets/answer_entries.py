@@ -65,9 +65,14 @@ def as_answer_targets(report: Report) -> np.ndarray:
     return y
 
 
+def holds_answers(y: Any) -> bool:
+    """Tell whether `y` came from `annotation_targets`."""
+    return is_bag_targets(y) and isinstance(as_column(y, "y")[0], AnsweredRow)
+
+
 def with_unanswered_rows(y: Any) -> Any:
     """Let the rows with no answer count too, if `y` holds answers."""
-    if not is_bag_targets(y) or not isinstance(as_column(y, "y")[0], AnsweredRow):
+    if not holds_answers(y):
         return y
     rows = read_targets(y)
     whole = replace(rows.report, weights=np.ones_like(rows.report.weights))
@@ -76,8 +81,9 @@ def with_unanswered_rows(y: Any) -> Any:
 
 def check_answers_match(X: Any, n_rows: int, y: Any) -> None:
     """Refuse annotation targets that are for fewer rows than X has, or in another order."""
-    if not is_bag_targets(y) or not isinstance((entries := as_column(y, "y"))[0], AnsweredRow):
+    if not holds_answers(y):
         return
+    entries = as_column(y, "y")
     report: Any = entries[0]._report
     if n_rows > len(entries):
         raise ValueError(

@@ -7,6 +7,7 @@ import numpy as np
 
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives.overlap import discounted
+from sklearn_llp._targets.answer_entries import holds_answers
 from sklearn_llp._targets.counts import read_counts
 from sklearn_llp._targets.cut_bags import whole_bags
 from sklearn_llp._targets.entries import is_bag_targets, read_targets
@@ -59,9 +60,9 @@ def read_supervision(
         classes = as_column(classes, "classes")
 
     if is_bag_targets(given):
-        refuse_extras(proportions, sample_weight)
-        rows = read_targets(given, name)
+        refuse_extras(given, proportions, sample_weight)
         check_length(name, len(given), n_rows)
+        rows = answers_by_row(read_targets(given, name), sample_weight, purpose)
         if rows.report.observed.gives_totals:
             raise ValueError(
                 f"{name} holds totals or means of a number, but this needs shares or counts of "
@@ -119,14 +120,35 @@ def require_counts(bags: Bags, who: str) -> None:
         )
 
 
-def refuse_extras(proportions: Any, sample_weight: Any) -> None:
+def refuse_extras(targets: Any, proportions: Any, sample_weight: Any) -> None:
     if proportions is not None:
         raise ValueError("Bag targets already hold their proportions. Leave proportions out.")
-    if sample_weight is not None:
+    if sample_weight is not None and not holds_answers(targets):
         raise ValueError(
             "sample_weight cannot be used with bag targets, since it changes the bags' sizes. "
             "Pass it as bag_targets(..., multiplicity=...)."
         )
+
+
+def answers_by_row(rows: ReportRows, sample_weight: Any = None, purpose: str = "fit") -> ReportRows:
+    """Give each row of annotation targets a bag of its own, so that it acts as a label does."""
+    report, index = rows.report, rows.index
+    if not report.observed.has_annotators or rows.rows is not None:
+        return rows
+    weights = as_weights(sample_weight, "sample_weight", len(index))
+    if weights is None and np.bincount(index).max() == 1:
+        return rows
+    weights = report.weights[index] * (1 if weights is None else _as_copies(weights, purpose))
+    observed, ones = report.observed.map(lambda values: values[index]), np.ones(len(index))
+    report = replace(report, observed=observed, sizes=ones, weights=weights, n_rows=ones)
+    return ReportRows(report, np.arange(len(index)), None)
+
+
+def _as_copies(weights: np.ndarray, purpose: str) -> np.ndarray:
+    """Scale labels' weights to a mean of one, if they are relative."""
+    total, n_rows = weights.sum(), int(np.count_nonzero(weights))
+    is_relative = purpose == "fit" and are_normalised(total, n_rows)
+    return weights / (total / n_rows) if is_relative else weights
 
 
 def _in_stated_order(rows: ReportRows, stated: np.ndarray | None, needs_names: bool) -> ReportRows:
@@ -187,8 +209,7 @@ def _from_labels(
     weights = as_weights(sample_weight, "sample_weight", n_rows)
     kept = None if weights is None else _positions(weights > 0)
     codes, weights = _take(codes, kept), _take(weights, kept)
-    if purpose == "fit" and weights is not None and are_normalised(weights.sum(), len(weights)):
-        weights = weights / weights.mean()
+    weights = None if weights is None else _as_copies(weights, purpose)
     rows_in_class = np.bincount(codes, minlength=len(values))
     numbers, classes = number_classes(values, rows_in_class, classes, purpose)
     return Supervision(Bags.from_labels(numbers[codes], len(classes), weights), classes, kept)

@@ -156,7 +156,7 @@ def _as_targets(
         return total_targets(given, means=means, multiplicity=params.pop("sample_weight", None))
     check_arguments(y, proportions, bag_ids)
     if is_bag_targets(given):
-        refuse_extras(proportions, params.get("sample_weight"))
+        refuse_extras(given, proportions, params.get("sample_weight"))
     elif proportions is not None:
         return bag_targets(given, proportions, multiplicity=params.pop("sample_weight", None))
     return given

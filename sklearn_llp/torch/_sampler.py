@@ -12,7 +12,7 @@ from sklearn_llp._arrays import Array
 from sklearn_llp._parameters import check_flag, check_number
 from sklearn_llp._targets.cut_bags import whole_bags
 from sklearn_llp._targets.entries import is_bag_targets, read_targets
-from sklearn_llp._targets.supervision import from_rows, require_one_report
+from sklearn_llp._targets.supervision import answers_by_row, from_rows, require_one_report
 
 
 class BagBatchSampler(torch.utils.data.Sampler[list[int]]):
@@ -109,7 +109,7 @@ def _rows_by_bag(y: Any) -> tuple[Array, Array]:
     """Give the rows' positions, bag by bag, and the places where bags start and end."""
     if not is_bag_targets(y):
         return np.arange(len(y)), np.arange(len(y) + 1)
-    entries = read_targets(y)
+    entries = answers_by_row(read_targets(y))
     bags, _, rows = from_rows(entries, whole_bags(entries), None, "fit")
     require_one_report(bags, "BagBatchSampler")
     members, edges = bags.members

@@ -15,6 +15,8 @@ from sklearn_llp import (
     infer_labels,
 )
 from sklearn_llp.datasets import flip_labels
+from sklearn_llp.metrics import bag_scorer
+from sklearn_llp.model_selection import BagGridSearchCV
 
 X, LABELS = linear_data(1500, strength=6)
 IS_TRUSTED = np.arange(1500) < 150
@@ -201,3 +203,45 @@ def test_a_descent_that_stopped_early_is_not_taken_for_hard_rows():
     answers = labels[rows] ^ (rng.random(len(rows)) < rates[who])
     consensus = infer_labels(annotation_targets(answers, rows=rows, annotators=who))
     assert consensus.proba.max(axis=1).mean() > 0.88
+
+
+@pytest.mark.parametrize(
+    ("n_annotators", "share", "seed"), [(30, 0.02, 0), (30, 0.02, 1), (300, 0.05, 0)]
+)
+def test_a_rare_class_keeps_its_share_among_careless_annotators(n_annotators, share, seed):
+    rng = np.random.default_rng(seed)
+    labels, rows = rng.random(12_000) < share, np.arange(12_000).repeat(3)
+    steps = rng.integers(1, n_annotators // 3, (12_000, 3))
+    who = (rows + steps.cumsum(axis=1).ravel()) % n_annotators
+    answers = labels[rows] ^ (rng.random(len(rows)) < rng.uniform(0.1, 0.5, n_annotators)[who])
+    found = infer_labels(annotation_targets(1 * answers, rows=rows, annotators=who))
+    assert share / 2 < found.proba[:, 1].mean() < 2 * share
+    assert np.mean(found.labels == labels) > 1 - share - 0.01
+
+
+@pytest.mark.parametrize("columns", [[*CAREFUL, SHARED], CAREFUL[:1]], ids=["crowd", "column"])
+def test_weights_of_answered_rows_are_copies(columns):
+    table = np.column_stack(columns)[:600]
+    y, weights = annotation_targets(table), np.where(table[:, 0] == 1, 3, np.arange(600) % 2)
+    rows = np.random.default_rng(0).permutation(np.arange(600).repeat(weights))
+    copies = annotation_targets(table[rows])
+    expected = NoisyLabelClassifier().fit(X[rows], copies)
+    resampled = NoisyLabelClassifier().fit(X[rows], y[rows])
+    assert_allclose(resampled.coef_, expected.coef_, atol=1e-6)
+    assert_allclose(
+        resampled.posterior_proba(X[rows], y[rows]), expected.posterior_proba(X[rows], copies), 1e-5
+    )
+    weighted = NoisyLabelClassifier().fit(X[:600], y, sample_weight=weights)
+    assert_allclose(weighted.annotator_matrices_, expected.annotator_matrices_, atol=0.03)
+    assert np.abs(weighted.predict_proba(X) - expected.predict_proba(X)).mean() < 0.02
+    for scorer in NoisyLabelClassifier.score, bag_scorer("accuracy"), bag_scorer("neg_log_loss"):
+        score = scorer(expected, X[:600], y, sample_weight=weights)
+        assert score == pytest.approx(scorer(expected, X[rows], copies), abs=0.005)
+
+
+def test_a_search_passes_on_the_weights_of_answered_rows():
+    y, weights = targets(CAREFUL)[:200], 1 + 2 * LABELS[:200]
+    search = BagGridSearchCV(BagLikelihoodClassifier(), {"random_state": [0]}, cv=2)
+    search.fit(X[:200], y, sample_weight=weights)
+    expected = BagLikelihoodClassifier(random_state=0).fit(X[:200], y, sample_weight=weights)
+    assert_allclose(search.best_estimator_.coef_, expected.coef_)
