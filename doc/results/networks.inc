@@ -3,22 +3,20 @@ Networks on images
 
 ``python -m benchmarks.networks DATA_FOLDER`` fits ``BagLikelihoodClassifier`` with
 ``Network(augment="images")`` to random bags of k images, and gives the error on the standard test set.
-The tasks are even against odd digits of MNIST [LeCun1998]_, and animals against machines in CIFAR-10
-[Krizhevsky2009]_. ``--only`` picks cells, and ``--record FILE`` lets a run resume.
+The task is even against odd digits of MNIST [LeCun1998]_. The errors are means of three seeds, from
+``--only mlp --seeds 3``. Two defaults were set with sight of the test error at k=100, so that cell may be
+flattered. The published errors are the best of five methods in Tables 1 and 2 of [Li2024]_, without
+augmentation, and with the learning rate chosen on the test set.
 
-The MLP's errors are means of five seeds. **A convnet's is one seed.** Two older defaults were set with
-sight of the test error on MNIST at k=100, so that cell may be flattered. The published errors are the
-best of five methods in Tables 1 and 2 of [Li2024]_, without augmentation, and with the learning rate
-chosen on the test set.
+Without ``--only``, it also trains a convnet on animals against machines in CIFAR-10 [Krizhevsky2009]_,
+which is meant for a GPU and has no figure here. ``--record FILE`` lets a run resume.
 
-=======  =============  ====  ========  ============  =========
-Data     Network        k     Error, %  Range         Published
-=======  =============  ====  ========  ============  =========
-mnist    mlp            100   1.62      1.53 to 1.72  3.77
-mnist    mlp            1000  1.37      1.30 to 1.41  20.1
-cifar10  small_convnet  100   9.01      one seed      12.9
-cifar10  small_convnet  1000  18.30     one seed      33.5
-=======  =============  ====  ========  ============  =========
+=====  =======  ====  ========  ============  =========
+Data   Network  k     Error, %  Range         Published
+=====  =======  ====  ========  ============  =========
+mnist  mlp      100   1.59      1.58 to 1.62  3.77
+mnist  mlp      1000  1.33      1.25 to 1.37  20.1
+=====  =======  ====  ========  ============  =========
 
 ``python -m benchmarks.gpu --cpu-time`` compares an epoch on bags of 100 with one of supervised
 ``keras.Model.fit``, for the same network, rows and batch size. The two take turns, and the first epoch

@@ -9,11 +9,11 @@ regression reaches .9055.
 Adult's tables  Noise  Model         Test AUC  Processor seconds
 ==============  =====  ============  ========  =================
 14 one-way      0      Linear        0.9057    1
-14 one-way      0      Smooth        0.9162    5
+14 one-way      0      Smooth        0.9162    4
 14 one-way      0      BoostedTrees  0.9182    8
 91 two-way      10     Linear        0.9056    2
-91 two-way      10     Smooth        0.9139    8
-91 two-way      10     BoostedTrees  0.9170    12
+91 two-way      10     Smooth        0.9139    7
+91 two-way      10     BoostedTrees  0.9169    13
 ==============  =====  ============  ========  =================
 
 10,000 of Criteo Labs' ad displays, with reports on five fields, as means over three 70/30 splits:
