@@ -71,13 +71,14 @@ Nothing is shuffled. What is fetched is a few megabytes for each pass: a number 
 coefficient. Workers of 1 GB are too small for these files of 500,000 rows.
 
 Without ``--rows``, it fits 20 million rows on the same two workers, and reaches an AUC of 0.7311. That
-takes 151 passes and 1,328 processor seconds. A worker peaks at 2.23 GB, and the client and scheduler at
-0.52 GB. That run kept its indicators' ones, at 200 bytes a row in all, and so spilled 302 GB to disk.
+takes 152 passes and 644 processor seconds, of which 213 go to the targets and the reading. A worker
+peaks at 2.14 GB, and the client and scheduler at 0.63 GB. The workers fetch 8.0 GB from each other, and
+spill 1.4 GB to disk.
 
-**An estimate for a billion such rows**, scaled from the million and not measured:
+**An estimate for a billion such rows**, scaled from these and not measured:
 
 - The files are read once for each report's ids, and once for the fit.
-- The blocks take about 140 bytes a row, or 140 GB, and the 100 passes go through up to 90 GB each.
-- With 2,000 partitions, the workers exchange at most about 300 GB in all.
+- The blocks take about 140 bytes a row, or 140 GB, and the 150 passes go through up to 90 GB each.
+- With 2,000 partitions, the workers exchange at most about 400 GB in all.
 - The fit takes about nine hours of processor time, or six minutes on 100 cores if the network keeps up.
 - The client's memory grows with the cells and the categories, and not with the rows.

@@ -9,8 +9,8 @@ the intervals' allowance for bias were set with sight of these data, so the figu
 ===========  ===========  =====  ==============  ===========  ======  =======  =====  ==============
 % misplaced  infer_table  lphom  nslphom_dual_w  ei.MD.bayes  fastei  Covered  Width  Seconds (most)
 ===========  ===========  =====  ==============  ===========  ======  =======  =====  ==============
-nz_2002      8.34         16.88  11.22           10.76        9.46    97.6%    0.263  0.20 (0.33)
-sco_2007     6.76         12.92  7.1             19.68        8.11    98.1%    0.207  0.20 (0.29)
+nz_2002      8.34         16.88  11.22           10.76        9.46    97.6%    0.263  0.20 (0.35)
+sco_2007     6.76         12.92  7.1             19.68        8.11    98.1%    0.207  0.19 (0.30)
 ===========  ===========  =====  ==============  ===========  ======  =======  =====  ==============
 
 The published figures are from Ubilla, Hermosilla and Thraves's supplement on fastei. The votes are from

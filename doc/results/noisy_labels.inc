@@ -66,7 +66,7 @@ With the true rates, "kernel" is within 0.2 of the paper's best cells on average
 
 **Banana.** ``model=SVC()``, with the true rate, and C and γ cross-validated. Means are over nine
 splits for 400 training rows, the set's usual size, and three for 4,000. With 400 rows it falls short
-of the published figures by 1.3, 3.6 and 14.2 points, and with 4,000 by 0, 0.2 and 1.1.
+of the published figures by 1.3, 3.6 and 14.2 points, and with 4,000 by 0, 0.2 and 1.9.
 
 ====  ===  ========  =============  =====  ===============
 Rows  ρ    logistic  CleanLearning  C-SVM  published C-SVM
@@ -76,30 +76,30 @@ Rows  ρ    logistic  CleanLearning  C-SVM  published C-SVM
 400   0.4  53.2      51.3           74.3   88.5
 4000  0.0  57.0      52.0           90.8   90.8
 4000  0.2  53.3      52.4           90.4   90.6
-4000  0.4  51.4      54.1           87.4   88.5
+4000  0.4  51.4      54.1           86.6   88.5
 ====  ===  ========  =============  =====  ===============
 
 **Wrong rates**, as in the appendix's Figure 3. Both classes are flipped with chance ρ, and "unbiased"
 is given rates that are each off by ±ε, kept at 0 or more and to a sum below 1. Cells are its
 accuracy over that with the true rates, as a mean and standard deviation over the six sets of
-Table 1, with one split each. An error of 0.1 costs 1 to 6%, and up to 11% when ρ is 0.4.
+Table 1, with one split each. An error of 0.1 costs 1 to 6%, and up to 15% when ρ is 0.4.
 
 ===  ============  ===========  ===========  ===========  ===========
 ρ    Method        ε = 0.1      ε = 0.2      ε = 0.3      ε = 0.4
 ===  ============  ===========  ===========  ===========  ===========
-0.1  batch log     0.98 ± 0.03  0.94 ± 0.05  0.89 ± 0.06  0.84 ± 0.08
+0.1  batch log     0.98 ± 0.02  0.93 ± 0.04  0.87 ± 0.06  0.82 ± 0.09
 0.1  online log    0.99 ± 0.02  0.98 ± 0.03  0.97 ± 0.04  0.93 ± 0.03
 0.1  online hinge  0.99 ± 0.02  0.98 ± 0.03  0.97 ± 0.04  0.93 ± 0.04
 0.1  online huber  0.99 ± 0.02  0.98 ± 0.03  0.96 ± 0.04  0.93 ± 0.04
-0.2  batch log     0.97 ± 0.03  0.88 ± 0.04  0.81 ± 0.08  0.79 ± 0.08
+0.2  batch log     0.95 ± 0.02  0.85 ± 0.07  0.79 ± 0.08  0.78 ± 0.08
 0.2  online log    0.98 ± 0.02  0.94 ± 0.03  0.91 ± 0.06  0.88 ± 0.09
 0.2  online hinge  0.98 ± 0.03  0.94 ± 0.03  0.89 ± 0.06  0.87 ± 0.08
 0.2  online huber  0.98 ± 0.02  0.94 ± 0.03  0.91 ± 0.06  0.88 ± 0.08
-0.3  batch log     0.94 ± 0.04  0.83 ± 0.08  0.80 ± 0.07  0.80 ± 0.07
+0.3  batch log     0.94 ± 0.04  0.82 ± 0.09  0.80 ± 0.07  0.80 ± 0.07
 0.3  online log    0.97 ± 0.02  0.93 ± 0.06  0.88 ± 0.10  0.86 ± 0.10
 0.3  online hinge  0.98 ± 0.03  0.93 ± 0.08  0.84 ± 0.12  0.83 ± 0.10
 0.3  online huber  0.99 ± 0.03  0.93 ± 0.07  0.88 ± 0.11  0.87 ± 0.11
-0.4  batch log     0.89 ± 0.08  0.85 ± 0.05  0.86 ± 0.05  0.86 ± 0.05
+0.4  batch log     0.85 ± 0.08  0.85 ± 0.08  0.85 ± 0.07  0.85 ± 0.07
 0.4  online log    0.91 ± 0.09  0.86 ± 0.09  0.82 ± 0.08  0.81 ± 0.07
 0.4  online hinge  0.89 ± 0.09  0.81 ± 0.09  0.80 ± 0.06  0.78 ± 0.04
 0.4  online huber  0.92 ± 0.07  0.85 ± 0.09  0.83 ± 0.08  0.82 ± 0.08

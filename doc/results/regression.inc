@@ -12,11 +12,11 @@ package CASdatasets) and California's schools by district (of the R package surv
 ==========  =======  ==============  ======  ======  ============
 Table       Bags     Ridge on means  Linear  Smooth  BoostedTrees
 ==========  =======  ==============  ======  ======  ============
-california  natural  0.449           0.561   0.586   0.630
-california  random   0.639           0.634   0.710   0.743
+california  natural  0.449           0.561   0.624   0.623
+california  random   0.639           0.634   0.709   0.742
 chem97      natural  0.461           0.449   0.465   0.465
 chem97      random   0.457           0.450   0.469   0.469
-claims      natural  -0.136          -0.033  -0.028  0.011
+claims      natural  -0.136          -0.033  -0.029  0.011
 claims      random   0.024           0.025   0.027   0.026
 schools     natural  0.822           0.828   0.834   0.838
 schools     random   0.824           0.829   0.829   0.829
@@ -44,6 +44,6 @@ of scikit-learn given all the values:
 ========  ================  =====================  =====
 Family    Baseline          Its processor seconds  Ratio
 ========  ================  =====================  =====
-gaussian  Ridge             1.15                   0.54
-poisson   PoissonRegressor  0.97                   1.32
+gaussian  Ridge             1.15                   0.52
+poisson   PoissonRegressor  0.96                   1.28
 ========  ================  =====================  =====

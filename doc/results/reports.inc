@@ -25,7 +25,7 @@ Test AUC  0.7111              0.7291        0.7485
 ========  ==================  ============  ==========
 
 With a report on each of its 39 columns, and noise of deviation 2.8, ``Smooth`` fits the raw table of
-one such split in 4 processor seconds, and reaches a test AUC of 0.7413.
+one such split in 5 processor seconds, and reaches a test AUC of 0.7415.
 
 Simulated ad impressions have ten fields of 4 to 100,000 levels, a conversion rate of 1%, and twenty
 reports with Laplace noise. The processor seconds include making the targets, on one thread. The ratio
