@@ -23,8 +23,8 @@ Gaussian means      96.2   95.0        98.0   98.0        98.5     98.5
 Poisson totals      96.0   96.0        96.0   96.0        98.0     98.0
 Noisy labels        95.0   93.0        95.8   96.5        95.8     96.5
 Fitted noise rates  92.7   90.5        94.5   92.0        94.5     92.0
-Annotators          94.2   91.5        90.8   93.0        90.8     93.0
-Trusted labels      96.2   95.5        91.5   94.0        91.5     94.0
+Annotators          94.5   91.5        90.8   93.5        90.8     93.5
+Trusted labels      92.8   91.5        90.8   95.0        90.8     95.0
 ==================  =====  ==========  =====  ==========  =======  ============
 
 **Real groups.** ``group_means`` estimates each group's share from the totals of schools, education
@@ -39,5 +39,5 @@ Shares, in points  Mean error  Held, no allowance  Width  Held, default  Width
 chem97 by school   0.2         8 of 8              3.2    8 of 8         7.4
 chem97 by lea      2.2         8 of 8              20.8   8 of 8         25.5
 hsb82              4.0         4 of 7              10.3   7 of 7         17.5
-cces2016           5.8         12 of 16            26.8   16 of 16       32.1
+cces2016           5.8         12 of 16            26.9   16 of 16       32.2
 =================  ==========  ==================  =====  =============  =====
