@@ -52,19 +52,19 @@ Crossed reports on Dask
 fields of text, of 4 to 100,000 levels, and a conversion rate of 1%. It fits a default
 ``BagLikelihoodClassifier`` to twenty reports with Laplace noise, which have 131,876 cells. The rows
 are in two Parquet files, and the local cluster has two workers of one thread and 3 GB each. This is
-one run.
+one run, by the clock. The cluster's 21 s are 30 s of processor time.
 
 ========================================  =======
 Measure                                   Result
 ========================================  =======
-Making the targets, and reading the rows  12 s
-101 passes over the blocks                21 s
-Reading and fitting in memory             11 s
+Making the targets, and reading the rows  8 s
+101 passes over the blocks                12 s
+Reading and fitting in memory             12 s
 Largest gap to in-memory coefficients     9e-13
 AUC on new rows                           0.7103
-Peak memory of a worker                   0.59 GB
+Peak memory of a worker                   0.57 GB
 Peak memory of the client and scheduler   0.47 GB
-Fetched from the other worker             0.30 GB
+Fetched from the other worker             0.35 GB
 ========================================  =======
 
 Nothing is shuffled. What is fetched is a few megabytes for each pass: a number for each cell or

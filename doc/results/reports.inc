@@ -34,8 +34,8 @@ is to ``LogisticRegression`` with all the labels, and the peak is what the fit a
 =========  =======  =====  =======  =====  ===========
 Rows       Seconds  Ratio  Peak MB  AUC    With labels
 =========  =======  =====  =======  =====  ===========
-100,000    1.1      6.1    90       0.656  0.666
-1,000,000  8.1      8.6    485      0.704  0.691
+100,000    1.1      5.9    91       0.656  0.666
+1,000,000  7.5      8.6    469      0.704  0.691
 =========  =======  =====  =======  =====  ===========
 
 Withheld counts, over 10 simulations of 20,000 rows, and pools, over 100:

@@ -13,31 +13,32 @@ Gaussian features, and "flipped" has 30% and 10% of its labels flipped.
 ===================  ====  ========  ==========
 float64              Time  Accuracy  Memory / X
 ===================  ====  ========  ==========
-Baseline, 1.10 s     1     0.772
-BagLikelihood        1.37  0.771     0.30
-PropMatch            1.21  0.771     0.30
-EasyLLP              1.52  0.770     0.20
-DA                   5.61  0.769     0.20
-NoisyLabel           2.93  0.771     0.30
-NoisyLabel, flipped  3.62  0.770     0.30
+Baseline, 1.11 s     1     0.772
+BagLikelihood        1.42  0.771     0.30
+PropMatch            1.31  0.771     0.30
+EasyLLP              1.64  0.770     0.20
+DA                   6.52  0.770     0.20
+NoisyLabel           3.00  0.771     0.30
+NoisyLabel, flipped  3.80  0.770     0.30
 ===================  ====  ========  ==========
 
 ================  ====  ========  ==========
 adult             Time  Accuracy  Memory / X
 ================  ====  ========  ==========
-Baseline, 0.66 s  1     0.853
-BagLikelihood     0.25  0.851
-PropMatch         0.16  0.849
-EasyLLP           0.62  0.846
-DA                1.84  0.844
-NoisyLabel        2.12  0.851
+Baseline, 0.98 s  1     0.853
+BagLikelihood     0.19  0.851
+PropMatch         0.13  0.849
+EasyLLP           0.45  0.846
+DA                1.29  0.851
+NoisyLabel        1.56  0.851
 ================  ====  ========  ==========
 
 A pass over bags must also solve for each bag's λ, which takes about as long as its two products with
-``X``. With 100 classes in bags of 10, the likelihood takes 1.5 times as long as PropMatch
+``X``. In bags of 10, the likelihood takes 3.4 times as long as PropMatch with 10 classes, and 1.1
+times with 100
 (``python -m benchmarks.many_classes``).
 
-llp-learn's ratio on Adult is 1.56 (``python -m benchmarks.proportions DATA_FOLDER --parts time``).
+llp-learn's ratio on Adult is 1.87 (``python -m benchmarks.proportions DATA_FOLDER --parts time``).
 
 **Scaling.** In ``python -m benchmarks.scaling``, ten times the Gaussian rows take 5.5 times the time
 and 10.8 times the memory. The time grows so little because only the larger fit starts on an eighth
