@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sklearn
 from bag_helpers import linear_data, shares
+from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, log_loss, r2_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
@@ -54,7 +55,8 @@ def test_a_nested_search_is_never_scored_without_its_proportions():
     search = BagGridSearchCV(BagLikelihoodClassifier(), {"model__l2": [1]}, cv=2)
     options = {"cv": KFold(2), "params": {"proportions": COUNTS[IDS] / 4}}
     with sklearn.config_context(enable_metadata_routing=True):
-        with pytest.raises(ValueError, match="set_score_request"):
+        # scikit-learn 1.6 names set_fit_request here, whichever request is missing.
+        with pytest.raises(UnsetMetadataPassedError, match="proportions"):
             cross_validate(search, X, IDS, **options)
         routed = cross_validate(search.set_score_request(proportions=True), X, IDS, **options)
     expected = cross_validate(search, X, bag_targets(IDS, counts=COUNTS), cv=KFold(2))
