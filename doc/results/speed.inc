@@ -41,16 +41,16 @@ times with 100
 llp-learn's ratio on Adult is 1.87 (``python -m benchmarks.proportions DATA_FOLDER --parts time``).
 
 **Scaling.** In ``python -m benchmarks.scaling``, ten times the Gaussian rows take 5.5 times the time
-and 10.8 times the memory. The time grows so little because only the larger fit starts on an eighth
-of its bags. On ten million rows, ``bag_targets`` takes 0.7 s and all five splits of ``BagKFold``
-4.6 s, where ``np.unique`` of the ids takes 2.9 s. The cost of a pass, over that with bags of
-100,000, is:
+and 17.7 times the extra memory, which is 0.16 and then 0.28 of ``X``. The time grows so little because
+only the larger fit starts on an eighth of its bags. On ten million rows, ``bag_targets`` takes 1.1 s and
+all five splits of ``BagKFold`` 1.8 s, where ``np.unique`` of the ids takes 1.5 s. The cost of a pass,
+over that with bags of 100,000, is:
 
 =============  ====  ====  ======================================
 Objective      k=32  k=8   Half the rows in one bag, the rest k=8
 =============  ====  ====  ======================================
-BagLikelihood  1.24  1.35  1.31
-PropMatch      1.12  1.11  1.10
-EasyLLP        1.16  1.35  1.16
-DA             1.05  1.05  1.08
+BagLikelihood  1.07  1.53  1.38
+PropMatch      1.01  1.02  1.11
+EasyLLP        1.01  1.04  1.13
+DA             1.01  1.06  1.27
 =============  ====  ====  ======================================
