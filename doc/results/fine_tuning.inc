@@ -15,13 +15,13 @@ k=16 the two fine-tuned losses cannot be told apart.
 ==  ===================  ======  ========  ==========  ========  ===============
 k   Loss                 Frozen  Log loss  Fine-tuned  Log loss  Share of a step
 ==  ===================  ======  ========  ==========  ========  ===============
-16  likelihood           .888    0.37      .960        0.14      0.6%
+16  likelihood           .886    0.37      .960        0.14      0.6%
 16  proportion matching  .858    0.45      .952        0.17      0.1%
-64  likelihood           .826    0.51      .928        0.21      0.5%
-64  proportion matching  .724    0.84      .856        0.52      0.1%
+64  likelihood           .826    0.51      .928        0.22      0.4%
+64  proportion matching  .724    0.84      .858        0.52      0.1%
 1   all the labels       .910    0.30      .964        0.12      0.1%
 ==  ===================  ======  ========  ==========  ========  ===============
 
 "Frozen" and "Fine-tuned" are accuracies. The last column is the time of the loss and its gradient,
-over that of a whole step, which took 0.8 s on one CPU thread with PyTorch 2.13. The likelihood's 4 to
+over that of a whole step, which took 0.9 s on one CPU thread with PyTorch 2.13. The likelihood's 4 to
 5 ms would be a far larger share of a step on a GPU, where it has not been measured.

@@ -26,12 +26,12 @@ ResNet's batches go through in chunks there, which costs a second forward pass.
 =============  =======  ======  ================  ============
 Network        augment  Rows    Keras's epoch, s  Ours over it
 =============  =======  ======  ================  ============
-mlp                     60000   0.88              0.81
-mlp            images   60000   0.96              1.48
-adult_nn                32000   0.31              0.82
-higgs_dnn               100000  2.98              1.03
-small_convnet           1200    0.66              0.94
-small_convnet  images   1200    0.58              1.96
-large_convnet           1200    2.17              0.94
-resnet11                1200    11.68             1.24
+mlp                     60000   0.61              0.94
+mlp            images   60000   0.62              1.62
+adult_nn                32000   0.19              0.84
+higgs_dnn               100000  2.51              1.00
+small_convnet           1200    1.22              0.98
+small_convnet  images   1200    1.11              2.04
+large_convnet           1200    3.82              1.03
+resnet11                1200    13.16             0.67
 =============  =======  ======  ================  ============
