@@ -41,5 +41,5 @@ fits a true slope of 1.5 from a million rows, without a penalty.
 δ        RMS error of the loss  Slope, k=2  k=4   k=8   k=16
 =======  =====================  ==========  ====  ====  ====
 without  0.068                  1.33        1.21  1.30  1.40
-with     0.006                  1.49        1.50  1.53  1.51
+with     0.006                  1.50        1.50  1.53  1.51
 =======  =====================  ==========  ====  ====  ====
