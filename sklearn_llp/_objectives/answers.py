@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from sklearn_llp._arrays import Array, NumPy
+from sklearn_llp._arrays import Array, Namespace, NumPy
 from sklearn_llp._bags.table import Bags
 from sklearn_llp._objectives import link
 from sklearn_llp._objectives.annotators import Annotators, fit_annotators
@@ -56,13 +56,14 @@ class AnswerLikelihood(Likelihood):
         return replace(bags, observed=replace(bags.observed, evidence=evidence))
 
     def evaluate(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
-        proba, given, losses = self._combined(logits, bags)
-        factors = self._of_rows(logits, bags)[2]
+        evidence, exponents, factors = self._of_rows(logits, bags)
+        proba, given, losses = _combined(bags.xp, logits, evidence, exponents)
         gradient = factors[:, None] * link.outputs(proba - given)
         return bags.total(factors * losses) / bags.sizes, gradient
 
     def posterior(self, logits: Array, bags: Bags) -> Array:
-        return self._combined(link.bounded(NumPy, logits), bags)[1]
+        evidence, exponents, _ = self._of_rows(logits, bags)
+        return _combined(bags.xp, link.bounded(NumPy, logits), evidence, exponents)[1]
 
     def sensitivity(self, logits: Array, bags: Bags) -> tuple[Array, Array]:
         xp, chance = bags.xp, 1 / bags.n_classes
@@ -72,19 +73,21 @@ class AnswerLikelihood(Likelihood):
         slopes, variances = super().sensitivity(logits, bags)
         return slopes * xp.sqrt(factors * told)[:, None], variances
 
-    def _combined(self, logits: Array, bags: Bags) -> tuple[Array, Array, Array]:
-        """Give each row's probabilities before and after its answers, and its loss."""
-        xp, (evidence, exponents, _) = bags.xp, self._of_rows(logits, bags)
-        log_proba = link.log_probabilities(xp, logits)
-        given, log_chance = link.softmax(xp, exponents[:, None] * log_proba + evidence)
-        return xp.exp(log_proba), given, -log_chance / exponents
-
     def _of_rows(self, logits: Array, bags: Bags) -> tuple[Array, Array, Array]:
         """Give each row's evidence, γ and factor."""
         xp, carried = bags.xp, bags.observed.evidence
         by_bag = xp.take(self.table, bags.observed.rows) if carried is None else carried
         by_row = xp.cast(bags.spread(by_bag), logits)
         return by_row[:, :-2], by_row[:, -2], by_row[:, -1]
+
+
+def _combined(
+    xp: Namespace, logits: Array, evidence: Array, exponents: Array
+) -> tuple[Array, Array, Array]:
+    """Give each row's probabilities before and after its answers, and its loss."""
+    log_proba = link.log_probabilities(xp, logits)
+    given, log_chance = link.softmax(xp, exponents[:, None] * log_proba + evidence)
+    return xp.exp(log_proba), given, -log_chance / exponents
 
 
 def before_any_fit(annotators: Annotators, marks: sparse.csr_array) -> Annotators:

@@ -33,9 +33,13 @@ class Confusions:
     copies: Array
     weights: Array
 
+    @cached_property
+    def _answers(self) -> Array:
+        """Each annotator's count of each answer, (A, C)."""
+        return (self.copies @ self.marks).reshape(-1, self.width)
+
     def noise(self, start: Array | None) -> Noise:
-        answers = (self.copies @ self.marks).reshape(-1, 1, self.width).sum(axis=2, keepdims=True)
-        answers = answers * self.weights[:, None, None]
+        answers = (self._answers.sum(axis=1) * self.weights)[:, None, None]
         loads = answers.sum() / self.width**2, answers, answers / self.width / 2
         parts = zip((*loads, answers / self.width**2), self._layout, strict=True)
         flat = [np.broadcast_to(load * size**2, shape).ravel() for load, (size, shape) in parts]
@@ -44,7 +48,7 @@ class Confusions:
     @property
     def votes(self) -> Array:
         """The answers for each class, plus one. A descent starts from their shares."""
-        return 1 + (self.copies @ self.marks).reshape(-1, self.width).sum(axis=0)
+        return 1 + self._answers.sum(axis=0)
 
     def share_penalty(self, proba: Array) -> tuple[float, Array]:
         """Give a loss on the classes' shares, and its gradient by the log-probabilities.
@@ -64,7 +68,7 @@ class Confusions:
     @cached_property
     def _habit_terms(self) -> tuple[Array, float]:
         """What each one's answers tell of a habit, over its prior, and the charge for that."""
-        answers = (self.copies @ self.marks).reshape(-1, self.width).sum(axis=1) * self.weights
+        answers = self._answers.sum(axis=1) * self.weights
         # Where typical annotators would leave no row in doubt, the habits cannot move the shares.
         typical = self.log_matrices(np.zeros_like(self._start()))
         posterior = self.posterior(np.ones((self.width, 1)), typical)[0]
@@ -76,7 +80,7 @@ class Confusions:
 
     def _start(self) -> Array:
         """Begin with each one's taste, or those who always say one thing would agree on it."""
-        logs = np.log((self.copies @ self.marks).reshape(-1, 1, self.width) + 5)
+        logs = np.log(self._answers[:, None] + 5)
         common, skill, _, habit = (np.zeros(shape) for _, shape in self._layout)
         taste = (logs - logs.mean(axis=2, keepdims=True)) / _TASTE
         return np.concatenate([each.ravel() for each in (common, skill, taste, habit)])
